@@ -1,0 +1,1 @@
+"""TIDL's facts as TOML tables; see docs/rule-tables.md."""

@@ -1,0 +1,1 @@
+"""What is true of a graph on any target: shapes, constant values, validity and cost."""

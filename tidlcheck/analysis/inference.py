@@ -1,0 +1,110 @@
+"""`onnx`'s native shape inference, one node at a time.
+
+Node by node, weights are never copied, an error names its node, and repeated blocks are answered from a memo.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+import onnx
+from onnx import helper, shape_inference
+
+from tidlcheck.analysis.validity import invalid_operands
+from tidlcheck.formats.onnx.nodes import has_nested_graphs, node_to_proto, schema_for
+from tidlcheck.formats.onnx.tensors import constant_to_proto, type_from_proto, type_to_proto
+from tidlcheck.graph import UNKNOWN, Constant, Graph, Node, TensorType
+
+_SIZED_BY_FLOATS = frozenset({"Resize", "Upsample", "Range", "OneHot"})
+_MAX_SETTING_ELEMENTS = 1024
+_NATIVE_ERRORS = (shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError, IndexError)
+
+
+class InvalidNode(Exception):
+    """The node contradicts its operator's definition."""
+
+
+class Inferrer:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._memo: dict[Hashable, tuple[TensorType, ...] | str] = {}
+        self._opsets = [helper.make_opsetid(domain, version) for domain, version in graph.opsets.items()]
+
+    def outputs(
+        self, node: Node, types: Mapping[str, TensorType], values: Mapping[str, Constant]
+    ) -> tuple[TensorType, ...]:
+        """One type per output, UNKNOWN where `onnx` cannot tell. Raises InvalidNode."""
+        names = node.inputs + node.captures
+        given = tuple(types.get(name, UNKNOWN) for name in names)
+        settings = {name: values[name] for name in names if name in values and _may_set_shape(node, values[name])}
+        key: Hashable = node
+        if not has_nested_graphs(node):
+            data = tuple(settings[name].value().tobytes() if name in settings else bool(name) for name in names)
+            key = (node.op, node.domain, tuple(node.attrs.items()), given, data, tuple(map(bool, node.outputs)))
+        else:
+            key = (node, given, tuple(settings))
+        if (answer := self._memo.get(key)) is None:
+            answer = self._memo[key] = self._infer(node, given, settings)
+        if isinstance(answer, str):
+            raise InvalidNode(answer)
+        return answer
+
+    def _infer(
+        self, node: Node, given: Sequence[TensorType], settings: Mapping[str, Constant]
+    ) -> tuple[TensorType, ...] | str:
+        is_call = (node.domain, node.op) in self._graph.functions
+        opset = self._graph.opsets.get(node.domain, 0)
+        schema = None if is_call else schema_for(node.op, node.domain, opset)
+        if schema is not None and not node.domain and (fault := invalid_operands(node, given, schema, opset)):
+            return fault
+        typed = {name: type_ for name, type_ in zip(node.inputs + node.captures, given, strict=True) if name}
+        if (schema is None and not is_call) or any(type_.dtype is None for type_ in typed.values()):
+            return (UNKNOWN,) * len(node.outputs)
+        try:
+            found = self._run_native(node, typed, settings, is_call)
+        except _NATIVE_ERRORS as error:
+            # An opset newer than the installed onnx may allow what its newest schema does not.
+            if opset > onnx.defs.onnx_opset_version() or has_nested_graphs(node) or is_call:
+                return (UNKNOWN,) * len(node.outputs)
+            return " ".join(str(error).rpartition("Error] ")[2].split())
+        return tuple(found.get(name, UNKNOWN) for name in node.outputs)
+
+    def _run_native(
+        self, node: Node, typed: Mapping[str, TensorType], settings: Mapping[str, Constant], is_call: bool
+    ) -> dict[str, TensorType]:
+        model = onnx.ModelProto(ir_version=8, opset_import=self._opsets)
+        proto = node_to_proto(node)
+        proto.domain = node.domain
+        model.graph.node.append(proto)
+        for name, tensor_type in typed.items():
+            if name in settings:
+                model.graph.initializer.append(constant_to_proto(settings[name], name))
+            else:
+                model.graph.input.add(name=name, type=type_to_proto(_without_negative_dims(tensor_type)))
+        if is_call or has_nested_graphs(node):
+            model.functions.extend(self._graph.functions.values())
+        inferred = shape_inference.infer_shapes(model, strict_mode=True)
+        return {
+            value.name: _without_made_up_symbols(type_from_proto(value.type)) for value in inferred.graph.value_info
+        }
+
+
+def _may_set_shape(node: Node, constant: Constant) -> bool:
+    return (
+        len(constant.shape) <= 1
+        and constant.size <= _MAX_SETTING_ELEMENTS
+        and (constant.dtype in ("int64", "int32") or (constant.dtype == "float32" and node.op in _SIZED_BY_FLOATS))
+    )
+
+
+def _without_negative_dims(tensor_type: TensorType) -> TensorType:
+    """Some exporters write -1 for an open dim, and `onnx` would compute with it."""
+    if tensor_type.dims is None:
+        return tensor_type
+    return TensorType(tensor_type.dtype, tuple(None if isinstance(d, int) and d < 0 else d for d in tensor_type.dims))
+
+
+def _without_made_up_symbols(tensor_type: TensorType) -> TensorType:
+    """`onnx` numbers unknown dims afresh in each call, so equal names would not mean equal sizes."""
+    if tensor_type.dims is None:
+        return tensor_type
+    dims = tuple(None if isinstance(d, str) and d.startswith("unk__") else d for d in tensor_type.dims)
+    return TensorType(tensor_type.dtype, dims)

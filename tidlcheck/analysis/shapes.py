@@ -1,0 +1,123 @@
+"""The true shapes of a graph, and the shapes that `onnx` 1.14 would write into it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tidlcheck.analysis.evaluate import evaluate, is_foldable
+from tidlcheck.analysis.inference import Inferrer, InvalidNode
+from tidlcheck.analysis.validity import invalid_result
+from tidlcheck.graph import UNKNOWN, Constant, Dim, Graph, Node, TensorType, Types
+
+SHAPE_ARITHMETIC_BYTES = 4096
+"""Enough to follow any computation of a shape, and too little to touch weights."""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """What one pass over the graph finds."""
+
+    types: Types
+    values: Mapping[str, Constant]
+    """The graph's constants, and the outputs of the nodes that were folded."""
+    invalid: Mapping[Node, str]
+    too_large: Mapping[Node, int]
+    """Foldable nodes left alone, with the bytes that their outputs would take."""
+
+
+def sweep(graph: Graph, fold_bytes: int | None = None, inferrer: Inferrer | None = None) -> Sweep:
+    """Infer every type from the inputs alone, folding constants on the way.
+
+    By default only shape arithmetic is folded. With `fold_bytes`, everything constant is, until the results have
+    outgrown their operands by that many bytes in all. Stored types are used only where `onnx` knows nothing.
+    """
+    inferrer = inferrer or Inferrer(graph)
+    values = dict(graph.constants)
+    types = _given_types(graph)
+    invalid: dict[Node, str] = {}
+    too_large: dict[Node, int] = {}
+    budget = fold_bytes or 0
+    spent: set[str] = set()
+    for node in graph.nodes:
+        if node.output in graph.constants:
+            continue
+        try:
+            results = inferrer.outputs(node, types, values)
+            if fault := invalid_result(node, types.get(node.input(0), UNKNOWN), results[0]):
+                raise InvalidNode(fault)
+        except InvalidNode as error:
+            invalid[node] = str(error)
+            continue
+        sizes = [result.nbytes for result in results]
+        if is_foldable(node, types, values) and (None not in sizes or node.op == "NonZero"):
+            operands = {name: values[name].nbytes for name in node.reads if name in values}
+            read = sum(operands.values())
+            made = sum(size if size is not None else 8 * read for size in sizes)
+            # An operand pays for one result only, or a thousand copies of one weight would each look free.
+            growth = 0 if node.op == "Identity" else made - sum(operands[name] for name in operands.keys() - spent)
+            if max(made, read) > SHAPE_ARITHMETIC_BYTES and (fold_bytes is None or growth > budget):
+                too_large[node] = made
+            elif (folded := evaluate(graph, node, types, values, results)) is not None:
+                budget -= max(growth, 0)
+                spent.update(operands)
+                values.update((name, value) for name, value in zip(node.outputs, folded, strict=True) if name)
+                results = tuple(value.type for value in folded)
+        for name, result in zip(node.outputs, results, strict=True):
+            if name:
+                types[name] = result if result.dims is not None else merged(graph.stored.get(name, UNKNOWN), result)
+    return Sweep(types, values, invalid, too_large)
+
+
+def as_onnx_1_14_infers(graph: Graph, inferrer: Inferrer | None = None) -> Types:
+    """The stored types, completed as TI's `onnx` does it: without following computed values."""
+    inferrer = inferrer or Inferrer(graph)
+    types = _given_types(graph)
+    for node in graph.nodes:
+        if node.output in graph.constants:
+            continue
+        try:
+            results = inferrer.outputs(node, types, graph.constants)
+        except InvalidNode:
+            results = (UNKNOWN,) * len(node.outputs)
+        if _is_beyond_1_14(graph, node):
+            results = tuple(TensorType(result.dtype) for result in results)
+        for name, result in zip(node.outputs, results, strict=True):
+            if name:
+                types[name] = merged(graph.stored.get(name, UNKNOWN), result)
+    return types
+
+
+def _is_beyond_1_14(graph: Graph, node: Node) -> bool:
+    """Newer releases infer at least a rank here, from which later nodes can regain a whole shape."""
+    computed = any(name and name not in graph.constants for name in node.inputs[1:])
+    return (computed and node.op in ("Reshape", "Slice")) or node.op in ("Gelu", "Swish", "RMSNormalization")
+
+
+def _given_types(graph: Graph) -> dict[str, TensorType]:
+    types = {name: graph.stored.get(name, UNKNOWN) for name in graph.inputs}
+    types.update((name, constant.type) for name, constant in graph.constants.items())
+    return types
+
+
+def merged(stored: TensorType, inferred: TensorType) -> TensorType:
+    """What either knows. Where they disagree the stored type stands."""
+    if stored is UNKNOWN or stored == inferred:
+        return inferred
+    dims = stored.dims if stored.dims is not None else inferred.dims
+    if stored.dims is not None and inferred.dims is not None and len(stored.dims) == len(inferred.dims):
+        dims = tuple(map(_merged_dim, stored.dims, inferred.dims))
+    return TensorType(stored.dtype or inferred.dtype, dims)
+
+
+def _merged_dim(stored: Dim, inferred: Dim) -> Dim:
+    return inferred if stored is None or (isinstance(inferred, int) and not isinstance(stored, int)) else stored
+
+
+def contradicts(stored: TensorType, true: TensorType) -> bool:
+    if stored.dtype and true.dtype and stored.dtype != true.dtype:
+        return True
+    if stored.dims is None or true.dims is None:
+        return False
+    return len(stored.dims) != len(true.dims) or any(
+        isinstance(a, int) and isinstance(b, int) and a != b and min(a, b) >= 0
+        for a, b in zip(stored.dims, true.dims, strict=True)
+    )

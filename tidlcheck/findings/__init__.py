@@ -1,0 +1,41 @@
+"""Findings, reports, and the registry of codes."""
+
+from tidlcheck.findings.finding import Edge, Effect, Finding, FixHint, Safety, Severity, finding
+from tidlcheck.findings.registry import Code, code_named, codes
+from tidlcheck.findings.report import (
+    VERDICTS,
+    Cure,
+    Cut,
+    FailOn,
+    NodeReport,
+    Placement,
+    Report,
+    Tensor,
+    Verdict,
+    Work,
+    verdict_of,
+)
+
+__all__ = [
+    "VERDICTS",
+    "Code",
+    "Cure",
+    "Cut",
+    "Edge",
+    "Effect",
+    "FailOn",
+    "Finding",
+    "FixHint",
+    "NodeReport",
+    "Placement",
+    "Report",
+    "Safety",
+    "Severity",
+    "Tensor",
+    "Verdict",
+    "Work",
+    "code_named",
+    "codes",
+    "finding",
+    "verdict_of",
+]

@@ -1,0 +1,84 @@
+"""One thing that tidlcheck has to say about a model."""
+
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from tidlcheck.findings.registry import codes
+from tidlcheck.graph import Node
+from tidlcheck.targets import Evidence
+
+Severity: TypeAlias = Literal["error", "fallback", "warning", "note"]
+Safety: TypeAlias = Literal["exact", "unsafe", "retrain"]
+Effect: TypeAlias = Literal["unreadable", "fails", "wrong", "unknown", "partial", "warning", "note"]
+"""The verdict that a finding forces, or how much it matters if it forces none."""
+
+_SEVERITIES: dict[Effect, Severity] = {
+    "unreadable": "error",
+    "fails": "error",
+    "wrong": "error",
+    "unknown": "warning",
+    "partial": "fallback",
+    "warning": "warning",
+    "note": "note",
+}
+
+
+class FixHint(msgspec.Struct, frozen=True):
+    name: str
+    safety: Safety
+
+
+class Edge(msgspec.Struct, frozen=True):
+    """The connection across which TIDL makes a faulty merge. A layer that merges with nothing, put there, cures it."""
+
+    tensor: str
+    reader: str
+    """The first output of the node that reads the tensor."""
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    code: str
+    name: str
+    severity: Severity
+    effect: Effect
+    node: str | None = None
+    op: str | None = None
+    output: str | None = None
+    message: str
+    help: str
+    evidence: Evidence
+    fix: FixHint | None = None
+    cause: str | None = None
+    """For a knock-on effect, the first output of the node where the trouble starts, or the graph input."""
+    edge: Edge | None = None
+
+
+def finding(
+    name: str,
+    effect: Effect,
+    node: Node | None,
+    message: str,
+    evidence: Evidence,
+    *,
+    help: str | None = None,
+    cause: str | None = None,
+    edge: Edge | None = None,
+) -> Finding:
+    code = codes()[name]
+    if effect == "wrong" and evidence != "measured":
+        message += " (likely: not measured)"
+    return Finding(
+        code=code.code,
+        name=name,
+        severity=_SEVERITIES[effect],
+        effect=effect,
+        node=None if node is None else node.label,
+        op=None if node is None else node.op,
+        output=None if node is None else node.output,
+        message=message,
+        help=help or code.cure,
+        evidence=evidence,
+        cause=cause,
+        edge=edge,
+    )

@@ -1,0 +1,81 @@
+"""What `lint` says about one model. The fields are the keys of its JSON."""
+
+from collections.abc import Iterable
+from typing import Literal, TypeAlias, get_args
+
+import msgspec
+
+from tidlcheck.findings.finding import Finding, Severity
+from tidlcheck.graph import Dim
+from tidlcheck.targets import Target
+
+Verdict: TypeAlias = Literal["unreadable", "fails", "wrong", "unknown", "partial", "accelerated"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+"""Worst first."""
+Placement: TypeAlias = Literal["accelerator", "cpu", "constant", "unknown"]
+FailOn: TypeAlias = Literal["error", "fallback", "warning"]
+_SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+
+
+class NodeReport(msgspec.Struct, frozen=True):
+    name: str
+    op: str
+    output: str
+    placement: Placement
+    subgraph: int | None = None
+
+
+class Tensor(msgspec.Struct, frozen=True):
+    name: str
+    dtype: str | None
+    shape: tuple[Dim, ...] | None
+    bytes: int | None
+
+
+class Cut(msgspec.Struct, frozen=True):
+    """Connected nodes that run on the CPU, named by first output, and the tensors that cross to and from them."""
+
+    nodes: tuple[str, ...]
+    from_accelerator: tuple[Tensor, ...]
+    to_accelerator: tuple[Tensor, ...]
+
+
+class Cure(msgspec.Struct, frozen=True):
+    """What the partition would be if every finding of one code, on one operator, were cured."""
+
+    code: str
+    name: str
+    op: str | None
+    nodes: int
+    accelerated_share: float
+    subgraphs: int
+
+
+class Work(msgspec.Struct, frozen=True):
+    multiply_accumulates: int
+    accelerated_share: float | None
+    """None when the model has no multiply-accumulates, or their number is not known."""
+    cures: tuple[Cure, ...] = ()
+    """Best first."""
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    path: str | None
+    target: Target
+    verdict: Verdict
+    subgraphs: int = 0
+    nodes: tuple[NodeReport, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    ignored: tuple[Finding, ...] = ()
+    """Set aside by the settings. They still count in the verdict, but not in `passes`."""
+    cuts: tuple[Cut, ...] = ()
+    work: Work | None = None
+
+    def passes(self, fail_on: FailOn = "fallback") -> bool:
+        failing = _SEVERITIES[: _SEVERITIES.index(fail_on) + 1]
+        return not any(found.severity in failing or found.effect == "unknown" for found in self.findings)
+
+
+def verdict_of(findings: Iterable[Finding]) -> Verdict:
+    effects = {found.effect for found in findings}
+    return next((verdict for verdict in VERDICTS if verdict in effects), "accelerated")

@@ -1,0 +1,1 @@
+"""The driver of `fix`, and one module per family of rewrites."""

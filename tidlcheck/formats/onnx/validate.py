@@ -1,0 +1,72 @@
+"""The faults that leave nothing to judge, or that would kill `onnx`'s native shape inference."""
+
+from collections.abc import Iterator, Set
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
+
+import onnx
+
+from tidlcheck.errors import ModelError
+from tidlcheck.formats.onnx.nodes import has_nested_graphs, nested_graphs, schema_for, standard_domain
+from tidlcheck.graph import Graph, Node
+
+_POSITIVE = {"strides": "a stride", "dilations": "a dilation", "kernel_shape": "a kernel size"}
+_POSITIVE_SCALARS = {"group": "a group count", "blocksize": "a block size", "num_outputs": "an output count"}
+
+
+def validate(graph: Graph, defined: Set[str]) -> None:
+    for node in graph.nodes:
+        if not node.output:
+            raise ModelError(f"{node.op} node {node.label!r} has no output")
+        for name in node.reads:
+            if name not in defined:
+                raise ModelError(f"node {node.label!r} has a dangling input: nothing defines the tensor {name!r}")
+        if not node.domain and node.attrs:
+            _check_attributes(node.native, node.label, graph.opset)
+        if has_nested_graphs(node):
+            for inner in _inner_nodes(node):
+                _check_attributes(inner, inner.name or node.label, graph.opset)
+    for name in graph.outputs:
+        if name not in defined:
+            raise ModelError(f"the graph output {name!r} is dangling: nothing defines it")
+    _check_functions(graph)
+
+
+def _inner_nodes(node: Node) -> Iterator[onnx.NodeProto]:
+    return (inner for body in nested_graphs(node.native) for inner in body.node)
+
+
+@cache
+def _attribute_types(op: str, opset: int) -> dict[str, int]:
+    schema = schema_for(op, "", opset)
+    return {} if schema is None else {name: int(attribute.type.value) for name, attribute in schema.attributes.items()}
+
+
+def _check_attributes(proto: onnx.NodeProto, label: str, opset: int) -> None:
+    if standard_domain(proto.domain):
+        return
+    expected = _attribute_types(proto.op_type, opset)
+    for attribute in proto.attribute:
+        name = attribute.name
+        if attribute.ref_attr_name:
+            continue
+        if expected.get(name, attribute.type) != attribute.type:
+            raise ModelError(f"{proto.op_type} node {label!r} has its attribute {name!r} in the wrong type")
+        if name in _POSITIVE or name in _POSITIVE_SCALARS:
+            least = min(attribute.ints, default=1) if name in _POSITIVE else attribute.i
+            if least < 1:
+                what = (_POSITIVE | _POSITIVE_SCALARS)[name]
+                raise ModelError(f"{proto.op_type} node {label!r} has {what} of {least}; it must be 1 or more")
+
+
+def _check_functions(graph: Graph) -> None:
+    calls: dict[tuple[str, str], list[tuple[str, str]]] = {}
+    for key, function in graph.functions.items():
+        nodes = [*function.node, *(n for node in function.node for body in nested_graphs(node) for n in body.node)]
+        calls[key] = [(standard_domain(node.domain), node.op_type) for node in nodes]
+        for node in nodes:
+            _check_attributes(node, node.name or key[1], graph.opset)
+    try:
+        TopologicalSorter(calls).prepare()
+    except CycleError as error:
+        raise ModelError(f"the local function {error.args[1][0][1]!r} calls itself: that is a cycle") from error

@@ -1,0 +1,19 @@
+"""One small read-only graph for all model formats."""
+
+from tidlcheck.graph.model import Graph, Node
+from tidlcheck.graph.site import Site
+from tidlcheck.graph.tensors import UNKNOWN, Array, Constant, Dim, Shape, TensorType, Types, format_shape
+
+__all__ = [
+    "UNKNOWN",
+    "Array",
+    "Constant",
+    "Dim",
+    "Graph",
+    "Node",
+    "Shape",
+    "Site",
+    "TensorType",
+    "Types",
+    "format_shape",
+]
