@@ -23,7 +23,7 @@ def multiply_accumulates(site: Site) -> int:
         return math.prod(data[:2]) * (math.prod(weights) + math.prod(_sizes(site, node.input(2))))
     if op == "Einsum":
         terms = site.attr("equation", "").partition("->")[0].replace(" ", "").split(",")
-        sizes = {}
+        sizes: dict[str, int] = {}
         for term, shape in zip(terms, (data, weights), strict=False):
             sizes.update(zip(reversed(term.replace("...", "+*#")), reversed(shape), strict=False))
         return math.prod(sizes.values())

@@ -74,4 +74,4 @@ def _compute(graph: Graph, node: Node, types: Types, values: Mapping[str, Consta
     from onnx.reference import ReferenceEvaluator
 
     evaluator = ReferenceEvaluator(node_to_proto(node), opsets={"": graph.opset})
-    return list(evaluator.run(None, {name: array.copy() for name, array in operands.items()}))
+    return list(map(np.asarray, evaluator.run(None, {name: array.copy() for name, array in operands.items()})))

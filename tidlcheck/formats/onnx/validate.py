@@ -39,7 +39,7 @@ def _inner_nodes(node: Node) -> Iterator[onnx.NodeProto]:
 @cache
 def _attribute_types(op: str, opset: int) -> dict[str, int]:
     schema = schema_for(op, "", opset)
-    return {} if schema is None else {name: int(attribute.type.value) for name, attribute in schema.attributes.items()}
+    return {} if schema is None else {name: int(attribute.type) for name, attribute in schema.attributes.items()}
 
 
 def _check_attributes(proto: onnx.NodeProto, label: str, opset: int) -> None:

@@ -17,7 +17,7 @@ def to_proto(graph: Graph, store: Callable[[Constant, str], onnx.TensorProto] = 
     source: onnx.ModelProto = graph.native
     model = onnx.ModelProto(ir_version=graph.ir_version)
     for field in _MODEL_METADATA:
-        if source.HasField(field):  # type: ignore[arg-type]
+        if source.HasField(field):
             setattr(model, field, getattr(source, field))
     model.metadata_props.extend(source.metadata_props)
     model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in graph.opsets.items())

@@ -1,0 +1,17 @@
+"""Every rewrite, in the order in which they are tried."""
+
+import importlib
+import pkgutil
+from functools import cache
+
+from tidlcheck.fixes import rewrites
+from tidlcheck.fixes.rewrite import Rewrite
+
+
+@cache
+def catalogue() -> tuple[Rewrite, ...]:
+    """Exact rewrites come before the others, and those for particular operators before the general ones."""
+    modules = sorted(module.name for module in pkgutil.iter_modules(rewrites.__path__))
+    families = (importlib.import_module(f"{rewrites.__name__}.{name}") for name in modules)
+    found: list[Rewrite] = [entry for family in families for entry in getattr(family, "REWRITES", ())]
+    return tuple(sorted(found, key=lambda entry: (entry.safety != "exact", not entry.ops)))

@@ -1,0 +1,1 @@
+"""The fixed tidying that comes before any finding is looked at."""
