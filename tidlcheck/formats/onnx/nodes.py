@@ -125,3 +125,10 @@ def _captures(proto: onnx.NodeProto, model_path: Path | None) -> tuple[str, ...]
         read.update(dict.fromkeys(text(name) for node in graph.node for name in node.input))
         read.update(dict.fromkeys(text(value.name) for value in graph.output))
     return tuple(name for name in read if name and name not in defined)
+
+
+def attribute_defaults(op: str, opset: int) -> dict[str, Any]:
+    """The values that a standard operator's attributes have when they are left out."""
+    schema = schema_for(op, "", opset)
+    given = sorted(schema.attributes.items()) if schema is not None else []
+    return {name: _attribute(entry.default_value, op, None) for name, entry in given if entry.default_value.name}

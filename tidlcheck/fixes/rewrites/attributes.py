@@ -1,0 +1,49 @@
+"""Writing out what ONNX lets a file leave unsaid, and TIDL does not."""
+
+from typing import Any
+
+import numpy as np
+
+from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.formats.onnx.nodes import attribute_defaults
+
+_CONVOLUTIONS = ("Conv", "ConvTranspose")
+"""Their defaults follow from the weights, so the schema has none."""
+
+
+@rewrite("write-defaults", cures=["missing-attribute", "wrong-default", "reduce-form", "attribute-value", "norm-form"])
+def write_defaults(match: Match) -> Build:
+    """Write out the attributes that were left at ONNX's defaults."""
+    node = match.node
+    require(node.op not in _CONVOLUTIONS, "its defaults depend on its weights")
+    defaults = attribute_defaults(node.op, match.graph.opset)
+    missing: dict[str, Any] = {name: value for name, value in defaults.items() if name not in node.attrs}
+    require(missing, "it leaves no attribute at its default")
+    return lambda b: b.update(node, **missing)
+
+
+@rewrite("zero-bias", cures=["omitted-operand", "empty-tensor"], ops=["LayerNormalization"])
+def zero_bias(match: Match) -> Build:
+    """Give a LayerNormalization without a bias one of zeros."""
+    node = match.node
+    require(not node.input(2), "it has a bias")
+    shape, dtype = known(match.shape(1)), known(match.dtype(1))
+
+    def build(b: Builder) -> None:
+        b.update(node, [*node.inputs[:2], b.constant(np.zeros(shape), dtype)])
+
+    return build
+
+
+@rewrite("drop-empty-operands", cures=["omitted-operand"])
+def drop_empty_operands(match: Match) -> Build:
+    """Drop the empty names at the end of a node's inputs."""
+    inputs = list(match.node.inputs)
+    while inputs and not inputs[-1]:
+        inputs.pop()
+    require(len(inputs) < len(match.node.inputs), "the omitted input is not its last")
+    return lambda b: b.update(match.node, inputs)
+
+
+REWRITES = (write_defaults, zero_bias, drop_empty_operands)

@@ -1,0 +1,31 @@
+"""The general cure for a faulty merge: a layer that TIDL merges with nothing."""
+
+from tidlcheck.edit.builder import Builder
+from tidlcheck.findings import codes
+from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+
+_MERGE_FAULTS = {name for name, code in codes().items() if "LeakyRelu" in code.cure}
+
+
+@rewrite("barrier", cures=_MERGE_FAULTS | {"no-op-activation", "dropped-flatten", "column-as-row"})
+def barrier(match: Match) -> Build:
+    """Keep two layers apart with LeakyRelu(alpha=1), or write a Relu as LeakyRelu(alpha=0)."""
+    edge = known(match.finding.edge, "no single connection is at fault")
+    reader = known(match.graph.producers.get(edge.reader), "the tensor at fault is read only as an output")
+    require(edge.tensor in reader.inputs, "the connection at fault is inside a nested graph")
+    require(match.type_of(edge.tensor).dtype == "float32", "the tensor at fault is not float32")
+    maker = match.graph.producers.get(edge.tensor)
+    is_apart = maker is not None and maker.op == "LeakyRelu" and maker.attrs.get("alpha") == 1
+    require(not is_apart, "the layers are apart already")
+
+    def build(b: Builder) -> None:
+        if reader.op == "Relu":
+            b.replace(b.op("LeakyRelu", edge.tensor, alpha=0.0), node=reader)
+        else:
+            apart = b.barrier(edge.tensor)
+            b.update(reader, [apart if name == edge.tensor else name for name in reader.inputs])
+
+    return build
+
+
+REWRITES = (barrier,)
