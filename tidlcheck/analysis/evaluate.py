@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _NUMPY_TYPES = frozenset(
 )
 
 
-def is_foldable(node: Node, types: Types, values: Mapping[str, Constant]) -> bool:
+def is_foldable(node: Node, types: Types, values: Container[str]) -> bool:
     """Whether the node gives the same outputs on every run, and they can be computed from `values`."""
     if node.domain or node.op in _RANDOM or node.op in _KEPT or has_nested_graphs(node):
         return False

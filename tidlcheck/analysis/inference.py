@@ -14,6 +14,8 @@ from tidlcheck.formats.onnx.tensors import constant_to_proto, type_from_proto, t
 from tidlcheck.graph import UNKNOWN, Constant, Graph, Node, TensorType
 
 _SIZED_BY_FLOATS = frozenset({"Resize", "Upsample", "Range", "OneHot"})
+_NEWER_SAME_TYPE = frozenset({"Gelu", "Swish", "RMSNormalization"})
+"""Operators that older releases of `onnx` lack, and whose output is typed as their input."""
 _MAX_SETTING_ELEMENTS = 1024
 _NATIVE_ERRORS = (shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError, IndexError)
 
@@ -55,6 +57,8 @@ class Inferrer:
         schema = None if is_call else schema_for(node.op, node.domain, opset)
         if schema is not None and not node.domain and (fault := invalid_operands(node, given, schema, opset)):
             return fault
+        if schema is None and not is_call and not node.domain and node.op in _NEWER_SAME_TYPE and given:
+            return (given[0],) * len(node.outputs)
         typed = {name: type_ for name, type_ in zip(node.inputs + node.captures, given, strict=True) if name}
         if (schema is None and not is_call) or any(type_.dtype is None for type_ in typed.values()):
             return (UNKNOWN,) * len(node.outputs)

@@ -23,7 +23,7 @@ def apply_edits(graph: Graph, edits: Sequence[Edit]) -> Graph:
     aliases = {old: new for edit in edits for old, new in edit.aliases.items()}
     constants = {**graph.constants, **{name: value for edit in edits for name, value in edit.constants.items()}}
     renames, copies = _settle_names(graph, nodes, aliases)
-    nodes = [_renamed(node, renames) for node in nodes] + copies
+    nodes = [renamed(node, renames) for node in nodes] + copies
     constants = {renames.get(name, name): value for name, value in constants.items()}
     return pruned(dataclasses.replace(graph, nodes=topological(nodes), constants=constants))
 
@@ -56,7 +56,7 @@ def _settle_names(graph: Graph, nodes: Sequence[Node], aliases: Mapping[str, str
     return renames, copies
 
 
-def _renamed(node: Node, renames: Mapping[str, str]) -> Node:
+def renamed(node: Node, renames: Mapping[str, str]) -> Node:
     if not any(name in renames for name in node.inputs + node.outputs):
         return node
     inputs, outputs = (tuple(renames.get(name, name) for name in names) for names in (node.inputs, node.outputs))

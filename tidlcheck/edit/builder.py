@@ -76,6 +76,10 @@ class Builder:
             raise ValueError(f"the shape of {tensor!r} is not fixed")
         return shape
 
+    def values(self, tensor: str) -> npt.NDArray[Any] | None:
+        """The values of a constant, stored or new."""
+        return self._values[tensor].value() if tensor in self._values else None
+
     def constant(self, values: npt.ArrayLike, dtype: str | None = None) -> str:
         """Store values. Without `dtype`, float64 becomes float32."""
         array = np.asarray(values)
@@ -127,6 +131,9 @@ class Builder:
     def barrier(self, x: str) -> str:
         """An identity that TIDL keeps as a layer and merges with nothing."""
         return self.op("LeakyRelu", x, alpha=1.0)
+
+    def scale(self, x: str, factor: float) -> str:
+        return x if factor == 1 else self.op("Mul", x, float(factor))
 
     def reshape(self, x: str, shape: Sequence[int]) -> str:
         """Adds nothing if `x` has that shape already."""

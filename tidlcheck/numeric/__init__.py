@@ -1,0 +1,1 @@
+"""Running models, and comparing arrays from any source."""

@@ -10,7 +10,7 @@ import onnx
 from onnx import AttributeProto
 
 from tidlcheck.errors import ModelError
-from tidlcheck.formats.onnx.tensors import constant_from_proto, constant_from_sparse, text
+from tidlcheck.formats.onnx.tensors import constant_from_proto, constant_from_sparse, constant_to_proto, text
 from tidlcheck.graph import Constant, Node
 
 
@@ -49,6 +49,10 @@ def node_to_proto(node: Node) -> onnx.NodeProto:
     proto.input[:], proto.output[:] = node.inputs, node.outputs
     if proto.name != node.name:
         proto.name = node.name
+    for key, value in node.attrs.items():
+        if isinstance(value, Constant) and value.file is not None:
+            tensor = next(attribute.t for attribute in proto.attribute if attribute.name == key)
+            tensor.CopyFrom(constant_to_proto(value, tensor.name))
     return proto
 
 
@@ -116,9 +120,12 @@ def _captures(proto: onnx.NodeProto, model_path: Path | None) -> tuple[str, ...]
     defined: set[str] = set()
     read: dict[str, None] = {}
     for graph in nested_graphs(proto):
-        for tensor in graph.initializer:
-            constant_from_proto(tensor, text(tensor.name), model_path)
-            defined.add(tensor.name)
+        held = [attribute.t for node in graph.node for attribute in node.attribute if attribute.HasField("t")]
+        for tensor in (*graph.initializer, *held):
+            # Nested graphs travel as messages, away from their folder. Only a model read from a file gets here.
+            if (constant := constant_from_proto(tensor, text(tensor.name), model_path)).file is not None:
+                tensor.CopyFrom(constant_to_proto(constant, tensor.name))
+        defined.update(tensor.name for tensor in graph.initializer)
         defined.update(value.name for value in graph.input)
         defined.update(sparse.values.name for sparse in graph.sparse_initializer)
         defined.update(name for node in graph.node for name in node.output)

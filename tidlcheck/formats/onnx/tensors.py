@@ -146,10 +146,21 @@ def constant_from_sparse(sparse: onnx.SparseTensorProto, name: str, model_path: 
     return Constant(values.dtype, shape, load, native=sparse)
 
 
+def inlined(constant: Constant) -> Constant:
+    """An external constant as one that lies in the model. Types that NumPy lacks are copied byte for byte."""
+    native = constant.native
+    if constant.dtype in _TYPED_FIELDS or constant.file is None or native is None:
+        return Constant(constant.dtype, constant.shape, constant.value)
+    fields = {entry.key: entry.value for entry in native.external_data}
+    data = np.fromfile(constant.file, np.uint8, int(fields.get("length") or -1), offset=int(fields.get("offset") or 0))
+    tensor = TensorProto(dims=native.dims, data_type=native.data_type, raw_data=data.tobytes())
+    return constant_from_proto(tensor, native.name, None)
+
+
 def constant_to_proto(constant: Constant, name: str) -> TensorProto:
     """The constant with its data inline, as raw bytes: the only form that TIDL reads for every type."""
-    native = constant.native
-    if isinstance(native, TensorProto) and constant.file is None and constant.dtype not in _TYPED_FIELDS:
+    native = inlined(constant).native if constant.file else constant.native
+    if isinstance(native, TensorProto) and constant.dtype not in _TYPED_FIELDS:
         copy = TensorProto()
         copy.CopyFrom(native)
         copy.name = name

@@ -10,6 +10,8 @@ from tidlcheck.formats.onnx.tensors import constant_to_proto, type_to_proto
 from tidlcheck.graph import UNKNOWN, Constant, Graph
 
 _MODEL_METADATA = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
+_FREE_INITIALIZERS_IR = 4
+"""Before it, every initializer had to be a graph input too."""
 
 
 def to_proto(graph: Graph, store: Callable[[Constant, str], onnx.TensorProto] = constant_to_proto) -> onnx.ModelProto:
@@ -30,6 +32,8 @@ def to_proto(graph: Graph, store: Callable[[Constant, str], onnx.TensorProto] = 
     for name, constant in graph.constants.items():
         if name not in graph.producers:
             body.initializer.append(store(constant, name))
+            if model.ir_version < _FREE_INITIALIZERS_IR and name not in graph.listed_constants:
+                model.ir_version = _FREE_INITIALIZERS_IR
     listed = [name for name in graph.constants if name in graph.listed_constants]
     body.input.extend(_values(graph, [*graph.inputs, *listed], source.graph.input))
     body.output.extend(_values(graph, graph.outputs, source.graph.output))

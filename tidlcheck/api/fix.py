@@ -1,0 +1,52 @@
+"""`tidlcheck.fix`."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from tidlcheck.api.lint import report_on
+from tidlcheck.errors import ModelError
+from tidlcheck.fixes.choice import choose
+from tidlcheck.fixes.driver import fix_graph
+from tidlcheck.fixes.result import FixResult
+from tidlcheck.fixes.rounds import Toolkit
+from tidlcheck.fixes.tidy.inputs import InputShapes
+from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.formats.onnx.save import data_files
+from tidlcheck.numeric.feeds import Data
+from tidlcheck.targets.settings import Settings, load_settings
+
+__all__ = ["FixResult", "fix", "fix_with"]
+
+
+def fix(
+    model: ModelSource,
+    input_shapes: InputShapes | None = None,
+    *,
+    unsafe: bool = False,
+    prelu_to_relu: bool = False,
+    simplify: bool = False,
+    select: Iterable[str] | None = None,
+    skip: Iterable[str] | None = None,
+    data: Data | None = None,
+    **settings: Any,
+) -> FixResult:
+    """Rewrite a model so that TIDL accelerates it, and check that it computes the same. Writes no file.
+
+    Other keywords are those of `lint`. Raises ModelError if the model is unreadable or invalid, if an input's shape
+    is missing, or if no result matches the original.
+    """
+    toolkit = choose(select, skip or (), unsafe=unsafe, prelu_to_relu=prelu_to_relu, simplify=simplify)
+    return fix_with(model, load_settings(**settings), toolkit, input_shapes, data)
+
+
+def fix_with(
+    model: ModelSource, settings: Settings, toolkit: Toolkit, input_shapes: InputShapes | None, data: Data | None
+) -> FixResult:
+    graph = read_model(model)
+    protected = data_files(graph) | ({os.path.realpath(model)} if isinstance(model, str | os.PathLike) else set())
+    try:
+        outcome = fix_graph(graph, settings.profile, toolkit, input_shapes or {}, data)
+    except MemoryError as error:
+        raise ModelError("there is not enough memory to fix this model") from error
+    return FixResult(outcome, report_on(outcome.graph, settings, None), protected)

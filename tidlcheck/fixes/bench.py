@@ -1,0 +1,60 @@
+"""The analyses that steps and rewrites share, each made once for a graph."""
+
+import dataclasses
+from functools import lru_cache
+
+from tidlcheck.analysis.inference import Inferrer
+from tidlcheck.analysis.shapes import Sweep, contradicts, merged, sweep
+from tidlcheck.graph import UNKNOWN, Graph, Site, TensorType, Types
+from tidlcheck.importer import Prediction, predict
+from tidlcheck.targets import Profile
+
+_REMEMBERED_GRAPHS = 4
+
+
+class Bench:
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self._inferrers: dict[object, Inferrer] = {}
+        self.sweep = lru_cache(_REMEMBERED_GRAPHS)(self._sweep)
+        self.with_shapes = lru_cache(_REMEMBERED_GRAPHS)(self._with_shapes)
+        self.predict = lru_cache(_REMEMBERED_GRAPHS)(self._predict)
+
+    def types(self, graph: Graph) -> Types:
+        return self.sweep(graph).types
+
+    def sites(self, graph: Graph, *ops: str) -> list[Site]:
+        """The standard nodes of these operators, under the true shapes."""
+        nodes = [node for node in graph.nodes if node.op in ops and not node.domain]
+        return [Site(graph, node, self.types(graph)) for node in nodes if ("", node.op) not in graph.functions]
+
+    def inferrer(self, graph: Graph) -> Inferrer:
+        """One for all graphs of the same opsets and functions, so that its memo outlives an edit."""
+        key = (*graph.opsets.items(), *graph.functions)
+        if key not in self._inferrers:
+            self._inferrers[key] = Inferrer(graph)
+        return self._inferrers[key]
+
+    def _sweep(self, graph: Graph) -> Sweep:
+        return sweep(graph, inferrer=self.inferrer(graph))
+
+    def _with_shapes(self, graph: Graph) -> Graph:
+        """The graph as it would be written: with the true types stored."""
+        types = self.types(graph)
+        names = (*graph.inputs, *graph.producers, *graph.outputs)
+        stored = {name: _best(graph.stored.get(name, UNKNOWN), types.get(name, UNKNOWN)) for name in names}
+        return dataclasses.replace(graph, stored={name: type_ for name, type_ in stored.items() if type_.dtype})
+
+    def _predict(self, graph: Graph) -> Prediction:
+        """What lint would say of the graph once it is written."""
+        return predict(self.with_shapes(graph), self.profile)
+
+
+def _best(stored: TensorType, true: TensorType) -> TensorType:
+    """The file may know more than inference does, as behind a custom operator."""
+    if (true.dtype and true.shape is not None) or contradicts(stored, true):
+        return true
+    both = merged(stored, true)
+    if both.dims is None:
+        return both
+    return TensorType(both.dtype, tuple(None if isinstance(dim, int) and dim < 0 else dim for dim in both.dims))

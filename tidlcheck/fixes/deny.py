@@ -1,0 +1,31 @@
+"""The nodes to keep on the CPU, where that avoids a wrong result or a late failure that no rewrite cures."""
+
+import dataclasses
+
+import msgspec
+
+from tidlcheck.graph import Graph
+from tidlcheck.importer import Prediction, predict
+from tidlcheck.targets import Profile
+
+_MAX_ROUNDS = 4
+
+
+def deny_list(graph: Graph, prediction: Prediction, profile: Profile) -> tuple[str, ...]:
+    """The whole list, the user's own entries included. Empty unless the model is predicted to be right with it."""
+    if not profile.is_osrt or profile.options.allow_nodes:
+        return ()
+    denied = dict.fromkeys(profile.options.deny_nodes)
+    for _ in range(_MAX_ROUNDS):
+        faults = [found for found in prediction.findings if found.effect in ("fails", "wrong")]
+        nodes = (graph.producers.get(found.output or "") for found in faults)
+        # A cut makes new subgraph borders, which can have faults of their own.
+        more = [node.name for node in nodes if node is not None and node.name and node.name not in denied]
+        if not more:
+            return ()
+        denied.update(dict.fromkeys(more))
+        options = msgspec.structs.replace(profile.options, deny_nodes=tuple(denied))
+        prediction = predict(graph, dataclasses.replace(profile, options=options))
+        if prediction.verdict in ("partial", "accelerated"):
+            return tuple(denied)
+    return ()

@@ -1,0 +1,107 @@
+"""`fix`, from a graph to a better one that is known to compute the same."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from tidlcheck.analysis.cost import total_multiply_accumulates
+from tidlcheck.edit.apply import pruned
+from tidlcheck.errors import ModelError
+from tidlcheck.fixes.bench import Bench
+from tidlcheck.fixes.deny import deny_list
+from tidlcheck.fixes.judge import acceptable, objections
+from tidlcheck.fixes.record import Change, Key, Skip, changes
+from tidlcheck.fixes.rounds import Attempt, Toolkit, attempt
+from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
+from tidlcheck.fixes.tidy.steps import ALWAYS
+from tidlcheck.fixes.verify import Mismatch, Verification, Verifier
+from tidlcheck.formats.onnx.save import with_data_placed
+from tidlcheck.graph import Graph
+from tidlcheck.importer import Prediction, predict
+from tidlcheck.numeric.feeds import Data, user_feeds
+from tidlcheck.targets import Profile
+
+_MAX_MISMATCHES = 16
+_STRIKES = 3
+"""After so many mismatches, a rewrite is trusted nowhere in this model."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    graph: Graph
+    applied: tuple[Change, ...]
+    skipped: tuple[Skip, ...]
+    verification: Verification
+    multiply_accumulates: tuple[int, int]
+    """Before and after."""
+    deny_nodes: tuple[str, ...]
+
+
+def fix_graph(
+    given: Graph, profile: Profile, toolkit: Toolkit, input_shapes: InputShapes, data: Data | None = None
+) -> Outcome:
+    if len(given.native.functions) != len(given.functions):
+        raise ModelError("it has overloaded local functions; inline them first, with onnx.inliner")
+    bench = Bench(profile)
+    original, pins = pinned(given, input_shapes)
+    for node, fault in bench.sweep(original).invalid.items():
+        under = f" (given that {'; '.join(pins)})" if pins else ""
+        raise ModelError(f"{node.op} node {node.label!r} is invalid: {fault}{under}")
+    verifier = Verifier(original, bench, None if data is None else user_feeds(data, original))
+    start = dataclasses.replace(with_data_placed(pruned(original)), was_sorted=True)
+    work_before = total_multiply_accumulates(start, bench.types(original))
+
+    best, verification = _verified_attempt(given, start, bench, toolkit, verifier)
+    graph = _as_written(best.graph, bench)
+    applied = _implicit_changes(given, start, pins) + changes(best.stages, verification.errors)
+    if any(given.stored.get(name) != type_ for name, type_ in graph.stored.items() if name not in graph.inputs):
+        applied += (Change("write-shapes", "exact", ALWAYS["write-shapes"], 1),)
+    work = (work_before, total_multiply_accumulates(graph, bench.types(best.graph)))
+    return Outcome(graph, applied, best.skipped, verification, work, deny_list(graph, best.prediction, profile))
+
+
+def _verified_attempt(
+    given: Graph, start: Graph, bench: Bench, toolkit: Toolkit, verifier: Verifier
+) -> tuple[Attempt, Verification]:
+    mismatched: dict[Key, Skip] = {}
+    strikes: Counter[str] = Counter()
+
+    def retry(banned: Mapping[Key, Skip]) -> Attempt:
+        return attempt(start, bench, toolkit, {**banned, **mismatched})
+
+    def baseline() -> tuple[Prediction, Attempt]:
+        """What a result is judged against. Fixed shapes and inline data are a must, whatever they uncover."""
+        as_given, untouched = predict(given, bench.profile), Attempt(start, bench.predict(start))
+        return (untouched.prediction if objections(as_given, untouched.prediction) else as_given), untouched
+
+    while True:
+        best = acceptable(retry, baseline)
+        try:
+            return best, verifier.verify(best.stages, _as_written(best.graph, bench))
+        except Mismatch as mismatch:
+            use = mismatch.guilty
+            if use is None or strikes.total() == _MAX_MISMATCHES:
+                raise ModelError(f"the fixed model does not match the original: {mismatch}") from mismatch
+            reason = f"it failed the comparison with the original: {mismatch}"
+            strikes[use.name] += 1
+            mismatched[use.key] = use.skipped("mismatch", reason)
+            if strikes[use.name] == _STRIKES:
+                mismatched[use.name, ""] = Skip(use.name, "mismatch", reason)
+
+
+def _as_written(graph: Graph, bench: Bench) -> Graph:
+    return with_data_placed(bench.with_shapes(graph))
+
+
+def _implicit_changes(given: Graph, start: Graph, pins: Sequence[str]) -> tuple[Change, ...]:
+    live = set(start.nodes)
+    dead = tuple(node.label for node in given.nodes if node not in live)
+    inlined = sum(bool(given.constants[name].file) and not value.file for name, value in start.constants.items())
+    done = (
+        ("pin-shapes", len(pins), (), "; ".join(pins)),
+        ("sort-nodes", int(not given.was_sorted), (), ""),
+        ("remove-dead-nodes", len(dead), dead, ""),
+        ("inline-data", inlined, (), ""),
+    )
+    return tuple(Change(name, "exact", ALWAYS[name], n, nodes, detail) for name, n, nodes, detail in done if n)

@@ -1,0 +1,57 @@
+"""What `fix` returns."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+import onnx
+
+from tidlcheck.findings import Report
+from tidlcheck.fixes.driver import Outcome
+from tidlcheck.formats.onnx.save import needs_external_data, save
+from tidlcheck.formats.onnx.write import to_proto
+
+_LARGE_GROWTH = 0.10
+
+
+class FixResult:
+    def __init__(self, outcome: Outcome, report: Report, protected: frozenset[str]) -> None:
+        self.applied = outcome.applied
+        self.skipped = outcome.skipped
+        self.verification = outcome.verification
+        self.report = report
+        """What `lint` says of the fixed model."""
+        self.multiply_accumulates = outcome.multiply_accumulates
+        """Before and after."""
+        self.deny_nodes = outcome.deny_nodes
+        """Nodes to keep on the CPU, with which the faults that remain are predicted to go away."""
+        self._graph = outcome.graph
+        self._protected = protected
+
+    @property
+    def verified(self) -> bool:
+        return self.verification.verified
+
+    @property
+    def exact(self) -> bool:
+        """Whether nothing was applied that is meant to change the results."""
+        return all(change.safety == "exact" for change in self.applied)
+
+    @property
+    def growth(self) -> float | None:
+        """The growth in multiply-accumulates, 0.1 being 10%. None if the original had none."""
+        before, after = self.multiply_accumulates
+        return after / before - 1 if before else None
+
+    @property
+    def grew_much(self) -> bool:
+        return (self.growth or 0) > _LARGE_GROWTH
+
+    @cached_property
+    def model(self) -> onnx.ModelProto:
+        """The fixed model, with all its weights in memory."""
+        return to_proto(self._graph)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole file or nothing, and never over the input. Above 2 GB the weights go to `path`.data."""
+        save(self._graph if needs_external_data(self._graph) else self.model, Path(path), self._protected)

@@ -1,0 +1,168 @@
+"""One attempt at a model: tidy, predict, rewrite, and again until nothing changes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from tidlcheck.errors import ModelError
+from tidlcheck.findings import Finding
+from tidlcheck.fixes.batch import Batch, require_sound
+from tidlcheck.fixes.bench import Bench
+from tidlcheck.fixes.record import Key, Skip, SkipKind, Stage, Use, one_line
+from tidlcheck.fixes.rewrite import Declined, Match, Rewrite
+from tidlcheck.fixes.tidy.step import Rebuilt, Step
+from tidlcheck.graph import Graph, Node
+from tidlcheck.importer import Prediction
+
+_MAX_ROUNDS = 24
+_MAX_TIDY_PASSES = 256
+"""Each If whose condition hangs on the shape behind another takes a pass."""
+_MAX_GROWTH, _SPARE_NODES = 32, 20_000
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """The steps and rewrites that the user chose."""
+
+    steps: Sequence[Step]
+    rewrites: Sequence[Rewrite]
+    unsafe: bool = False
+
+
+@dataclass(frozen=True)
+class Attempt:
+    graph: Graph
+    prediction: Prediction
+    stages: tuple[Stage, ...] = ()
+    skipped: tuple[Skip, ...] = ()
+
+    @property
+    def uses(self) -> list[Use]:
+        return [use for stage in self.stages for use in stage.uses]
+
+
+def attempt(graph: Graph, bench: Bench, toolkit: Toolkit, banned: Mapping[Key, Skip]) -> Attempt:
+    """The same arguments give the same result, so an attempt can be repeated with a guilty use banned."""
+    banned = dict(banned)
+    while True:
+        run = _Run(graph, bench, toolkit, banned)
+        if run.settle():
+            skipped = dict.fromkeys([*run.declined.values(), *run.failed.values(), *run.left_out])
+            return Attempt(run.graph, bench.predict(run.graph), tuple(run.stages), tuple(skipped))
+        latest = [stage for stage in run.stages if stage.uses[0].answers] or run.stages
+        for use in latest[-1].uses:
+            banned[use.name, ""] = Skip(use.name, "error", "it was called for again and again, and never settled")
+
+
+class _Run:
+    def __init__(self, graph: Graph, bench: Bench, toolkit: Toolkit, banned: Mapping[Key, Skip]) -> None:
+        self.graph = graph
+        self.stages: list[Stage] = []
+        self.declined: dict[Key, Skip] = {}
+        self.failed: dict[Key, Skip] = {}
+        self.left_out: list[Skip] = []
+        self._bench = bench
+        self._toolkit = toolkit
+        self._banned = banned
+
+    def settle(self) -> bool:
+        most_nodes = None
+        for _ in range(_MAX_ROUNDS):
+            if not self._tidy():
+                return False
+            most_nodes = most_nodes or _MAX_GROWTH * len(self.graph.nodes) + _SPARE_NODES
+            if not self._rewrite():
+                return True
+            if len(self.graph.nodes) > most_nodes:
+                break
+        return not self.stages
+
+    def _tidy(self) -> bool:
+        """Go round the steps until each has seen the graph and left it alone."""
+        steps, idle = self._toolkit.steps, 0
+        for step in [*steps] * _MAX_TIDY_PASSES:
+            if idle == len(steps):
+                break
+            # The reasons that are shown are those that hold for the final graph.
+            self.declined.pop((step.name, ""), None)
+            idle = 0 if self._is_allowed(step.name, "") and self._take(step) else idle + 1
+        return idle == len(steps)
+
+    def _take(self, step: Step) -> bool:
+        graph, bench = self.graph, self._bench
+        try:
+            outcome = step.work(graph, bench)
+            if isinstance(outcome, Rebuilt):
+                require_sound(graph, outcome.graph, bench, same_outputs=step.safety == "exact")
+                use = Use(step.name, step.safety, step.summary, tuple(outcome.nodes), outcome.detail)
+                return self._record(Stage(graph, outcome.graph, (use,)))
+            if not outcome:
+                return False
+            batch = Batch(graph, bench)
+            for node, build in outcome:
+                if self._is_allowed(step.name, node.output):
+                    batch.add(Use(step.name, step.safety, step.summary, (node.label,), edit=batch.build(node, build)))
+        except (ModelError, MemoryError):
+            raise
+        except Exception as error:
+            self._refuse(step.name, None, error)
+            return False
+        return self._apply(batch)
+
+    def _rewrite(self) -> bool:
+        self.declined = {key: skip for key, skip in self.declined.items() if not key[1]}
+        findings = [found for found in self._bench.predict(self.graph).findings if found.effect != "note"]
+        exact = [entry for entry in self._toolkit.rewrites if entry.safety == "exact"]
+        # The others come last and one at a time, so that the error of each can be measured.
+        groups = [exact, *([entry] for entry in self._toolkit.rewrites if entry.safety == "unsafe")]
+        for group in groups:
+            cures = {name for entry in group for name in entry.cures}
+            if not (answerable := [found for found in findings if found.name in cures]):
+                continue
+            batch = Batch(self.graph, self._bench)
+            for found in answerable:
+                self._answer(found, group, batch)
+            if self._apply(batch):
+                return True
+        return False
+
+    def _answer(self, found: Finding, rewrites: Sequence[Rewrite], batch: Batch) -> None:
+        node = self.graph.producers.get(found.output or "")
+        if node is None or not batch.is_free(node):
+            return
+        match = Match(self.graph, node, self._bench.types(self.graph), found, self._bench.profile)
+        for entry in rewrites:
+            if not entry.answers(found) or not self._is_allowed(entry.name, node.output):
+                continue
+            try:
+                build = entry.plan(match)
+                if entry.safety != "exact" and not self._toolkit.unsafe:
+                    raise Declined("it is not exact, and needs --unsafe")
+                edit = batch.build(node, build)
+            except Exception as error:  # A fault in one rewrite must not cost the user all the others.
+                self._refuse(entry.name, node, error)
+                continue
+            batch.add(Use(entry.name, entry.safety, entry.summary, (node.label,), edit=edit, answers=found.effect))
+            return
+
+    def _is_allowed(self, name: str, output: str) -> bool:
+        if (skip := self._banned.get((name, output)) or self._banned.get((name, ""))) is not None:
+            self.left_out.append(skip)
+        return skip is None and (name, output) not in self.failed
+
+    def _refuse(self, name: str, node: Node | None, error: Exception) -> None:
+        label, output = (node.label, node.output) if node else (None, None)
+        kind: SkipKind = "declined" if isinstance(error, Declined) else "error"
+        skips = self.declined if kind == "declined" else self.failed
+        skips[name, output or ""] = Skip(name, kind, one_line(error), label, output)
+
+    def _apply(self, batch: Batch) -> bool:
+        """Whether there was progress: an edit made, or a broken one found."""
+        stage, skip = batch.apply()
+        if skip is not None:
+            self.failed[skip.name, skip.output or ""] = skip
+        return self._record(stage) if stage is not None else skip is not None
+
+    def _record(self, stage: Stage) -> bool:
+        self.stages.append(stage)
+        self.graph = stage.after
+        return True

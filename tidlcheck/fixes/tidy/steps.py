@@ -1,0 +1,38 @@
+"""The steps of the tidying, in the order in which they run."""
+
+from tidlcheck.fixes.tidy.batch_norm import fold_batch_norm
+from tidlcheck.fixes.tidy.constants import fold_constants, store_constants
+from tidlcheck.fixes.tidy.inexact import prelu_to_relu, to_float32
+from tidlcheck.fixes.tidy.inline import fold_branches, inline_functions
+from tidlcheck.fixes.tidy.names import mend_names
+from tidlcheck.fixes.tidy.no_ops import remove_no_ops
+from tidlcheck.fixes.tidy.pads import fold_pad
+from tidlcheck.fixes.tidy.transposes import cancel_transposes
+
+STEPS = (
+    inline_functions,
+    raise_opset,
+    store_constants,
+    fold_constants,
+    fold_branches,
+    remove_no_ops,
+    expand_new_operators,
+    lower_opset,
+    lower_ir_version,
+    sort_domains,
+    cancel_transposes,
+    to_float32,
+    prelu_to_relu,
+    fold_batch_norm,
+    fold_pad,
+    mend_names,
+)
+
+ALWAYS = {
+    "pin-shapes": "Give the inputs fixed sizes.",
+    "sort-nodes": "Put each node after those that it reads from.",
+    "remove-dead-nodes": "Remove nodes on which no output depends.",
+    "inline-data": "Store external weights inside the file.",
+    "write-shapes": "Write every tensor's shape into the file.",
+}
+"""What reading, editing and writing a model do by themselves, and so cannot be skipped."""

@@ -1,0 +1,184 @@
+"""An opset and an IR version that the release's tools load."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import onnx
+
+from tidlcheck.analysis.shapes import contradicts
+from tidlcheck.edit.apply import apply_edits
+from tidlcheck.edit.builder import Builder, Workshop
+from tidlcheck.fixes.bench import Bench
+from tidlcheck.fixes.record import one_line
+from tidlcheck.fixes.rewrite import Declined, require
+from tidlcheck.fixes.tidy.inline import called, inner_nodes, with_nodes
+from tidlcheck.fixes.tidy.older_forms import older_form
+from tidlcheck.fixes.tidy.step import Rebuilt, step
+from tidlcheck.formats.onnx.nodes import make_node, node_from_proto, node_to_proto, schema_for, standard_domain
+from tidlcheck.formats.onnx.read import read_proto
+from tidlcheck.formats.onnx.tensors import dtype_number, type_to_proto
+from tidlcheck.formats.onnx.write import to_proto
+from tidlcheck.graph import UNKNOWN, Graph, Node, Site, Types
+
+_PROVEN_OPSET, _PROVEN_IR = 17, 8
+"""The newest for which the rewrites' forms were measured on TI's importer."""
+_OLDEST_OPSET = 7
+_NEWEST_KNOWN_OPSET = 29
+"""Up to here, each change of an operator's meaning is covered by this module and older_forms."""
+_NEWEST_TYPE_BY_IR = {8: 16, 9: 20, 10: 22}
+_TYPE_NAMES = {"float32": "float", "float64": "double"}
+
+# Attributes that later opsets added, each with the value at which it changes nothing; None for any value.
+_IDLE: Mapping[str, Any] = {
+    **dict.fromkeys(("saturate", "round_mode", "stash_type")),
+    **dict.fromkeys(("antialias", "block_size", "ceil_mode", "output_dtype", "precision"), 0),
+    "mode": "DCR",
+}
+_NEW_VALUES = {("reduction", "max"): 18, ("reduction", "min"): 18, ("mode", "wrap"): 19}
+_NEW_VALUES["coordinate_transformation_mode", "half_pixel_symmetric"] = 19
+
+
+@step("lower-opset")
+def lower_opset(graph: Graph, bench: Bench) -> Rebuilt | None:
+    """Lower the opset to one that TI's tools load."""
+    versions = bench.profile.release.versions
+    lowest, is_too_new = min(_PROVEN_OPSET, versions.max_opset), graph.opset > _limit(bench)
+    if graph.opset <= lowest:
+        return None
+    if not is_too_new and graph.ir_version <= versions.max_ir and bench.predict(graph).verdict == "accelerated":
+        return None
+    reason = ""
+    for target in range(lowest, min(graph.opset - 1, versions.max_opset) + 1 if is_too_new else lowest + 1):
+        try:
+            return Rebuilt(_lowered(graph, bench, target), detail=f"{graph.opset} to {target}")
+        except Declined as declined:
+            reason = str(declined)
+    require(not is_too_new, reason)
+    return None
+
+
+def _limit(bench: Bench) -> int:
+    versions = bench.profile.release.versions
+    return versions.max_opset if bench.profile.is_osrt else min(versions.max_opset, versions.standalone_opset)
+
+
+def _lowered(graph: Graph, bench: Bench, target: int) -> Graph:
+    require(graph.opset <= _NEWEST_KNOWN_OPSET, f"opset {graph.opset} is newer than any that tidlcheck knows")
+    require(not graph.functions, "its local functions are not inlined")
+    for inner in map(node_from_proto, inner_nodes(graph.nodes)):
+        is_respelt = inner.op in ("GridSample", "DFT", "GroupNormalization") and target < 21 and graph.opset >= 20
+        if not inner.domain and (is_respelt or _in_older_opset(inner, {}, target) is not inner):
+            raise Declined(f"the {inner.op} in a nested graph has another form at opset {target}")
+    types = bench.types(graph)
+    older = dataclasses.replace(graph, opsets={**graph.opsets, "": target})
+    workshop, edits = Workshop(older, types), []
+    for node in graph.nodes:
+        if not node.domain and (form := older_form(node.op, node.attrs, graph.opset, target)) is not None:
+            builder = Builder(workshop, node)
+            try:
+                form(Site(graph, node, types), builder)
+            except Declined as declined:
+                raise Declined(f"{node.op} node {node.label!r}: {declined}") from declined
+            edits.append(builder.edit)
+    older = apply_edits(older, edits)
+    older = dataclasses.replace(older, nodes=tuple(_in_older_opset(node, types, target) for node in older.nodes))
+    found = bench.sweep(older)
+    for node, fault in found.invalid.items():
+        raise Declined(f"{node.op} node {node.label!r} would be invalid at opset {target}: {fault}")
+    for name in older.producers:
+        is_same = not contradicts(types.get(name, UNKNOWN), found.types.get(name, UNKNOWN))
+        require(is_same, f"the tensor {name!r} would have another shape or type at opset {target}")
+    return older
+
+
+def _in_older_opset(node: Node, types: Types, target: int) -> Node:
+    """The node without the attributes that the opset lacks, or Declined if it needs anything newer."""
+    if node.domain:
+        return node
+    about = f"{node.op} node {node.label!r}"
+    schema = schema_for(node.op, "", target)
+    if schema is None:
+        raise Declined(f"{about} does not exist at opset {target}")
+    require(len(node.inputs) <= schema.max_input, f"{about} has more inputs than opset {target} takes")
+    allowed = {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
+    for formal, name in (*zip(schema.inputs, node.inputs, strict=False), (schema.outputs[0], node.outputs[0])):
+        dtype = types.get(name, UNKNOWN).dtype or ""
+        fits = f"tensor({_TYPE_NAMES.get(dtype, dtype)})" in allowed.get(formal.type_str, [formal.type_str])
+        require(fits or not dtype, f"{about} cannot work on {dtype} at opset {target}")
+    known, kept = schema.attributes, {}
+    for key, value in node.attrs.items():
+        is_new_value = isinstance(value, str) and _NEW_VALUES.get((key, value), 0) > target
+        is_idle = (key in _IDLE and _IDLE[key] in (None, value)) or (key == "dilations" and set(value) == {1})
+        require(not is_new_value and (key in known or is_idle), f"{about} cannot have this {key} at opset {target}")
+        if key in known:
+            kept[key] = value
+    return node if len(kept) == len(node.attrs) else make_node(node.op, node.inputs, node.outputs, node.name, **kept)
+
+
+@step("expand-new-operators")
+def expand_new_operators(graph: Graph, bench: Bench) -> Rebuilt | None:
+    """Replace operators that are too new for TI's tools, such as Attention, by the bodies that ONNX defines."""
+    limit = bench.profile.release.versions.max_opset
+    if graph.opset <= limit:
+        return None
+    workshop, types = Workshop(graph, {}), bench.types(graph)
+    nodes, expanded = [], []
+    for node in graph.nodes:
+        is_new = not node.domain and not schema_for(node.op, "", limit)
+        schema = schema_for(node.op, "", graph.opset) if is_new else None
+        if schema and not older_form(node.op, node.attrs, graph.opset, limit) and (body := _body(node, schema, types)):
+            defaults = [entry.default_value for entry in schema.attributes.values() if entry.default_value.name]
+            nodes += called(node, body, workshop, defaults)
+            expanded.append(node.label)
+        else:
+            nodes.append(node)
+    return Rebuilt(with_nodes(graph, nodes), expanded) if expanded else None
+
+
+def _body(node: Node, schema: Any, types: Types) -> onnx.FunctionProto | None:
+    if not schema.has_context_dependent_function:
+        return schema.function_body if schema.has_function else None
+    operands = [type_to_proto(types.get(name, UNKNOWN)) if name else onnx.TypeProto() for name in node.inputs]
+    serialized = schema.get_context_dependent_function(
+        node_to_proto(node).SerializeToString(), [operand.SerializeToString() for operand in operands]
+    )
+    body = onnx.FunctionProto.FromString(serialized)
+    return body if body.node else None
+
+
+@step("raise-opset")
+def raise_opset(graph: Graph, bench: Bench) -> Rebuilt | None:
+    """Raise an opset that is too old for ONNX Runtime."""
+    if not 0 < graph.opset < _OLDEST_OPSET:
+        return None
+    from onnx import version_converter
+
+    try:
+        raised = read_proto(version_converter.convert_version(to_proto(bench.with_shapes(graph)), _OLDEST_OPSET))
+    except (RuntimeError, version_converter.ConvertError) as error:
+        raise Declined(f"onnx cannot convert it: {one_line(error)}") from error
+    return Rebuilt(dataclasses.replace(raised, native=graph.native), detail=f"{graph.opset} to {_OLDEST_OPSET}")
+
+
+@step("lower-ir-version")
+def lower_ir_version(graph: Graph, bench: Bench) -> Rebuilt | None:
+    """Lower the IR version to one that TI's tools load."""
+    limit = bench.profile.release.versions.max_ir
+    if graph.ir_version <= limit:
+        return None
+    newest = max((type_.dtype for type_ in bench.types(graph).values()), key=dtype_number)
+    for version in range(min(_PROVEN_IR, limit), limit + 1):
+        if dtype_number(newest) <= _NEWEST_TYPE_BY_IR.get(max(version, _PROVEN_IR), 0):
+            return Rebuilt(dataclasses.replace(graph, ir_version=version), detail=f"{graph.ir_version} to {version}")
+    raise Declined(f"IR version {limit} has no type {newest}")
+
+
+@step("sort-domains")
+def sort_domains(graph: Graph, bench: Bench) -> Rebuilt | None:
+    """List the standard operator domain first, and drop the unused ones."""
+    used = {"", *(node.domain for node in graph.nodes), *(standard_domain(n.domain) for n in inner_nodes(graph.nodes))}
+    domains = sorted((domain for domain in graph.opsets if domain in used or graph.functions), key=bool)
+    if domains == list(graph.opsets) or not domains:
+        return None
+    return Rebuilt(dataclasses.replace(graph, opsets={domain: graph.opsets[domain] for domain in domains}))

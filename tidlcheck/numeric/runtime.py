@@ -1,0 +1,110 @@
+"""A graph, run by whichever build of ONNX Runtime is installed."""
+
+import dataclasses
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tidlcheck.formats.onnx.save import needs_external_data, save
+from tidlcheck.formats.onnx.write import to_proto
+from tidlcheck.graph import Array, Graph, TensorType
+
+_LOADABLE_IR = 8
+_MAX_THREADS = 4
+_NEWER_RUNTIME = (
+    "run tidlcheck where a current onnxruntime is installed: in an environment of its own, "
+    "since installing one overwrites TI's build"
+)
+
+
+class CannotRun(Exception):
+    def __init__(self, reason: str, remedy: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.remedy = remedy
+
+
+def loadable(graph: Graph) -> Graph:
+    """The same computation, without what runtimes refuse for form's sake: IR version, node names, stored shapes."""
+    stored = {name: TensorType(graph.stored[name].dtype) for name in graph.outputs if name in graph.stored}
+    stored.update((name, graph.stored[name]) for name in graph.inputs if name in graph.stored)
+    nodes = graph.nodes
+    if len({node.name for node in nodes}) < len(nodes):
+        nodes = tuple(msgspec.structs.replace(node, name="") for node in nodes)
+    return dataclasses.replace(graph, nodes=nodes, stored=stored, ir_version=_LOADABLE_IR)
+
+
+class Session:
+    """On the CPU, with the optimiser off: it would rewrite both sides of a comparison into the same graph."""
+
+    def __init__(self, graph: Graph) -> None:
+        runtime = _import_runtime()
+        self._version = runtime.__version__
+        self._outputs = list(dict.fromkeys(graph.outputs))
+        self._dtypes = {name: graph.stored[name].dtype for name in graph.inputs}
+        options = runtime.SessionOptions()
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level = 4
+        # Left to itself, it pins threads to cores and prints errors where a container forbids that.
+        options.intra_op_num_threads = min(os.cpu_count() or 1, _MAX_THREADS)
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        options.enable_mem_pattern = False
+        source = self._stage(graph)
+        try:
+            # With its fallback on, it prints the error and tries again.
+            self._session = runtime.InferenceSession(source, options, ["CPUExecutionProvider"], enable_fallback=False)
+        except Exception as error:  # Its errors share no base class.
+            raise CannotRun(f"ONNX Runtime {self._version} cannot load it: {_gist(error)}", _NEWER_RUNTIME) from error
+        self._session.disable_fallback()
+
+    def _stage(self, graph: Graph) -> bytes | str:
+        if not needs_external_data(graph):
+            return to_proto(graph).SerializeToString()
+        self._folder = tempfile.TemporaryDirectory(prefix="tidlcheck-")
+        path = Path(self._folder.name) / "model.onnx"
+        save(graph, path)
+        return str(path)
+
+    def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        """Feeds are cast to the inputs' types."""
+        given = {name: np.asarray(feeds[name], dtype, order="C") for name, dtype in self._dtypes.items()}
+        try:
+            results = self._session.run(self._outputs, given)
+        except Exception as error:
+            reason = f"ONNX Runtime {self._version} cannot run it: {_gist(error)}"
+            raise CannotRun(reason, "give inputs that suit the model with --data") from error
+        return dict(zip(self._outputs, map(_as_array, results), strict=True))
+
+
+def _import_runtime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        import onnxruntime
+    except Exception as error:  # A build for another NumPy fails with more than ImportError.
+        state = "not installed" if isinstance(error, ModuleNotFoundError) else f"broken: {_gist(error)}"
+        raise CannotRun(f"ONNX Runtime is {state}", "pip install onnxruntime, outside TI's environment") from error
+    return onnxruntime
+
+
+def _as_array(value: Any) -> Array:
+    """Sequences and maps are flattened."""
+    if isinstance(value, dict):
+        return np.array([value[key] for key in sorted(value)])
+    if isinstance(value, list):
+        return np.concatenate([_as_array(item).ravel() for item in value] or [np.empty(0)])
+    return np.empty(0) if value is None else np.asarray(value)
+
+
+def _gist(error: Exception) -> str:
+    """Without the C++ source location and signature that the runtime puts in front."""
+    message = " ".join(str(error).split()).rpartition(" : ")[2]
+    for opening in ("ONNX Runtime only", "Unsupported model IR"):
+        if opening in message:
+            message = message[message.index(opening) :]
+    return message[:240]
