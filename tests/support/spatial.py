@@ -1,0 +1,40 @@
+"""What the tests of the spatial rewrites share."""
+
+from hypothesis import assume
+from hypothesis import strategies as st
+
+import tidlcheck
+from support.fixing import assert_cured
+from support.models import assert_same_results
+
+OPSETS = st.sampled_from([7, 9, 10, 11, 13, 17, 18, 19])
+
+
+def per_axis(values, rank=2):
+    """One value for each spatial axis: as often all equal as not."""
+    return values.map(lambda value: [value] * rank) | st.lists(values, min_size=rank, max_size=rank)
+
+
+def assume_windows_fit(sizes, kernel, dilations, pads):
+    rank = len(sizes)
+    assume(all(sizes[a] + pads[a] + pads[rank + a] > (kernel[a] - 1) * dilations[a] for a in range(rank)))
+
+
+def assert_cured_inside(net, x, **settings):
+    """A Tanh behind the node keeps a layer to offload, even where the node turns out to do nothing."""
+    net("Tanh", net("Mul", x, 0.01))
+    return assert_cured(net.model(), **settings)
+
+
+def assert_declined(model, by, reason, feeds=None):
+    """`fix` leaves the node, keeps the results, and says why."""
+    result = tidlcheck.fix(model)
+    assert result.report.verdict != "accelerated"
+    assert any(skip.name == by and reason in skip.reason for skip in result.skipped), result.skipped
+    assert_same_results(model, result.model, feeds)
+
+
+def attribute(model, op, name):
+    """The values of an attribute of ints on every node of one type."""
+    nodes = [node for node in model.graph.node if node.op_type == op]
+    return [list(entry.ints) for node in nodes for entry in node.attribute if entry.name == name]

@@ -1,0 +1,93 @@
+"""Pads other than zeros around H and W."""
+
+import math
+
+import numpy as np
+
+from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.spatial.axes import crop, join, multiply, on_rows, resized, runs
+from tidlcheck.fixes.spatial.windows import fixed_shapes
+from tidlcheck.graph import Shape, views
+
+# A border of more one-line Slices than this is mirrored or repeated by a matrix product instead.
+_MOST_BORDER_PIECES = 8
+
+
+@rewrite("pad-from-supported", cures=["pad-form", "pad-mode", "rank-limit"], ops=["Pad"])
+def pad_from_supported(match: Match) -> Build:
+    """Rebuild a Pad from Slices, Concats and zero padding of H and W."""
+    shape, _ = fixed_shapes(match)
+    padding = known(views.padding(match), "its pads are computed while the network runs")
+    require(len(padding.begin) == len(shape), "its pads do not fit the rank of its input")
+    require(padding.mode in ("constant", "edge", "reflect", "wrap"), f"its mode {padding.mode!r} is not one of ONNX's")
+    value = known(padding.value, "its value is computed while the network runs") if padding.mode == "constant" else 0.0
+    starts = [max(-amount, 0) for amount in padding.begin]
+    sizes = tuple(n - start + min(end, 0) for n, start, end in zip(shape, starts, padding.end, strict=True))
+    require(min(sizes) > 0, "it cuts away a whole axis")
+    begin, end = (tuple(max(amount, 0) for amount in side) for side in (padding.begin, padding.end))
+    if padding.mode == "reflect":
+        is_single = all(max(a, z) < n for a, z, n in zip(begin, end, sizes, strict=True))
+        require(is_single, "it mirrors more than the input holds, where runtimes disagree")
+    if padding.mode == "wrap":
+        require(sizes == shape or not any(begin + end), "it both cuts and wraps, where runtimes disagree")
+
+    def build(b: Builder) -> None:
+        x = crop(b, match.node.inputs[0], starts, sizes)
+        if padding.mode == "constant":
+            b.replace(_with_constant(b, x, begin, end, value))
+            return
+        for axis, (before, after) in enumerate(zip(begin, end, strict=True)):
+            if before or after:
+                x = _with_copies(b, x, axis, before, after, padding.mode)
+        b.replace(x)
+
+    return build
+
+
+def _with_constant(b: Builder, x: str, begin: Shape, end: Shape, value: float) -> str:
+    sizes = b.shape(x)
+    for axis in range(len(sizes) - 2):
+        if begin[axis] or end[axis]:
+            x = _with_zeros_on(b, x, axis, begin[axis], end[axis])
+    if any(begin[-2:] + end[-2:]):
+        shape = b.shape(x)
+        planes = shape if 2 <= len(shape) <= 4 else (1, math.prod(shape[:-2]), *(1, *shape)[-2:])
+        before, after = ((0, 0, 0, *side[-2:])[-len(planes) :] for side in (begin, end))
+        x = b.pad(b.reshape(x, planes), before, after)
+        x = b.reshape(x, [n + a + z for n, a, z in zip(sizes, begin, end, strict=True)])
+    if value == 0 or not any(begin + end):
+        return x
+    inside = np.zeros([n if a or z else 1 for n, a, z in zip(sizes, begin, end, strict=True)], np.float32)
+    return b.op("Add", x, np.pad(inside, list(zip(begin, end, strict=True)), constant_values=value))
+
+
+def _with_zeros_on(b: Builder, x: str, axis: int, before: int, after: int) -> str:
+    shape = b.shape(x)
+    # A Concat takes one constant, and is sound only from the channels on.
+    if not before and axis == len(shape) - 3 and math.prod(shape[:axis]) == 1:
+        return b.concat([x, b.constant(np.zeros(resized(shape, axis, after)))], axis)
+    return on_rows(b, x, axis, lambda rows: b.pad(rows, (0, 0, before, 0), (0, 0, after, 0)))
+
+
+def _with_copies(b: Builder, x: str, axis: int, before: int, after: int, mode: str) -> str:
+    size = b.shape(x)[axis]
+    sources = np.pad(np.arange(size), (before, after), mode).tolist()  # type: ignore[call-overload]
+
+    def parts(view: str, at: int) -> list[str]:
+        return [*_border(b, view, at, sources[:before]), view, *_border(b, view, at, sources[before + size :])]
+
+    return join(b, x, axis, parts)
+
+
+def _border(b: Builder, x: str, axis: int, sources: list[int]) -> list[str]:
+    pieces = runs(sources)
+    if len(pieces) <= _MOST_BORDER_PIECES:
+        slices = {piece: b.slice(x, axis, *piece) for piece in dict.fromkeys(pieces)}
+        return [slices[piece] for piece in pieces]
+    first, last = min(sources), max(sources)
+    one_hot = np.array(sources)[:, None] == np.arange(first, last + 1)
+    return [multiply(b, b.slice(x, axis, first, last + 1), axis, one_hot)]
+
+
+REWRITES = (pad_from_supported,)
