@@ -12,18 +12,21 @@ _CONVOLUTIONS = ("Conv", "ConvTranspose")
 """Their defaults follow from the weights, so the schema has none."""
 
 
-@rewrite("write-defaults", cures=["missing-attribute", "wrong-default", "reduce-form", "attribute-value", "norm-form"])
+@rewrite("write-defaults", cures=["missing-attribute", "wrong-default"])
 def write_defaults(match: Match) -> Build:
     """Write out the attributes that were left at ONNX's defaults."""
     node = match.node
     require(node.op not in _CONVOLUTIONS, "its defaults depend on its weights")
     defaults = attribute_defaults(node.op, match.graph.opset)
     missing: dict[str, Any] = {name: value for name, value in defaults.items() if name not in node.attrs}
+    if node.op == "LayerNormalization" and node.attrs.get("epsilon") == 0:
+        # TIDL takes 0 for a value that was left out.
+        missing["epsilon"] = float(np.finfo(np.float32).tiny)
     require(missing, "it leaves no attribute at its default")
     return lambda b: b.update(node, **missing)
 
 
-@rewrite("zero-bias", cures=["omitted-operand", "empty-tensor"], ops=["LayerNormalization"])
+@rewrite("zero-bias", cures=["omitted-operand"], ops=["LayerNormalization"])
 def zero_bias(match: Match) -> Build:
     """Give a LayerNormalization without a bias one of zeros."""
     node = match.node

@@ -19,7 +19,7 @@ def cancel_transposes(graph: Graph, bench: Bench) -> Proposals:
     """Remove Transposes that undo each other, with nothing but element-wise nodes and Concats between them."""
     types, position = bench.types(graph), {node: index for index, node in enumerate(graph.nodes)}
     seen: set[Node] = set()
-    proposals = []
+    proposals: Proposals = []
     for node in graph.nodes:
         site = Site(graph, node, types)
         perm = permutation(site) if node.op == "Transpose" and not node.domain and node not in seen else None

@@ -1,0 +1,170 @@
+"""Activations and other functions of one tensor."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.layout import Layout, around, fixed_shape, require_float, shapes
+from tidlcheck.fixes.masking import ceiling, is_positive
+from tidlcheck.fixes.rewrite import Build, Match, require, rewrite
+from tidlcheck.formats.onnx.nodes import attribute_defaults
+from tidlcheck.graph.views import clip_bounds
+
+
+def _softplus(b: Builder, x: str) -> str:
+    """Exp sees no positive value, so it cannot overflow."""
+    return b.op("Add", b.op("Relu", x), b.op("Log", b.op("Add", b.op("Exp", b.op("Neg", b.op("Abs", x))), 1.0)))
+
+
+def _gelu(b: Builder, x: str, approximate: str = "none") -> str:
+    """Halving first keeps TIDL from fusing the chain, and so from merging a Relu into it."""
+    if approximate == "tanh":
+        root = math.sqrt(2 / math.pi)
+        gate = b.op("Tanh", b.op("Mul", x, b.op("Add", b.op("Mul", b.op("Mul", x, x), 0.044715 * root), root)))
+    else:
+        gate = b.op("Erf", b.op("Div", x, math.sqrt(2)))
+    return b.op("Mul", b.op("Mul", x, 0.5), b.op("Add", gate, 1.0))
+
+
+def _sign(b: Builder, x: str) -> str:
+    small = b.clip(x, -0.5, 0.5)
+    return b.op("Add", b.op("Floor", small), ceiling(b, small))
+
+
+def _round(b: Builder, x: str) -> str:
+    """Halves go to the even neighbour. Each step is exact in floating point, which `x + 0.5` would not be."""
+    size = b.op("Abs", x)
+    whole = b.op("Floor", size)
+    odd = b.op("Sub", whole, b.op("Mul", b.op("Floor", b.op("Mul", whole, 0.5)), 2.0))
+    side = _sign(b, b.op("Sub", b.op("Sub", size, whole), 0.5))
+    return b.op("Mul", b.op("Add", whole, b.clip(b.op("Add", side, odd), 0.0, 1.0)), _sign(b, x))
+
+
+def _beyond(b: Builder, x: str, threshold: float) -> str:
+    return is_positive(b, b.op("Sub", x, threshold) if threshold else x)
+
+
+def _shrink(b: Builder, x: str, lambd: float, bias: float) -> str:
+    size = b.op("Abs", x)
+    return b.op("Mul", b.op("Mul", b.op("Sub", size, bias) if bias else size, _beyond(b, size, lambd)), _sign(b, x))
+
+
+def _root_product(b: Builder, x: str, offset: float) -> str:
+    """The root of (x + offset)(x - offset), which is accurate where x² - 1 is not."""
+    return b.op("Mul", b.op("Sqrt", b.op("Add", x, offset)), b.op("Sqrt", b.op("Sub", x, offset)))
+
+
+def _atanh(b: Builder, x: str) -> str:
+    return b.op("Asinh", b.op("Mul", x, b.op("Pow", b.op("Mul", b.op("Add", x, 1.0), b.op("Sub", 1.0, x)), -0.5)))
+
+
+_EXPANSIONS: dict[str, Callable[..., str]] = {
+    "Acosh": lambda b, x: b.op("Asinh", _root_product(b, x, 1.0)),
+    "Atanh": _atanh,
+    "Ceil": ceiling,
+    "Celu": lambda b, x, alpha: b.scale(b.op("Elu", b.scale(x, 1 / alpha), alpha=1.0), alpha),
+    "Gelu": _gelu,
+    "HardSwish": lambda b, x: b.op("Mul", x, b.op("HardSigmoid", x, alpha=1 / 6, beta=0.5)),
+    "Mish": lambda b, x: b.op("Mul", x, b.op("Tanh", _softplus(b, x))),
+    "Reciprocal": lambda b, x: b.op("Pow", x, -1.0),
+    "Round": _round,
+    "Selu": lambda b, x, alpha, gamma: b.scale(b.op("Elu", x, alpha=alpha), gamma),
+    "Shrink": _shrink,
+    "Sign": _sign,
+    "Softplus": _softplus,
+    "Softsign": lambda b, x: b.op("Div", x, b.op("Add", b.op("Abs", x), 1.0)),
+    "Swish": lambda b, x, alpha=1.0: b.op("Mul", x, b.op("Sigmoid", b.scale(x, alpha))),
+    "ThresholdedRelu": lambda b, x, alpha: b.op("Mul", x, _beyond(b, x, alpha)),
+}
+
+
+@rewrite("fuse-mish", cures=["unsupported-operator"], ops=["Softplus"])
+def fuse_mish(match: Match) -> Build:
+    """Write x * Tanh(Softplus(x)) as the Mish operator."""
+    require(match.graph.opset >= 18, "Mish came with opset 18")
+    graph, x = match.graph, match.node.inputs[0]
+    gate = graph.sole_reader(match.node.output)
+    product = graph.sole_reader(gate.output) if gate is not None and gate.op == "Tanh" else None
+    require(product is not None and product.op == "Mul" and x in product.inputs, "it is not part of a Mish")
+    return lambda b: b.replace(b.op("Mish", x), node=product)
+
+
+@rewrite("expand-activation", cures=["unsupported-operator"], ops=_EXPANSIONS)
+def expand_activation(match: Match) -> Build:
+    """Write Softplus, Selu, Gelu, Reciprocal, Ceil and the like with the functions that TIDL has."""
+    require_float(match)
+    node = match.node
+    settings = {**attribute_defaults(node.op, match.graph.opset), **node.attrs}
+    require(node.op != "Celu" or settings["alpha"] > 0, "its alpha is not positive")
+    require(node.op != "Shrink" or settings["lambd"] >= 0, "its threshold is negative")
+    return lambda b: b.replace(_EXPANSIONS[node.op](b, node.inputs[0], **settings))
+
+
+@rewrite("clip-as-max-min", cures=["clip-range", "computed-parameter"], ops=["Clip"])
+def clip_as_max_min(match: Match) -> Build:
+    """Write a Clip that excludes zero, or whose bounds are computed, as Max and Min."""
+    require_float(match)
+    node, bounds = match.node, clip_bounds(match)
+    largest = float(np.finfo(np.float32).max)
+
+    def build(b: Builder) -> None:
+        x = node.inputs[0]
+        for op, bound, index, limit in zip(("Max", "Min"), bounds, (1, 2), (-largest, largest), strict=True):
+            if bound is None:
+                x = b.op(op, x, node.inputs[index])
+            elif bound / limit < 1:
+                # Max and Min broadcast only from opset 8 on.
+                x = b.op(op, x, bound if b.opset >= 8 else np.full(b.shape(x), bound))
+        b.replace(x)
+
+    return build
+
+
+_SLOPE_FAULTS = ("prelu-slope", "prelu-first-slope")
+
+
+@rewrite("prelu-on-channels", cures=_SLOPE_FAULTS, ops=["PRelu"])
+def prelu_on_channels(match: Match) -> Build:
+    """Reshape so that the axes along which a PRelu's slope varies become the channels."""
+    require(match.constant(1), "its slope is computed while the model runs")
+    (x, slope), (shape, _) = match.node.inputs, shapes(match)
+    given = fixed_shape(match, slope)
+    padded = (1,) * (len(shape) - len(given)) + given
+    varying = [axis for axis, size in enumerate(padded) if size > 1]
+    require(varying, "it has one slope")
+    first, last = varying[0], varying[-1] + 1
+    require(padded[first:last] == shape[first:last], "its slope varies along axes that are apart")
+    outer, channels, inner = around((*shape[:first], math.prod(given), *shape[last:]), first)
+    require(outer == 1, "other dims above 1 come before its slope's axes")
+
+    def build(b: Builder) -> None:
+        layout = Layout(match, b)
+        image = layout.view(x, (1, channels, 1, inner))
+        b.replace(layout.view(b.op("PRelu", image, layout.view(slope, (channels, 1, 1))), shape))
+
+    return build
+
+
+@rewrite("expand-prelu", cures=[*_SLOPE_FAULTS, "computed-parameter"], ops=["PRelu"])
+def expand_prelu(match: Match) -> Build:
+    """Write PRelu as Relu(x) - slope * Relu(-x)."""
+    require_float(match)
+    x, slope = match.node.inputs
+
+    def build(b: Builder) -> None:
+        b.replace(b.op("Sub", b.op("Relu", x), b.op("Mul", b.op("Relu", b.op("Neg", x)), slope)))
+
+    return build
+
+
+@rewrite("copy-as-layer", cures=["pass-through"], ops=["Identity"])
+def copy_as_layer(match: Match) -> Build:
+    """Make a copy that must stay, because it is a graph output, with LeakyRelu(alpha=1)."""
+    require_float(match)
+    require(match.node.output in match.graph.output_set, "it does not make a graph output")
+    return lambda b: b.replace(b.barrier(match.node.inputs[0]))
+
+
+REWRITES = (fuse_mish, expand_activation, clip_as_max_min, prelu_on_channels, expand_prelu, copy_as_layer)

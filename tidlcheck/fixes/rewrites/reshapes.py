@@ -1,0 +1,110 @@
+"""Changes of shape and order, and ranks that TIDL does not take."""
+
+import math
+
+from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.layout import IMAGE_RANK, RESHAPES, Layout, fewest_dims, fixed_shape, shapes
+from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.graph import Node, Shape
+from tidlcheck.graph.operators import BROADCASTING, POINTWISE
+from tidlcheck.graph.views import permutation
+
+
+def _is_awkward(match: Match, shape: Shape) -> bool:
+    """Rank 0 counts as an unknown shape to TIDL."""
+    return not 0 < len(shape) <= match.profile.release.limits.rank
+
+
+def _maker(match: Match, tensor: str, ops: frozenset[str]) -> Node | None:
+    maker = match.graph.producers.get(tensor)
+    return maker if maker is not None and maker.op in ops and not maker.domain else None
+
+
+@rewrite(
+    "one-reshape",
+    cures=["reshape-form", "rank-limit", "dropped-flatten", "unknown-shape", "column-as-row"],
+    ops=RESHAPES,
+)
+def one_reshape(match: Match) -> Build:
+    """Write Squeeze, Unsqueeze, Flatten, or several in a row, as one Reshape with its shape spelt out."""
+    _, result = shapes(match)
+    node = match.node
+    require(not node.input(1) or match.constant(1), "its shape is computed while the model runs")
+    rank = match.profile.release.limits.rank
+    is_chained = _maker(match, node.inputs[0], RESHAPES) is not None
+    is_plain = match.finding.name in ("rank-limit", "unknown-shape") or match.ints(1) == result
+    require(is_chained or not is_plain, "it is a single Reshape already")
+    require(len(result) <= rank, f"its result has more than {rank} dims")
+
+    def build(b: Builder) -> None:
+        b.replace(b.reshape(Layout(match, b).source(node.inputs[0]), result))
+
+    return build
+
+
+@rewrite("unsqueeze-to-rank", cures=["rank-limit"], ops=["Reshape"])
+def unsqueeze_to_rank(match: Match) -> Build:
+    """Add an output's leading dims of 1 with Unsqueeze, which the stand-alone importer takes at any rank."""
+    _, result = shapes(match)
+    extra = len(result) - match.profile.release.limits.rank
+    require(match.constant(1), "its shape is computed while the model runs")
+    require(not match.profile.is_osrt and not match.graph.readers(match.node.output), "it does not end the network")
+    require(extra > 0 and math.prod(result[:extra]) == 1, "its result has too many dims above 1")
+
+    def build(b: Builder) -> None:
+        x, axes = Layout(match, b).view(match.node.inputs[0], result[extra:]), list(range(extra))
+        b.replace(b.op("Unsqueeze", x, axes=axes) if b.opset < 13 else b.op("Unsqueeze", x, b.ints(axes)))
+
+    return build
+
+
+@rewrite("lower-rank", cures=["rank-limit", "unknown-shape"], ops=POINTWISE | BROADCASTING | RESHAPES)
+def lower_rank(match: Match) -> Build:
+    """Run an element-wise operator with its dims joined, or on a vector in place of a scalar."""
+    node = match.node
+    if node.op in RESHAPES:
+        # A node between two scalars is accepted, so the finding falls on the Reshape that ends their run.
+        node = known(_maker(match, node.inputs[0], POINTWISE | BROADCASTING), "its input's rank cannot be changed")
+    count = len(node.inputs) if node.op in BROADCASTING else 1
+    operands = node.inputs[:count]
+    given = [fixed_shape(match, name) for name in operands]
+    result = fixed_shape(match, node.output)
+    awkward = [
+        name
+        for name, shape in zip(operands, given, strict=True)
+        if _is_awkward(match, shape) and (shape or name not in match.graph.constants)
+    ]
+    require(awkward, "its ranks are not at fault")
+    is_fed = any(name in match.graph.inputs and not match.rank(operands.index(name)) for name in awkward)
+    require(not is_fed, "a graph input has rank 0, which TIDL takes for an unknown shape")
+    lowered = fewest_dims(given) if _is_awkward(match, result) else [shape or (1,) for shape in given]
+    if len(lowered[0]) == 1 and math.prod(result) > 1 and _is_awkward(match, result):
+        # One long axis could overrun TIDL's 16-bit sizes.
+        plane = (math.prod(result[:-2]), *result[-2:])
+        lowered = [plane if shape != (1,) else shape for shape in lowered]
+    require(not _is_awkward(match, max(lowered, key=len)), "it broadcasts along too many separate axes")
+
+    def build(b: Builder) -> None:
+        layout = Layout(match, b)
+        inputs = [
+            layout.view(name, shape) if before or name in awkward else name
+            for name, before, shape in zip(operands, given, lowered, strict=True)
+        ]
+        b.replace(layout.view(b.op(node.op, *inputs, *node.inputs[count:], **node.attrs), result), node=node)
+
+    return build
+
+
+@rewrite("plain-transposes", cures=["transpose-order", "rank-limit", "lost-output"], ops=["Transpose"])
+def plain_transposes(match: Match) -> Build:
+    """Compose Transposes in a row, and do the rest at a low rank, in steps if need be."""
+    x, perm = match.node.inputs[0], known(permutation(match))
+    while (before := _maker(match, x, frozenset({"Transpose"}))) is not None:
+        earlier = known(permutation(match.at(before)))
+        x, perm = before.inputs[0], tuple(earlier[axis] for axis in perm)
+    shape = fixed_shape(match, x)
+    require(x != match.node.inputs[0] or len(shape) > IMAGE_RANK, "it is a single Transpose already")
+    return lambda b: b.replace(Layout(match, b).permute(x, shape, perm))
+
+
+REWRITES = (one_reshape, lower_rank, unsqueeze_to_rank, plain_transposes)
