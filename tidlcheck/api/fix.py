@@ -41,12 +41,18 @@ def fix(
 
 
 def fix_with(
-    model: ModelSource, settings: Settings, toolkit: Toolkit, input_shapes: InputShapes | None, data: Data | None
+    model: ModelSource,
+    settings: Settings,
+    toolkit: Toolkit,
+    input_shapes: InputShapes | None,
+    data: Data | None,
+    name: str | None = None,
 ) -> FixResult:
+    """`name` is what the report calls the fixed model."""
     graph = read_model(model)
     protected = data_files(graph) | ({os.path.realpath(model)} if isinstance(model, str | os.PathLike) else set())
     try:
         outcome = fix_graph(graph, settings.profile, toolkit, input_shapes or {}, data)
     except MemoryError as error:
         raise ModelError("there is not enough memory to fix this model") from error
-    return FixResult(outcome, report_on(outcome.graph, settings, None), protected)
+    return FixResult(outcome, report_on(outcome.graph, settings, name), protected)

@@ -48,14 +48,27 @@ def lower_opset(graph: Graph, bench: Bench) -> Rebuilt | None:
         return None
     if not is_too_new and graph.ir_version <= versions.max_ir and bench.predict(graph).verdict == "accelerated":
         return None
+    if _has_newer_layer(graph, bench, lowest):
+        lowest += 1
     reason = ""
-    for target in range(lowest, min(graph.opset - 1, versions.max_opset) + 1 if is_too_new else lowest + 1):
+    for target in range(lowest, min(graph.opset - 1, versions.max_opset if is_too_new else lowest) + 1):
         try:
             return Rebuilt(_lowered(graph, bench, target), detail=f"{graph.opset} to {target}")
         except Declined as declined:
             reason = str(declined)
     require(not is_too_new, reason)
     return None
+
+
+def _has_newer_layer(graph: Graph, bench: Bench, opset: int) -> bool:
+    """Whether one more opset keeps an operator that TIDL runs as a single layer, as it does Mish, at no cost."""
+    layers = bench.profile.release.onnx
+    ops = {node.op for node in graph.nodes if not node.domain and node.op in layers and layers[node.op].supported}
+    return (
+        opset < _limit(bench)
+        and any(schema_for(op, "", opset + 1) and not schema_for(op, "", opset) for op in ops)
+        and not any(found.name == "pattern-crash" for found in bench.predict(graph).findings)
+    )
 
 
 def _limit(bench: Bench) -> int:
