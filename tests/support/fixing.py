@@ -24,3 +24,12 @@ def assert_cured(model, by=None, *, flows=("osrt", "standalone"), feeds=None, **
         applied |= {change.name for change in result.applied}
     assert by is None or by in applied, applied
     return result
+
+
+def tidied(model, *steps):
+    """The model after just these steps, which must keep its results without the driver's help."""
+    result = tidlcheck.fix(model, select=steps)
+    assert not [skip for skip in result.skipped if skip.kind in ("mismatch", "error")], result.skipped
+    onnx.checker.check_model(result.model)
+    assert_same_results(model, result.model)
+    return result.model

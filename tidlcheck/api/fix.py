@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from tidlcheck.api.lint import report_on
+from tidlcheck.api.lint import checked, report_on
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.choice import choose
 from tidlcheck.fixes.driver import fix_graph
@@ -37,7 +37,7 @@ def fix(
     is missing, or if no result matches the original.
     """
     toolkit = choose(select, skip or (), unsafe=unsafe, prelu_to_relu=prelu_to_relu, simplify=simplify)
-    return fix_with(model, load_settings(**settings), toolkit, input_shapes, data)
+    return fix_with(model, checked(load_settings(**settings)), toolkit, input_shapes, data)
 
 
 def fix_with(

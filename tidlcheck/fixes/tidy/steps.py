@@ -7,8 +7,8 @@ from tidlcheck.fixes.tidy.inline import fold_branches, inline_functions
 from tidlcheck.fixes.tidy.names import mend_names
 from tidlcheck.fixes.tidy.no_ops import remove_no_ops
 from tidlcheck.fixes.tidy.pads import fold_pad
-from tidlcheck.fixes.tidy.versions import expand_new_operators, lower_ir_version, lower_opset, raise_opset, sort_domains
 from tidlcheck.fixes.tidy.transposes import cancel_transposes
+from tidlcheck.fixes.tidy.versions import expand_new_operators, lower_ir_version, lower_opset, raise_opset, sort_domains
 
 STEPS = (
     inline_functions,

@@ -1,0 +1,41 @@
+"""What `lint` says that `fix` can cure."""
+
+import pytest
+
+import tidlcheck
+from support.models import Net
+
+
+def hints(model):
+    return {found.name: found.fix and found.fix.name for found in tidlcheck.lint(model).findings}
+
+
+@pytest.mark.parametrize(
+    ("build", "finding", "fix"),
+    [
+        (lambda n, x: n("PRelu", x, n("Unsqueeze", n.random(2), [1, 2])), "computed-parameter", "fold-constants"),
+        (lambda n, x: n("Identity", x), "pass-through", "remove-no-ops"),
+        (lambda n, x: n.conv(n("Pad", x, [0, 0, 1, 1] * 2), 2, 2), "pad-merge", "fold-pad"),
+        (lambda n, x: n("Reshape", x, n("Abs", n("Shape", x))), "computed-parameter", "fold-constants"),
+    ],
+)
+def test_a_promised_step_is_taken_and_cures(build, finding, fix):
+    net = Net()
+    net("Tanh", build(net, net("Tanh", net.input(1, 2, 8, 8))))
+    assert hints(net.model())[finding] == fix
+    result = tidlcheck.fix(net.model())
+    assert fix in [change.name for change in result.applied]
+    assert finding not in hints(result.model)
+
+
+def test_weights_that_are_a_graph_input_get_no_promise():
+    net = Net()
+    net("Conv", net.input(1, 2, 8, 8), net.input(4, 2, 3, 3), kernel_shape=[3, 3])
+    assert hints(net.model())["computed-parameter"] is None
+
+
+def test_findings_about_the_whole_file():
+    net = Net(ir_version=10)
+    net("Tanh", net("Tanh", net.input("N", 4)))
+    found = hints(net.model())
+    assert (found["version-too-new"], found["dynamic-input"]) == ("lower-ir-version", "pin-shapes")

@@ -1,0 +1,91 @@
+"""What `fix` did, what it verified and what remains, as text or JSON."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from tidlcheck.errors import plain
+from tidlcheck.fixes.record import Change, Skip
+from tidlcheck.fixes.result import FixResult
+from tidlcheck.render.text import render_report
+
+_SHOWN_NODES = 2
+
+
+def render_fix(result: FixResult, written: str | None) -> str:
+    """`written` is the output's path, or None for a dry run."""
+    lines = [f"Wrote {written}" if written else "Dry run: nothing was written", ""]
+    lines += ["Applied:", *_applied(result.applied)] if result.applied else ["Nothing was changed."]
+    lines += [*_skipped(result.skipped), "", *_verification(result), *_work(result), ""]
+    advice = []
+    if result.deny_nodes:
+        names = ",".join(result.deny_nodes)
+        advice = ["", f"To get right results, keep these nodes on the CPU with deny_list:layer_name = {names}"]
+    return "\n".join([*map(plain, lines), render_report(result.report).rstrip("\n"), *map(plain, advice)])
+
+
+def render_fix_json(result: FixResult, written: str | None) -> str:
+    """The key `models` is as in the JSON of `lint`."""
+    before, after = result.multiply_accumulates
+    document = {
+        "schema": 1,
+        "output": written,
+        "verified": result.verified,
+        "exact": result.exact,
+        "verification": result.verification,
+        "applied": result.applied,
+        "skipped": result.skipped,
+        "multiply_accumulates": {"before": before, "after": after, "growth": result.growth},
+        "deny_nodes": result.deny_nodes,
+        "models": [result.report],
+    }
+    # Through msgspec, which writes an infinite error as null where json would write what is not JSON.
+    return json.dumps(msgspec.json.decode(msgspec.json.encode(document)), indent=2)
+
+
+def _applied(changes: Sequence[Change]) -> Iterator[str]:
+    width = max(len(change.name) for change in changes)
+    for change in changes:
+        detail = f" ({change.detail})" if change.detail else ""
+        yield f"  {change.count:>4} x {change.name:<{width}}  {change.summary.rstrip('.')}{detail}"
+
+
+def _skipped(skipped: Sequence[Skip]) -> Iterator[str]:
+    groups: dict[tuple[str, str, str], list[str]] = {}
+    for skip in skipped:
+        groups.setdefault((skip.name, skip.kind, skip.reason), []).extend([skip.node] if skip.node else [])
+    if groups:
+        yield "Not applied:"
+    for (name, kind, reason), nodes in groups.items():
+        more = f" and {len(nodes) - _SHOWN_NODES} more" if len(nodes) > _SHOWN_NODES else ""
+        where = f" at {', '.join(map(repr, nodes[:_SHOWN_NODES]))}{more}" if nodes else ""
+        yield f"  {name}{where}: {'a fault in tidlcheck: ' if kind == 'error' else ''}{reason}"
+
+
+def _verification(result: FixResult) -> Iterator[str]:
+    check = result.verification
+    for change in result.applied:
+        if change.safety != "exact":
+            size = "an unmeasured amount" if change.error is None else f"up to {change.error:.3g} of their scale"
+            sequel = "The network has changed and needs retraining." if change.safety == "retrain" else "It is unsafe."
+            yield f"RESULTS CHANGED: {change.name} moves the outputs by {size}. {sequel}"
+    if not check.verified:
+        yield f"UNVERIFIED: {check.reason}"
+        yield f"  To verify, {check.remedy}."
+        return
+    claim = "the outputs match the original's" if result.exact else "the other changes keep the outputs"
+    inputs = f"{check.samples} {'seeded' if check.seeded else 'given'} input{'s' * (check.samples != 1)}"
+    worst = max(check.differences, key=lambda difference: difference.error, default=None)
+    size = f"; largest error {worst.error:.1e} of the scale, {worst.tolerance:.1e} allowed" if worst else ""
+    yield f"Verified on {inputs}: {claim}{size}."
+
+
+def _work(result: FixResult) -> Iterator[str]:
+    before, after = result.multiply_accumulates
+    if before != after:
+        growth = "" if result.growth is None else f" ({result.growth:+.1%})"
+        warning = " Warning: that is a large growth; measure the latency." if result.grew_much else ""
+        yield f"Multiply-accumulates: {before:,} before, {after:,} after{growth}.{warning}"
+    elif before:
+        yield f"Multiply-accumulates: {before:,}, unchanged."
