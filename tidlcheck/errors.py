@@ -22,3 +22,8 @@ def unknown_name(kind: str, name: str, valid: Iterable[str]) -> SettingsError:
     nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)
     hint = f"; did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
     return SettingsError(f"unknown {kind} {name!r}{hint}")
+
+
+def plain(text: str) -> str:
+    """Text from a model, with whatever could steer a terminal written as an escape."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,1 @@
+"""`lint`, `fix` and `check`: the only place that joins the stages."""

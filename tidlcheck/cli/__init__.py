@@ -1,0 +1,70 @@
+"""The command line: argument parsing only, one module per command, with heavy imports deferred."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from tidlcheck.cli.common import COULD_NOT_RUN, complain
+from tidlcheck.errors import TidlcheckError
+
+_COMMANDS = {
+    "lint": "say what TIDL's importer will do with a model, at which node and why",
+    "fix": "rewrite a model so that it imports whole and computes the same",
+    "explain": "show the rule behind a finding code, or the limits of an operator",
+}
+_INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        complain(f"{message} (see '{self.prog} --help')")
+        sys.exit(COULD_NOT_RUN)
+
+
+class _Version(argparse.Action):
+    def __call__(self, *_: Any) -> NoReturn:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print("tidlcheck", version("tidlcheck"))
+        sys.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="tidlcheck",
+        description="Lint and fix neural networks for Texas Instruments' TIDL importer.",
+        epilog="Exit status: 0 passed, 1 findings, 2 could not run.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in _COMMANDS.items():
+        module = importlib.import_module(f"{__name__}.{name}")
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = _parser().parse_args(argv)
+    try:
+        status: int = args.run(args)
+        sys.stdout.flush()
+    except TidlcheckError as error:
+        complain(str(error))
+        return COULD_NOT_RUN
+    except BrokenPipeError:
+        # As with `| head`. Python would report the broken pipe once more when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return COULD_NOT_RUN
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return status

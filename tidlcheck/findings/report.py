@@ -8,12 +8,12 @@ import msgspec
 from tidlcheck.findings.finding import Finding, Severity
 from tidlcheck.graph import Dim
 from tidlcheck.targets import Target
+from tidlcheck.targets.settings import FailOn
 
 Verdict: TypeAlias = Literal["unreadable", "fails", "wrong", "unknown", "partial", "accelerated"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 """Worst first."""
 Placement: TypeAlias = Literal["accelerator", "cpu", "constant", "unknown"]
-FailOn: TypeAlias = Literal["error", "fallback", "warning"]
 _SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 

@@ -1,0 +1,1 @@
+"""Thin renderers, one per output format."""

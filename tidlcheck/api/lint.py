@@ -1,0 +1,98 @@
+"""`lint` and the export gate."""
+
+import os
+from fnmatch import fnmatchcase
+from typing import Any
+
+from tidlcheck.checks import rulebook
+from tidlcheck.errors import ModelError, TidlcheckError
+from tidlcheck.findings import Finding, NodeReport, Report, code_named, finding
+from tidlcheck.findings.order import causes_first
+from tidlcheck.fixes.hints import fix_hints
+from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.graph import Graph
+from tidlcheck.importer import predict
+from tidlcheck.importer.cuts import find_cuts, measure_work
+from tidlcheck.render.text import render_report
+from tidlcheck.targets.settings import Settings, load_settings
+
+
+class CheckFailed(TidlcheckError):
+    """The model does not pass. The text is the report's, and `report` is the report."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        return render_report(self.report)
+
+
+def lint(model: ModelSource, **settings: Any) -> Report:
+    """Predict what TIDL does with a model, given as a path or an `onnx.ModelProto`.
+
+    The keywords are the keys of the settings file, such as `device`, `release`, `flow` and `bits`, and `config`.
+    A model that cannot be read gets the verdict "unreadable"; a wrong setting raises SettingsError.
+    """
+    return lint_with(model, checked(load_settings(**settings)))
+
+
+def check(model: ModelSource, **settings: Any) -> Report:
+    """The gate: raises CheckFailed where `tidlcheck lint` would exit 1, and ModelError where it would exit 2."""
+    chosen = checked(load_settings(**settings))
+    report = lint_with(model, chosen)
+    if report.verdict == "unreadable":
+        raise ModelError(f"{report.path or 'the model'}: {report.findings[0].message}")
+    if not report.passes(chosen.fail_on):
+        raise CheckFailed(report)
+    return report
+
+
+def checked(settings: Settings) -> Settings:
+    """Find mistyped codes and rules before any model is read."""
+    for code in (*settings.ignore, *(code for codes in (settings.ignore_nodes or {}).values() for code in codes)):
+        code_named(code)
+    if settings.has_user_rules:
+        rulebook(settings.profile).validate()
+    return settings
+
+
+def lint_with(model: ModelSource, settings: Settings) -> Report:
+    path = os.fspath(model) if isinstance(model, str | os.PathLike) else None
+    try:
+        return report_on(read_model(model), settings, path)
+    except ModelError as error:
+        unreadable = finding("unreadable-file", "unreadable", None, str(error), "documented")
+        return Report(path=path, target=settings.profile.target, verdict="unreadable", findings=(unreadable,))
+
+
+def report_on(graph: Graph, settings: Settings, path: str | None = None) -> Report:
+    prediction = predict(graph, settings.profile)
+    findings = causes_first(fix_hints(graph, prediction, settings.profile), graph)
+    ignored = [_is_ignored(found, settings) for found in findings]
+    subgraph_of = {node: index for index, group in enumerate(prediction.subgraphs) for node in group}
+    return Report(
+        path=path,
+        target=settings.profile.target,
+        verdict=prediction.verdict,
+        subgraphs=len(prediction.subgraphs),
+        nodes=tuple(
+            NodeReport(node.name, node.op, node.output, prediction.placements[node], subgraph_of.get(node))
+            for node in graph.nodes
+        ),
+        findings=tuple(found for found, aside in zip(findings, ignored, strict=True) if not aside),
+        ignored=tuple(found for found, aside in zip(findings, ignored, strict=True) if aside),
+        cuts=find_cuts(prediction),
+        work=measure_work(prediction),
+    )
+
+
+def _is_ignored(found: Finding, settings: Settings) -> bool:
+    def among(codes: tuple[str, ...]) -> bool:
+        return any(code_named(code).name == found.name for code in codes)
+
+    names = [name for name in (found.node, found.output) if name]
+    return among(settings.ignore) or any(
+        any(name == pattern or fnmatchcase(name, pattern) for name in names) and (not codes or among(codes))
+        for pattern, codes in (settings.ignore_nodes or {}).items()
+    )

@@ -1,0 +1,202 @@
+"""Conv, ConvTranspose and DeformConv."""
+
+import msgspec
+
+from tidlcheck.checks.registry import CheckSite, check, listing, size
+from tidlcheck.graph import Shape
+from tidlcheck.graph.views import Window, window
+
+
+class Form(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Kernels that go with one stride. Sizes are [height, width]."""
+
+    kernels: tuple[tuple[int, int], ...]
+    stride: int | tuple[int, int]
+    dilated: bool = False
+    pad: int | None = None
+    """The larger pad on each axis, where that is fixed."""
+
+    @property
+    def strides(self) -> tuple[int, int]:
+        return (self.stride, self.stride) if isinstance(self.stride, int) else self.stride
+
+    def admits(self, kernel: Shape, strides: Shape, dilations: Shape = (1, 1)) -> bool:
+        return kernel in self.kernels and strides == self.strides and (self.dilated or set(dilations) == {1})
+
+    def __str__(self) -> str:
+        stride = self.stride if isinstance(self.stride, int) else size(self.stride)
+        extras = ", any dilation" * self.dilated + (f", pad {self.pad}" if self.pad is not None else "")
+        return f"({' '.join(map(size, self.kernels))} at stride {stride}{extras})"
+
+
+def planar(site: CheckSite) -> Window | None:
+    """The window on the first two spatial axes, which is all that the importer reads."""
+    full = window(site)
+    if full is None or len(full.kernel) < 2:
+        return None
+    return Window(full.kernel[:2], full.strides[:2], full.dilations[:2], full.begin[:2], full.end[:2])
+
+
+def outside_forms(seen: Window, forms: list[Form]) -> str:
+    """What was seen, and the forms of the same stride."""
+    dilation = f" and dilation {size(seen.dilations)}" if set(seen.dilations) != {1} else ""
+    nearby = [form for form in forms if form.strides == seen.strides] or forms
+    return f"kernel {size(seen.kernel)} with stride {size(seen.strides)}{dilation}; TIDL takes {listing(nearby)}"
+
+
+@check("conv-shape", "`kernel_shape` has one entry, or more than two{unless}")
+def two_dimensional(site: CheckSite, *, unit_depth: bool = False, unless: str = "") -> str | None:
+    kernel = site.attr("kernel_shape")
+    if kernel is None or len(kernel) == 2 or (unit_depth and len(kernel) > 2 and set(kernel[2:]) == {1}):
+        return None
+    return f"it is {len(kernel)}-dimensional (kernel {size(kernel)}); TIDL takes two dimensions"
+
+
+def is_patch_embedding(seen: Window, group: int, plane: Shape, least_kernel: int) -> bool:
+    side = seen.kernel[0]
+    return (
+        side >= least_kernel
+        and seen.kernel == seen.strides == (side, side)
+        and seen.dilations == (1, 1)
+        and group == 1
+        and all(length % side == 0 for length in plane)
+    )
+
+
+@check(
+    "conv-shape",
+    "it is none of {forms}, nor an unpadded, ungrouped square kernel of {patch_from} or more "
+    "that equals its stride and divides H and W",
+)
+def conv_form(site: CheckSite, *, forms: list[Form], patch_from: int) -> str | None:
+    seen = planar(site)
+    if seen is None:
+        return "it is 1-dimensional; TIDL takes two dimensions" if site.rank(1) == 3 else None
+    if any(form.admits(seen.kernel, seen.strides, seen.dilations) for form in forms):
+        return None
+    if not any(seen.pads) and is_patch_embedding(seen, site.attr("group", 1), site.dims(0)[-2:], patch_from):
+        return None
+    return "it has " + outside_forms(seen, forms)
+
+
+@check("conv-shape", "it is one of {forms}")
+def conv_form_excluded(site: CheckSite, *, forms: list[Form]) -> str | None:
+    seen = planar(site)
+    if seen is not None and any(form.admits(seen.kernel, seen.strides) for form in forms):
+        return f"this device does not take kernel {size(seen.kernel)} with stride {size(seen.strides)}"
+    return None
+
+
+def is_depthwise(site: CheckSite) -> bool:
+    weights, group = site.dims(1), site.attr("group", 1)
+    if len(weights) < 2 or group != weights[0]:
+        return False
+    return weights[1] == 1 or (weights[1] == group and not site.merged)
+
+
+@check("depthwise-shape", "it is depthwise, and none of {forms}")
+def depthwise_form(site: CheckSite, *, forms: list[Form]) -> str | None:
+    seen = planar(site)
+    if seen is None or not is_depthwise(site):
+        return None
+    # By the time of the model check, 2x2 at stride 2 has been widened.
+    kernel = (3, 3) if site.merged and seen.kernel == seen.strides == (2, 2) else seen.kernel
+    if any(form.admits(kernel, seen.strides) for form in forms):
+        return None
+    undilated = Window(seen.kernel, seen.strides, (1, 1), seen.begin, seen.end)
+    return "it is depthwise, with " + outside_forms(undilated, forms)
+
+
+@check("conv-padding", "it is depthwise, with a left or right pad above {most}")
+def depthwise_pad(site: CheckSite, *, most: int) -> str | None:
+    seen = planar(site)
+    if seen is not None and is_depthwise(site) and (pad := max(seen.begin[1], seen.end[1])) > most:
+        return f"it is depthwise, with a horizontal pad of {pad}; the limit is {most}"
+    return None
+
+
+@check("conv-padding", "a left or right pad is wider than the input")
+def pad_within_width(site: CheckSite) -> str | None:
+    seen, dims = planar(site), site.dims(0)
+    if seen is not None and dims and (pad := max(seen.begin[1], seen.end[1])) > dims[-1]:
+        return f"its horizontal pad of {pad} is wider than its input of {dims[-1]}, which this device refuses"
+    return None
+
+
+@check("substitute-weights", "it has three spatial dims, of which the importer reads two")
+def planar_weights(site: CheckSite) -> str | None:
+    if (site.rank(1) or 0) > 4:
+        return "it is 3-dimensional, so its weights do not fit TIDL's layer and are replaced by random ones"
+    return None
+
+
+@check("deconv-shape", "a dilation is not 1")
+def undilated(site: CheckSite) -> str | None:
+    dilations = site.attr("dilations", ())[:2]
+    return f"its dilation is {size(dilations)}; TIDL takes none here" if set(dilations) - {1} else None
+
+
+@check("deconv-shape", "it is none of {forms}")
+def deconv_form(site: CheckSite, *, forms: list[Form]) -> str | None:
+    seen = planar(site)
+    if seen is None:
+        return None
+    pads = set(map(max, seen.begin, seen.end))
+    if any(form.admits(seen.kernel, seen.strides) and (form.pad is None or pads == {form.pad}) for form in forms):
+        return None
+    return f"it has pads {list(seen.pads)} and " + outside_forms(seen, forms)
+
+
+@check("missing-attribute", "it has no `pads`, `output_shape` or `auto_pad`, so the pads are uninitialised memory")
+def deconv_pads_written(site: CheckSite) -> str | None:
+    if "pads" in site.node.attrs or "output_shape" in site.node.attrs or site.attr("auto_pad", "NOTSET") != "NOTSET":
+        return None
+    return "pads is left out, and TIDL then reads uninitialised memory"
+
+
+@check(
+    "deconv-result",
+    "its stride is 1, or one of {stuffed} gives less than stride times the input, or its pads or "
+    "`output_padding` are uneven",
+)
+def deconv_result(site: CheckSite, *, stuffed: list[Form]) -> str | None:
+    seen, before, after = planar(site), site.shape(), site.out_shape()
+    if seen is None or before is None or after is None or len(before) != 4:
+        return None
+    if seen.strides == (1, 1):
+        return "TIDL runs a ConvTranspose of stride 1 as a Conv, with other values"
+    whole = tuple(n * s for n, s in zip(before[2:], seen.strides, strict=True))
+    if any(form.admits(seen.kernel, seen.strides) for form in stuffed):
+        if any(made > full for made, full in zip(after[2:], whole, strict=True)):
+            return None
+        if after[2:] != whole:
+            return f"TIDL makes its output {size(whole)} instead of {size(after[2:])}"
+        start = 1 if seen.kernel == (3, 3) and any(seen.begin) else 0
+        return None if seen.begin == (start, start) or seen.kernel != (3, 3) and seen.begin == (1, 1) else _SHIFTED
+    if any(site.attr("output_padding", ())) and any(map(int.__gt__, site.attr("output_padding"), seen.end)):
+        return "TIDL gets the rows and columns that output_padding adds wrong"
+    return _SHIFTED if seen.begin != seen.end else None
+
+
+_SHIFTED = "with these pads, TIDL shifts its output"
+
+
+@check("grouped-deconv", "it has groups with several output channels each, unless the inputs per group equal `group`")
+def deconv_groups(site: CheckSite) -> str | None:
+    weights, group = site.dims(1), site.attr("group", 1)
+    if group > 1 and len(weights) > 1 and weights[1] > 1 and weights[0] // group != group:
+        return f"TIDL reorders the weights of its {group} groups wrongly"
+    return None
+
+
+@check("conv-shape", "it is none of {forms}")
+def deformable_form(site: CheckSite, *, forms: list[Form]) -> str | None:
+    seen = planar(site)
+    if seen is None or any(form.admits(seen.kernel, seen.strides) for form in forms):
+        return None
+    return "it has " + outside_forms(seen, forms)
+
+
+@check("dropped-operand", "it has a bias and no mask; the bias is ignored")
+def deformable_bias(site: CheckSite) -> str | None:
+    return "without a mask, TIDL ignores its bias" if len(site.node.inputs) == 4 and site.node.input(3) else None

@@ -1,0 +1,82 @@
+"""Concat, Reshape, Flatten, Transpose and GridSample."""
+
+import math
+from itertools import pairwise
+
+from tidlcheck.checks.registry import CheckSite, check, listing
+from tidlcheck.graph import format_shape
+from tidlcheck.graph.views import permutation
+
+
+@check("concat-form", "it joins tensors that are not {allowed}")
+def tensor_types(site: CheckSite, *, allowed: list[str]) -> str | None:
+    for name in (*(site.node.inputs[index] for index in site.variables), site.node.output):
+        if (dtype := site.type_of(name).dtype) not in (None, *allowed):
+            return f"it joins {dtype} tensors; TIDL takes {listing(allowed)}"
+    return None
+
+
+@check("concat-form", "it has more than {most} constant input")
+def constant_count(site: CheckSite, *, most: int) -> str | None:
+    count = len(site.constants)
+    return f"it has {count} constant inputs; TIDL takes {most}" if count > most else None
+
+
+@check("reshape-form", "it has `allowzero` and a 0 in its shape")
+def no_literal_zero(site: CheckSite) -> str | None:
+    return "it has allowzero and a 0 in its shape" if site.attr("allowzero") and 0 in (site.ints(1) or ()) else None
+
+
+@check("unrecorded-shape", "the volumes recorded for its input and output differ, an unrecorded one counting as 1")
+def same_volume(site: CheckSite) -> str | None:
+    before, after = site.dims(0), site.dims_of(site.node.output)
+    if math.prod(before) == math.prod(after):
+        return None
+    shapes = " and ".join(format_shape(site.type_of(name).dims) for name in (site.node.input(0), site.node.output))
+    return f"the file records its input and output as {shapes}, and TIDL needs equal volumes"
+
+
+@check("wrong-default", "`axis` is left out and the first dim is above 1; it flattens from axis 0")
+def flatten_axis_written(site: CheckSite) -> str | None:
+    if "axis" not in site.node.attrs and site.dims(0)[:1] not in ((), (1,)):
+        return "axis is left out, and TIDL then flattens the first dim too"
+    return None
+
+
+@check("wrong-default", "`keepdims` is left out, and the axis is dropped")
+def keepdims_written(site: CheckSite) -> str | None:
+    axes = site.ints(1, "axes")
+    # With nothing but 1s to its left, dropping the axis changes none of TIDL's six right-aligned slots.
+    if "keepdims" in site.node.attrs or not axes or math.prod(site.dims(0)[: axes[0]]) == 1:
+        return None
+    return "keepdims is left out, and TIDL then drops the axis"
+
+
+@check(
+    "transpose-order",
+    "above rank {free_rank}, the last axis moves to the front and too few neighbouring axes stay together",
+)
+def transpose_order(site: CheckSite, *, free_rank: int) -> str | None:
+    perm = permutation(site)
+    if perm is None or len(perm) <= free_rank:
+        return None
+    last, needed = len(perm) - 1, len(perm) - free_rank
+    runs = sum(b == a + 1 for a, b in pairwise(perm))
+    to_first = perm[0] == last and runs < needed
+    to_second = needed > 1 and perm[1] == last and runs + (perm[0] == 0) < needed
+    return f"its perm is {list(perm)}, which moves the last axis too far forward" if to_first or to_second else None
+
+
+@check("attribute-value", "its grid's last dim is not {size}, or is not recorded")
+def planar_grid(site: CheckSite, *, size: int) -> str | None:
+    grid = site.dims(1)
+    return (
+        None if grid[-1:] == (size,) else f"its grid is {format_shape(grid or None)}; TIDL needs a last dim of {size}"
+    )
+
+
+@check("attribute-value", "its grid or offsets, input {index}, are variable; a PC build hung on that")
+def constant_positions(site: CheckSite, *, index: int) -> str | None:
+    if site.node.input(index) in site.graph.inputs:
+        return "its positions are a graph input; TI's importer, built for a PC, hung while raising those to 16 bits"
+    return None

@@ -1,0 +1,33 @@
+"""MaxPool, AveragePool and GlobalAveragePool."""
+
+import math
+
+from tidlcheck.checks.convolution import Form, outside_forms, planar
+from tidlcheck.checks.registry import CheckSite, check, size
+from tidlcheck.graph import format_shape
+
+
+def _taken_for_global(site: CheckSite) -> bool:
+    """The decision compares the kernel with the plane's sides swapped; the merges compare them rightly."""
+    plane, kernel = site.dims(0)[-2:], site.attr("kernel_shape", ())[:2]
+    return site.node.op == "AveragePool" and kernel == (plane if site.merged else plane[::-1])
+
+
+@check("pool-shape", "it is none of {forms}; an average over the whole plane is exempt")
+def pool_form(site: CheckSite, *, forms: list[Form]) -> str | None:
+    seen = planar(site)
+    if seen is None or _taken_for_global(site) or any(form.admits(seen.kernel, seen.strides) for form in forms):
+        return None
+    return "it has " + outside_forms(seen, forms)
+
+
+@check("global-pool-size", "it averages a whole plane of more than {cells} cells, or of a tensor above rank {rank}")
+def global_pool_size(site: CheckSite, *, cells: int, rank: int) -> str | None:
+    dims = site.dims(0)
+    if site.node.op == "AveragePool" and not _taken_for_global(site):
+        return None
+    if len(dims) > rank:
+        return f"its input {format_shape(dims)} has {len(dims)} dims; the limit is {rank}"
+    if math.prod(dims[2:]) > cells:
+        return f"it averages {size(dims[2:])} = {math.prod(dims[2:])} cells; the limit is {cells}"
+    return None

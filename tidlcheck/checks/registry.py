@@ -1,0 +1,173 @@
+"""What a check is, and how a table's rows are bound to checks."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from tidlcheck.errors import SettingsError, unknown_name
+from tidlcheck.findings import code_named
+from tidlcheck.graph import Graph, Node, Shape, Site, Types
+from tidlcheck.targets import Evidence, Profile
+from tidlcheck.targets.documents import convert
+from tidlcheck.targets.schema import Rule, Stage
+
+Test = TypeVar("Test", bound=Callable[..., str | None])
+
+
+class CheckSite(Site):
+    """A node as the importer sees it. `merged` is true in the model check, which follows the merges."""
+
+    __slots__ = ("merged", "profile")
+
+    def __init__(self, graph: Graph, node: Node, types: Types, profile: Profile, merged: bool = False) -> None:
+        super().__init__(graph, node, types)
+        self.profile = profile
+        self.merged = merged
+
+    @property
+    def variables(self) -> list[int]:
+        return [at for at, name in enumerate(self.node.inputs) if name and name not in self.graph.constants]
+
+    @property
+    def constants(self) -> list[int]:
+        return [at for at, name in enumerate(self.node.inputs) if name in self.graph.constants]
+
+    @property
+    def first_variable(self) -> int:
+        return next(iter(self.variables), 0)
+
+    def dims(self, index: int) -> Shape:
+        """An input's dims as the importer reads them: empty if unrecorded, and 0 for a symbol."""
+        return self.dims_of(self.node.input(index))
+
+    def dims_of(self, tensor: str) -> Shape:
+        return tuple(dim if isinstance(dim, int) else 0 for dim in self.type_of(tensor).dims or ())
+
+    def from_end(self, axis: int) -> int:
+        """An axis as a negative number. Without a recorded rank, the importer assumes 4."""
+        return axis if axis < 0 else axis - (len(self.dims(self.first_variable)) or 4)
+
+
+def effective_rank(dims: Shape) -> int:
+    """The rank after dropping leading dims of 1."""
+    return next((len(dims) - at for at, dim in enumerate(dims) if dim != 1), 0)
+
+
+def size(numbers: Shape) -> str:
+    return "x".join(map(str, numbers))
+
+
+def listing(items: Any, last: str = "or") -> str:
+    words = [str(item) for item in items]
+    return f" {last} ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    finding: str
+    wording: str
+    test: Callable[..., str | None]
+
+
+CHECKS: dict[str, Check] = {}
+
+
+def check(finding: str, wording: str) -> Callable[[Test], Test]:
+    """Register a function under its own name, with hyphens.
+
+    It takes a CheckSite and, as typed keywords, the row's limits. It answers None for a pass, and otherwise says
+    what it saw and what the limit is. `wording` states the failing condition for the docs, with the limits in braces.
+    """
+
+    def register(test: Test) -> Test:
+        name = test.__name__.replace("_", "-")
+        CHECKS[name] = Check(name, finding, wording, test)
+        return test
+
+    return register
+
+
+@dataclass(frozen=True)
+class BoundRule:
+    name: str
+    row: Rule
+    check: Check
+    limits: Mapping[str, Any]
+    finding: str
+    evidence: Evidence
+    source: str
+
+    @property
+    def stage(self) -> Stage:
+        return self.row.stage
+
+    @property
+    def condition(self) -> str:
+        spelled = {key: listing(value) if isinstance(value, list) else value for key, value in self.limits.items()}
+        return self.check.wording.format(**spelled)
+
+    def test(self, site: CheckSite) -> str | None:
+        return self.check.test(site, **self.limits)
+
+
+class Rulebook:
+    """A release's rules by operator, bound when first asked for."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._applicable: dict[tuple[str, Stage], list[BoundRule]] = {}
+        self._bound: dict[str, list[BoundRule]] = {}
+
+    def all_rules(self, op: str) -> list[BoundRule]:
+        """For any device, flow and bit width."""
+        if op not in self._bound:
+            operator = self._profile.release.onnx.get(op)
+            rows = {} if operator is None else operator.rules
+            self._bound[op] = [self._bind(op, name, row) for name, row in rows.items() if row.enabled]
+        return self._bound[op]
+
+    def rules(self, op: str, stage: Stage) -> list[BoundRule]:
+        """Those of one stage that hold for the target."""
+        if (op, stage) not in self._applicable:
+            rules = (rule for rule in self.all_rules(op) if rule.stage == stage)
+            self._applicable[op, stage] = [rule for rule in rules if self._profile.covers(rule.row)]
+        return self._applicable[op, stage]
+
+    def validate(self) -> None:
+        for op in self._profile.release.onnx:
+            self.all_rules(op)
+
+    def _bind(self, op: str, name: str, row: Rule) -> BoundRule:
+        origin = f"rule onnx.{op}.rules.{name}"
+        try:
+            if row.check not in CHECKS:
+                raise unknown_name("check", row.check, CHECKS)
+            found = code_named(row.finding or CHECKS[row.check].finding).name
+        except SettingsError as error:
+            raise SettingsError(f"{origin}: {error}") from error
+        limits = msgspec.structs.asdict(convert(row.limits, _limits_type(row.check), origin))
+        operator = self._profile.release.onnx[op]
+        evidence, source = row.evidence or operator.evidence, row.source or operator.source
+        return BoundRule(name, row, CHECKS[row.check], limits, found, evidence, source)
+
+
+@lru_cache(maxsize=None)
+def _limits_type(check_name: str) -> type[msgspec.Struct]:
+    parameters = list(inspect.signature(CHECKS[check_name].test).parameters.values())[1:]
+    fields = [(p.name, p.annotation) if p.default is p.empty else (p.name, p.annotation, p.default) for p in parameters]
+    return msgspec.defstruct("Limits", fields, kw_only=True, forbid_unknown_fields=True)
+
+
+@lru_cache(maxsize=8)
+def rulebook(profile: Profile) -> Rulebook:
+    return Rulebook(profile)
+
+
+def limits_of(profile: Profile, op: str, rule_name: str) -> Mapping[str, Any]:
+    """The typed limits of one row of the tables; empty if the release has no such row."""
+    return next((rule.limits for rule in rulebook(profile).all_rules(op) if rule.name == rule_name), {})

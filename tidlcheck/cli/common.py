@@ -1,0 +1,78 @@
+"""The flags and exit statuses that the commands share."""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING, Any
+
+from tidlcheck.errors import plain
+
+if TYPE_CHECKING:
+    from tidlcheck.targets.settings import Settings
+
+PASSED, FINDINGS, COULD_NOT_RUN = 0, 1, 2
+_SETTINGS = (
+    *("device", "release", "flow", "bits", "deny_types", "deny_nodes", "allow_nodes", "max_num_subgraphs"),
+    *("max_num_subgraph_nodes", "pre_batchnorm_fold", "prequantized", "fail_on", "ignore", "rules", "config"),
+)
+
+
+def complain(message: str) -> None:
+    print(f"tidlcheck: error: {plain(message)}", file=sys.stderr)
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def add_target_arguments(parser: argparse.ArgumentParser, options: bool = True) -> None:
+    """Every flag defaults to None, which leaves the choice to the settings file."""
+    target = parser.add_argument_group("target")
+    target.add_argument(
+        "--device", help="such as tda4vm (default), am68a, am69a, am62a or am67a, under any of its names"
+    )
+    target.add_argument("--release", help="TIDL's release (default: 11.2)")
+    target.add_argument(
+        "--flow",
+        type=str.lower,
+        choices=("osrt", "standalone"),
+        help="behind ONNX Runtime (default), or tidl_model_import.out",
+    )
+    target.add_argument("--bits", type=int, choices=(8, 16), help="default: 8")
+    files = parser.add_argument_group("settings")
+    source = files.add_mutually_exclusive_group()
+    source.add_argument("--config", metavar="FILE", help="default: the nearest tidlcheck.toml or [tool.tidlcheck]")
+    source.add_argument("--isolated", dest="config", action="store_const", const=False, help="read no settings file")
+    files.add_argument("--rules", metavar="FILE", help="a rule table of your own, laid over the release's")
+    if not options:
+        return
+    lists: dict[str, Any] = {"type": _names, "action": "extend"}
+    files.add_argument("--ignore", metavar="CODES", help="findings that do not count towards the exit status", **lists)
+    importer = parser.add_argument_group("the importer's options")
+    importer.add_argument("--deny-types", metavar="OPS", help="as deny_list:layer_type, comma-separated", **lists)
+    importer.add_argument("--deny-nodes", metavar="NAMES", help="as deny_list:layer_name", **lists)
+    importer.add_argument("--allow-nodes", metavar="NAMES", help="as allow_list:layer_name", **lists)
+    importer.add_argument("--max-num-subgraphs", type=int, metavar="N", help="default: 16")
+    importer.add_argument("--max-num-subgraph-nodes", type=int, metavar="N", help="default: 864; pre-quantised, 2048")
+    importer.add_argument("--pre-batchnorm-fold", type=int, choices=(0, 1, 2), help="default: 1")
+    importer.add_argument(
+        "--prequantized", action=argparse.BooleanOptionalAction, help="default: on if the model has Q/DQ nodes"
+    )
+
+
+def add_fail_on_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fail-on",
+        choices=("error", "fallback", "warning"),
+        help="the least severity that exits 1 (default: fallback)",
+    )
+
+
+def keywords_from(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name, None) for name in _SETTINGS}
+
+
+def settings_from(args: argparse.Namespace) -> "Settings":
+    from tidlcheck.api.lint import checked
+    from tidlcheck.targets.settings import load_settings
+
+    return checked(load_settings(**keywords_from(args)))

@@ -1,0 +1,11 @@
+"""What `explain` and the generated docs say about a finding code or an operator."""
+
+import msgspec
+
+
+class Page(msgspec.Struct, frozen=True):
+    title: str
+    paragraphs: tuple[tuple[str, str], ...]
+    """Each with its label, which may be empty."""
+    header: tuple[str, ...] = ()
+    rows: tuple[tuple[str, ...], ...] = ()

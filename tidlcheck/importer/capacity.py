@@ -1,0 +1,122 @@
+"""The fixed sizes of the importer's tables, and what may cross a network's border."""
+
+from collections.abc import Sequence
+
+from tidlcheck.checks.registry import listing
+from tidlcheck.findings import Effect, finding
+from tidlcheck.graph import UNKNOWN, Node, format_shape
+from tidlcheck.importer.layers import Network
+from tidlcheck.targets import Evidence
+
+# Reshapes, transposes and constants that the importer may add around a layer, at most.
+_ADDED_LAYERS = {
+    **{"SoftMax": 4, "LayerNorm": 4, "InstanceNorm": 3, "ReduceMean": 3, "ReduceSum": 3, "PatchEmbedding": 8},
+    **{"MatMul": 2, "Gemm": 2, "Blocks": 2, "GridSample": 2, "Gather": 2, "Expand": 1, "Deconv2D": 1},
+}
+
+
+def check_capacity(network: Network, nodes: Sequence[Node]) -> None:
+    _check_counts(network)
+    _check_names(network, nodes)
+    _check_external_data(network, nodes)
+    if network.subject.profile.is_osrt:
+        _check_border_types(network)
+    limits = network.subject.profile.release.limits
+    for node in network.nodes:
+        shape = network.subject.site(node).shape() or ()
+        if node.op in ("Conv", "ConvTranspose", "Resize", "Upsample") and max(shape[2:], default=0) > limits.dim:
+            message = f"its input is {format_shape(shape)}; TIDL's kernels hold a side in 16 bits, up to {limits.dim}"
+            _report(network, "size-limit", "unknown", node, message, "source")
+
+
+def _report(
+    network: Network, name: str, effect: Effect, node: Node | None, message: str, evidence: Evidence | None = None
+) -> None:
+    subject = network.subject
+    subject.findings.append(finding(name, effect, node, message, evidence or subject.profile.release.limits.evidence))
+
+
+def _check_counts(network: Network) -> None:
+    profile, graph = network.subject.profile, network.subject.graph
+    limits, whole = profile.release.limits, "a subgraph" if profile.is_osrt else "the network"
+    # Stand-alone, tensors around refused nodes would not be borders in a model that imports.
+    inputs = len([name for name in network.inputs if profile.is_osrt or name not in graph.producers])
+    outputs = len([name for name in network.outputs if profile.is_osrt or name in graph.output_set])
+    if inputs > limits.inputs:
+        _report(network, "size-limit", "fails", None, f"{whole} has {inputs} inputs; the limit is {limits.inputs}")
+    elif profile.is_osrt and inputs > limits.calibration_inputs:
+        message = f"{whole} has {inputs} inputs; calibration's buffer holds {limits.calibration_inputs}, unchecked"
+        _report(network, "size-limit", "warning", None, message, "source")
+    if outputs > limits.outputs:
+        effect: Effect = "fails" if profile.is_osrt else "unknown"
+        _report(network, "size-limit", effect, None, f"{whole} has {outputs} outputs; the limit is {limits.outputs}")
+
+
+def _check_names(network: Network, nodes: Sequence[Node]) -> None:
+    subject = network.subject
+    limits = subject.profile.release.limits
+    for node in nodes:
+        longest = max(len(name.encode()) for name in (node.name, *node.inputs, *node.outputs))
+        if longest > limits.safe_name_bytes:
+            fatal = longest > limits.name_bytes
+            message = (
+                f"it has a name of {longest} bytes; TIDL holds {limits.name_bytes}, and appends to names unchecked"
+            )
+            _report(network, "unsafe-name", "fails" if fatal else "warning", node, message)
+    for name in (*network.inputs, *network.outputs):
+        is_interface = name not in subject.graph.producers or name in subject.graph.output_set
+        if any(separator in name for separator in limits.name_separators) and (is_interface or subject.profile.is_osrt):
+            message = f"TIDL splits its lists of inputs and outputs at commas and spaces, and so the name '{name}'"
+            effect: Effect = "warning" if subject.profile.is_osrt else "fails"
+            _report(network, "unsafe-name", effect, subject.graph.producers.get(name), message)
+
+
+def _check_external_data(network: Network, nodes: Sequence[Node]) -> None:
+    subject = network.subject
+    constants = subject.graph.constants
+    external = {name for node in nodes for name in node.reads if name in constants and constants[name].file}
+    if external and subject.profile.is_osrt:
+        message = (
+            "the weights are in external data, which TIDL does not load; whether TI's runtime does first is untested"
+        )
+        subject.report_fault("external-data", "unknown", None, message)
+    elif external:
+        message = (
+            f"{len(external)} weights are in external data; TIDL does not load them, and uses uninitialised memory"
+        )
+        subject.report_fault("external-data", "wrong", None, message)
+
+
+def _check_border_types(network: Network) -> None:
+    subject = network.subject
+    limits, graph = subject.profile.release.limits, subject.graph
+    members = set(network.nodes)
+    for side, names, allowed in (
+        ("input", network.inputs, limits.input_types),
+        ("output", network.outputs, limits.output_types),
+    ):
+        for name in names:
+            tensor = subject.recorded.get(name, UNKNOWN)
+            node = graph.producers[name] if side == "output" else next(r for r in graph.readers(name) if r in members)
+            if tensor.dtype not in allowed:
+                message = (
+                    f"its {side} '{name}' is {tensor.dtype}, at a subgraph's border; TIDL takes {listing(allowed)}"
+                )
+                _report(network, "boundary-type", "fails", node, message)
+            elif len(tensor.dims or ()) > limits.rank:
+                message = f"its {side} '{name}' is {format_shape(tensor.dims)}, at a subgraph's border; the limit is {limits.rank} dims"
+                _report(network, "rank-limit", "fails", node, message)
+
+
+def check_layer_count(network: Network) -> None:
+    limit, constants = network.subject.profile.release.limits.layers, network.subject.graph.constants
+    least = most = 0
+    for layer in network:
+        with_constant = layer.kind in ("EltWise", "MatMul", "Concat") and any(
+            name in constants for name in layer.node.inputs
+        )
+        least += (layer.kind not in ("Reshape", "Squeeze", "Flatten", "Transpose")) + with_constant
+        most += max(len(layer.outputs), 1) + with_constant + _ADDED_LAYERS.get(layer.kind, 0)
+    if most > limit:
+        message = f"the network becomes between {least} and {most} layers; the limit is {limit}"
+        _report(network, "size-limit", "fails" if least > limit else "unknown", None, message, "source")

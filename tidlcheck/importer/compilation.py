@@ -1,0 +1,102 @@
+"""Compiling one network: the whole graph stand-alone, or one subgraph in osrt. There is no fallback from here on."""
+
+from collections.abc import Sequence
+
+from tidlcheck.findings import Effect
+from tidlcheck.graph import Node
+from tidlcheck.importer import affines, fusions, merges, padded, shapes, windows
+from tidlcheck.importer.capacity import check_capacity, check_layer_count
+from tidlcheck.importer.layers import Network
+from tidlcheck.importer.subject import QUANTIZERS, Subject
+from tidlcheck.importer.unrecorded import check_unrecorded_shapes
+from tidlcheck.targets.schema import Stage
+
+# In the importer's order: each pass sees the result of those before it.
+_PASSES = (
+    affines.convert_arithmetic,
+    merges.merge_quantizers,
+    fusions.fuse_logits,
+    fusions.fuse_layer_norms,
+    fusions.fuse_gelus,
+    fusions.fuse_silus,
+    merges.merge_clips,
+    windows.merge_pads,
+    shapes.propagate_first_shapes,
+    fusions.fuse_swishes,
+    fusions.fuse_patch_merging,
+    merges.join_slices,
+    merges.remove_identities,
+    merges.merge_relus,
+    affines.merge_affines,
+    merges.merge_relus,
+    merges.convert_matrix_layers,
+    affines.remove_no_ops,
+    affines.convert_depthwise_scales,
+    shapes.convert_pooled_convs,
+    shapes.merge_flattens,
+    affines.fold_into_convs,
+    shapes.check_moved_columns,
+    shapes.check_cancelled_transposes,
+    windows.check_windows,
+    padded.check_padded_tensors,
+    check_unrecorded_shapes,
+    check_layer_count,
+)
+_EFFECTS: dict[Stage, Effect] = {"late": "fails", "unpredictable": "unknown", "silent": "wrong", "warning": "warning"}
+
+
+def compile_network(subject: Subject, nodes: Sequence[Node]) -> None:
+    computing = [node for node in nodes if not _is_constant(subject, node)]
+    network = Network(subject, computing)
+    check_capacity(network, nodes)
+    for run_pass in _PASSES:
+        run_pass(network)
+    for node in reversed(computing) if not subject.profile.is_osrt else computing:
+        _check_node(network, node)
+
+
+def _is_constant(subject: Subject, node: Node) -> bool:
+    """Whether the node is left out of the layers for having only constant inputs, which is mostly fatal."""
+    if not subject.is_constant_node(node) and node.output not in subject.graph.constants:
+        return False
+    if node.op in QUANTIZERS:
+        if subject.profile.is_osrt and not subject.prequantized:
+            message = "without pre-quantised mode, TIDL cannot merge the quantisation of a weight"
+            subject.report_fault("quantized-model", "fails", node, message)
+    elif node.op != "Transpose":
+        message = "all its inputs are constant; TIDL folds nothing, and takes it for an input without a shape"
+        subject.report_fault("constant-node", "fails", node, message)
+    return True
+
+
+def _check_node(network: Network, node: Node) -> None:
+    """The model check on a node that is still a layer of its own type, then what the node alone gets wrong."""
+    subject = network.subject
+    if node in network.fused:
+        return
+    if node not in network.dissolved and (broken := list(subject.broken_rules(node, "constraint", merged=True))):
+        for rule, seen in broken:
+            subject.report_rule(node, rule, seen, "fails")
+        return
+    if node.domain or ("", node.op) in subject.graph.functions:
+        _report_shadowing(subject, node)
+    for stage, effect in _EFFECTS.items():
+        broken = list(subject.broken_rules(node, stage, merged=True))
+        for rule, seen in broken:
+            subject.report_rule(node, rule, seen, effect)
+        if broken:
+            break
+
+
+def _report_shadowing(subject: Subject, node: Node) -> None:
+    function = subject.graph.functions.get((node.domain, node.op))
+    message = f"TIDL ignores its domain '{node.domain}', and runs its own {node.op}"
+    if function is None:
+        if node.op not in QUANTIZERS:
+            subject.report_fault("shadowed-operator", "unknown", node, message)
+        return
+    operators = subject.profile.release.onnx
+    body = [inner.op_type for inner in function.node]
+    same_layer = len(body) == 1 and body[0] in operators and operators[body[0]].layer == operators[node.op].layer
+    if not same_layer or (body[0] != node.op and operators[node.op].layer != body[0]) or function.node[0].attribute:
+        subject.report_fault("shadowed-operator", "wrong", node, f"{message} instead of the local function")

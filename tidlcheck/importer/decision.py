@@ -1,0 +1,78 @@
+"""osrt's verdict on each node by itself: accepted, or left to the CPU, and why."""
+
+from tidlcheck.findings import Effect, Finding, finding
+from tidlcheck.graph import UNKNOWN, Node, format_shape
+from tidlcheck.importer.setup import is_listable
+from tidlcheck.importer.subject import Subject
+
+
+def missing_shape(subject: Subject, node: Node) -> str | None:
+    """The first variable input or output whose recorded shape the importer cannot use."""
+    graph, recorded = subject.graph, subject.recorded
+    if node.op == "DequantizeLinear" and subject.is_constant_node(node):
+        return None
+    inputs = [name for at, name in enumerate(node.inputs) if name and (node.op != "Resize" or at in (0, 2))]
+    # Only value_info counts here, and that holds no graph outputs.
+    makes_scalar = any(recorded.get(name, UNKNOWN).dims == () and name not in graph.output_set for name in node.outputs)
+    for name in (*(name for name in inputs if name not in graph.constants), *node.outputs):
+        dims = recorded.get(name, UNKNOWN).dims
+        if not all(isinstance(dim, int) and dim for dim in dims) if dims else not makes_scalar:
+            return name or "(omitted)"
+    return None
+
+
+class Decider:
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        options = subject.profile.options
+        self._allowed = frozenset(filter(is_listable, options.allow_nodes))
+        self._denied = frozenset(filter(is_listable, options.deny_nodes))
+        self._origins: dict[str, str] = {}
+        for node in subject.nodes:
+            open_inputs = (name for name in node.reads if subject.recorded.get(name, UNKNOWN).shape is None)
+            source = next(open_inputs, None)
+            origin = node.output if source is None else self._origins.get(source, source)
+            self._origins.update(dict.fromkeys(node.outputs, origin))
+
+    def refusals(self, node: Node) -> list[Finding]:
+        subject = self._subject
+        if denied := self._denial(node):
+            return [finding("denied-node", "partial", node, denied, "source")]
+        if subject.operator(node) is None:
+            return [unsupported(subject, node, "partial")]
+        limits = subject.profile.release.limits
+        if len(dims := subject.as_read(node).dims(0)) > limits.rank and node.input(0) not in subject.graph.constants:
+            message = f"its input {format_shape(dims)} has {len(dims)} dims; the limit is {limits.rank}"
+            return [finding("rank-limit", "partial", node, message, limits.evidence)]
+        broken = list(subject.broken_rules(node, "parser"))
+        if (tensor := missing_shape(subject, node)) is not None:
+            broken = [(rule, seen) for rule, seen in broken if rule.finding == "computed-parameter"]
+            if not broken:
+                return [self._unknown_shape(node, tensor)]
+        elif not broken and not subject.is_constant_node(node):
+            broken = list(subject.broken_rules(node, "constraint", "decision"))
+        return [finding(rule.finding, "partial", node, seen, rule.evidence) for rule, seen in broken]
+
+    def _denial(self, node: Node) -> str | None:
+        options = self._subject.profile.options
+        if options.allow_nodes and node.label not in self._allowed:
+            return "it is not on the allow list"
+        return "it is on a deny list" if node.op in options.deny_types or node.label in self._denied else None
+
+    def _unknown_shape(self, node: Node, tensor: str) -> Finding:
+        recorded = self._subject.recorded.get(tensor, UNKNOWN)
+        if recorded.shape is not None:
+            kind = "an empty tensor" if recorded.shape else "a scalar, which TIDL takes for an unknown shape"
+            return finding("unknown-shape", "partial", node, f"'{tensor}' is {kind}", "measured")
+        origin = self._origins.get(tensor, tensor)
+        message = f"the shape of '{tensor}' is {format_shape(recorded.dims)}"
+        return finding(
+            "unknown-shape", "partial", node, message, "measured", cause=None if origin == node.output else origin
+        )
+
+
+def unsupported(subject: Subject, node: Node, effect: Effect) -> Finding:
+    message = f"TIDL has no layer for {node.op}"
+    if (node.domain, node.op) in subject.graph.functions:
+        message = f"it calls the local function {node.op}, which TIDL does not open"
+    return finding("unsupported-operator", effect, node, message, "measured")

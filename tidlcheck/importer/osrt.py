@@ -1,0 +1,57 @@
+"""The osrt flow: decide on each node, group the accepted ones, and compile each group."""
+
+from tidlcheck.findings import finding
+from tidlcheck.graph import UNKNOWN, Node
+from tidlcheck.importer.compilation import compile_network
+from tidlcheck.importer.decision import Decider
+from tidlcheck.importer.optimizer import note_optimizer_effects
+from tidlcheck.importer.partition import Partition, Partitioner
+from tidlcheck.importer.patterns import admitted_patterns
+from tidlcheck.importer.subject import Subject
+
+
+def run_osrt(subject: Subject) -> tuple[list[list[Node]], list[Node]]:
+    """The subgraphs, and the nodes on the CPU."""
+    if not subject.profile.device.accelerator:
+        return [], subject.nodes
+    _check_stored_shapes(subject)
+    subject.patterns = admitted_patterns(subject)
+    partitioner = Partitioner(subject)
+    decider = Decider(subject)
+    refused = set()
+    for node in subject.nodes:
+        if not partitioner.in_pattern(node) and (reasons := decider.refusals(node)):
+            refused.add(node.output)
+            subject.findings += reasons
+    partition = partitioner.partition(refused)
+    _report_partition(subject, partitioner, partition)
+    for group in partition.subgraphs:
+        compile_network(subject, group)
+    note_optimizer_effects(subject)
+    offloaded = {node for group in partition.subgraphs for node in group}
+    return partition.subgraphs, [node for node in subject.nodes if node not in offloaded]
+
+
+def _check_stored_shapes(subject: Subject) -> None:
+    stored, inferred = subject.graph.stored, subject.recorded
+    made = [name for node in subject.nodes for name in node.outputs if name]
+    absent = [name for name in made if stored.get(name, UNKNOWN).shape is None and inferred[name].shape is not None]
+    if absent:
+        message = f"the file lacks the shapes of {len(absent)} of its {len(made)} tensors, and TIDL infers none"
+        subject.findings.append(finding("shapes-not-stored", "warning", None, message, "measured"))
+
+
+def _report_partition(subject: Subject, partitioner: Partitioner, partition: Partition) -> None:
+    evidence = subject.profile.release.partition.evidence
+    for node in partition.without_compute:
+        message = "it is accepted, but lies in a run of nodes that compute nothing"
+        subject.findings.append(finding("no-compute-run", "partial", node, message, evidence))
+    count = len(partition.subgraphs) + len(partition.surplus)
+    for node in (node for group in partition.surplus for node in group):
+        message = (
+            f"it is accepted, but the graph falls into {count} subgraphs and TIDL keeps {partitioner.max_subgraphs}"
+        )
+        subject.findings.append(finding("too-many-subgraphs", "partial", node, message, evidence))
+    for group in partition.split:
+        message = f"a subgraph of {len(group)} nodes is cut into pieces; the limit is {partitioner.max_nodes}"
+        subject.findings.append(finding("subgraph-split", "warning", None, message, evidence))

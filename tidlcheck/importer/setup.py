@@ -1,0 +1,101 @@
+"""What the target makes of the file as a whole, before it looks at any node."""
+
+from tidlcheck.findings import Effect, finding
+from tidlcheck.graph import UNKNOWN, format_shape
+from tidlcheck.importer.subject import Subject
+
+
+def check_setup(subject: Subject) -> None:
+    _device(subject)
+    _versions(subject)
+    _inputs(subject)
+    _quantization(subject)
+    _lists(subject)
+
+
+def _device(subject: Subject) -> None:
+    profile = subject.profile
+    title, table = profile.device.title, profile.release.devices
+    if not profile.device.accelerator:
+        effect: Effect = "partial" if profile.is_osrt else "fails"
+        message = f"{title} has no accelerator, so everything runs on the CPU"
+        subject.findings.append(finding("unsupported-device", effect, None, message, profile.device.evidence))
+    elif profile.target.device not in table.supported:
+        message = f"release {profile.target.release} does not support {title}; judged by the rules in its importer"
+        subject.findings.append(finding("unsupported-device", "warning", None, message, table.evidence))
+
+
+def _versions(subject: Subject) -> None:
+    graph, versions = subject.graph, subject.profile.release.versions
+    limits = (("IR version", graph.ir_version, versions.max_ir), ("opset", graph.opset, versions.max_opset))
+    if subject.profile.is_osrt:
+        if too_new := [f"{what} {seen} (the limit is {most})" for what, seen, most in limits if seen > most]:
+            message = f"TI's ONNX Runtime {versions.runtime} cannot load a file of {' and '.join(too_new)}"
+            subject.findings.append(finding("version-too-new", "fails", None, message, versions.evidence))
+        return
+    if graph.opset > versions.standalone_opset:
+        message = f"the opset is {graph.opset}; above {versions.standalone_opset} the importer warns and goes on"
+        subject.report_fault("unvalidated-opset", "warning", None, message)
+    domain, taken = next(iter(graph.opsets.items()))
+    if (taken < 11) != (graph.opset < 11):
+        for node in subject.nodes:
+            if node.op == "Resize":
+                message = (
+                    f"the importer takes the opset from the domain '{domain}', and reads this Resize's inputs wrongly"
+                )
+                subject.report_fault("unvalidated-opset", "fails", node, message)
+
+
+def _inputs(subject: Subject) -> None:
+    graph = subject.graph
+    for name in graph.inputs:
+        stored = graph.stored.get(name, UNKNOWN)
+        if stored.shape is not None or not graph.readers(name):
+            continue
+        message = f"the input '{name}' is {format_shape(stored.dims)}"
+        effect: Effect = "wrong"
+        if subject.profile.is_osrt:
+            # A literal -1 passes the importer's test for open dims.
+            literal = stored.dims is not None and all(isinstance(dim, int) for dim in stored.dims)
+            effect = (
+                "unknown"
+                if literal and all(subject.recorded[r.output].shape for r in graph.readers(name))
+                else "warning"
+            )
+            message += "; TIDL offloads no node that an open dim reaches"
+        else:
+            message += "; the importer takes the open dim and all after it as 1, and draws random weights to fit"
+        subject.findings.append(finding("dynamic-input", effect, None, message, "measured", cause=name))
+
+
+def _quantization(subject: Subject) -> None:
+    if not subject.has_quantizers:
+        return
+    if subject.profile.options.prequantized is None:
+        message = "the model has Q/DQ nodes, and is judged as pre-quantised; TIDL needs to be told so"
+        subject.report_fault("quantized-model", "warning", None, message)
+    elif not subject.prequantized and not subject.profile.is_osrt:
+        message = "without pre-quantised mode the Q/DQ nodes are dropped, with any ReLU or clip that their ranges held"
+        subject.report_fault("quantized-model", "wrong", None, message)
+
+
+def _lists(subject: Subject) -> None:
+    options = subject.profile.options
+    listed = {"deny_types": options.deny_types, "deny_nodes": options.deny_nodes, "allow_nodes": options.allow_nodes}
+    for option, names in listed.items():
+        if not names:
+            continue
+        present = {node.op if option == "deny_types" else node.label for node in subject.nodes}
+        unmatched = [name for name in names if name not in present or not is_listable(name)]
+        if not subject.profile.is_osrt:
+            message = f"the stand-alone importer has no {option}; it is not applied"
+        elif unmatched:
+            message = f"{option} matches nothing with {', '.join(map(repr, unmatched))}"
+            message += "" if all(map(is_listable, unmatched)) else "; TIDL cannot list a name with a comma or space"
+        else:
+            continue
+        subject.findings.append(finding("unmatched-option", "note", None, message, "source"))
+
+
+def is_listable(name: str) -> bool:
+    return "," not in name and " " not in name

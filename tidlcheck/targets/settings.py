@@ -1,0 +1,112 @@
+"""Settings from `tidlcheck.toml` or `[tool.tidlcheck]`, under the keywords or flags of one call."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+from tidlcheck.errors import SettingsError
+from tidlcheck.targets.documents import convert, read_toml
+from tidlcheck.targets.profile import Flow, Options, Profile, Target, resolve
+
+FailOn: TypeAlias = Literal["error", "fallback", "warning"]
+_LISTS = ("deny_types", "deny_nodes", "allow_nodes", "ignore")
+_WORDS = ("flow", "fail_on")
+
+
+class _Keys(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    device: str = Target().device
+    release: str = Target().release
+    flow: Flow = Target().flow
+    bits: Literal[8, 16] = Target().bits
+    deny_types: tuple[str, ...] = ()
+    deny_nodes: tuple[str, ...] = ()
+    allow_nodes: tuple[str, ...] = ()
+    max_num_subgraphs: int | None = None
+    max_num_subgraph_nodes: int | None = None
+    pre_batchnorm_fold: Literal[0, 1, 2] = Options().pre_batchnorm_fold
+    prequantized: bool | None = None
+    fail_on: FailOn = "fallback"
+    ignore: tuple[str, ...] = ()
+    ignore_nodes: dict[str, tuple[str, ...]] = {}
+    rules: str | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    profile: Profile
+    fail_on: FailOn = "fallback"
+    ignore: tuple[str, ...] = ()
+    """Codes or names of findings."""
+    ignore_nodes: Mapping[str, tuple[str, ...]] | None = None
+    """By node name or glob, the findings to set aside there; none listed means all."""
+    has_user_rules: bool = False
+
+
+def load_settings(config: str | os.PathLike[str] | Literal[False] | None = None, **keywords: Any) -> Settings:
+    """`config` is a settings file, False for none, or None for the nearest one at or above the working folder."""
+    path, stored = (None, {}) if config is False else _stored_settings(config)
+    stored = _tidied(stored)
+    if path is not None:
+        # Alone first, so that a mistake in the file is named as such, even where a keyword overrides it.
+        convert(stored, _Keys, str(path))
+        if "rules" in stored:
+            stored["rules"] = str(path.parent / stored["rules"])
+    keys = convert({**stored, **_tidied(keywords)}, _Keys, "settings")
+    target = Target(*(getattr(keys, name) for name in Target.__struct_fields__))
+    options = Options(*(getattr(keys, name) for name in Options.__struct_fields__))
+    profile = resolve(target, options, None if keys.rules is None else Path(keys.rules))
+    return Settings(profile, keys.fail_on, keys.ignore, keys.ignore_nodes, keys.rules is not None)
+
+
+def _stored_settings(config: str | os.PathLike[str] | None) -> tuple[Path | None, dict[str, Any]]:
+    if config is not None:
+        return Path(config), _table(Path(config)) or {}
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        for path in (folder / "tidlcheck.toml", folder / "pyproject.toml"):
+            if path.is_file() and (table := _table(path)) is not None:
+                return path, table
+    return None, {}
+
+
+def _table(path: Path) -> dict[str, Any] | None:
+    """A file of our own may hold the keys at its top, or under the heading that pyproject.toml uses."""
+    document = _lower_keys(read_toml(path))
+    tools = document.get("tool")
+    table = _lower_keys(tools).get("tidlcheck") if isinstance(tools, dict) else None
+    if path.name != "pyproject.toml":
+        if table is not None and len(document) > 1:
+            raise SettingsError(f"{path}: has keys both at its top and under [tool.tidlcheck]; keep them in one place")
+        table = document if table is None else table
+    if table is not None and not isinstance(table, dict):
+        raise SettingsError(f"{path}: tool.tidlcheck must be a table")
+    return table
+
+
+def _lower_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in table.items()}
+
+
+def _tidied(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The spellings that people type: hyphens or capitals in keys, lists as TI's comma-separated text."""
+    tidy: dict[str, Any] = {}
+    for spelling, value in given.items():
+        key = spelling.lower().replace("-", "_")
+        if key in tidy:
+            raise SettingsError(f"the setting {key!r} is given twice, once as {spelling!r}")
+        if key in _LISTS and isinstance(value, str):
+            value = [item.strip() for item in value.split(",") if item.strip()]
+        elif key in _WORDS and isinstance(value, str):
+            value = value.strip().lower()
+        elif key == "release" and isinstance(value, float):
+            value = str(value)
+        elif key == "ignore_nodes" and isinstance(value, list | tuple):
+            value = dict.fromkeys(map(str, value), ())
+        elif isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        if value is not None:
+            tidy[key] = value
+    return tidy
