@@ -16,7 +16,7 @@ def hints(model):
         (lambda n, x: n("PRelu", x, n("Unsqueeze", n.random(2), [1, 2])), "computed-parameter", "fold-constants"),
         (lambda n, x: n("Identity", x), "pass-through", "remove-no-ops"),
         (lambda n, x: n.conv(n("Pad", x, [0, 0, 1, 1] * 2), 2, 2), "pad-merge", "fold-pad"),
-        (lambda n, x: n("Reshape", x, n("Abs", n("Shape", x))), "computed-parameter", "fold-constants"),
+        (lambda n, x: n("Reshape", n("Flatten", x), n("Shape", x)), "computed-parameter", "fold-constants"),
     ],
 )
 def test_a_promised_step_is_taken_and_cures(build, finding, fix):

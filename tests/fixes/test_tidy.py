@@ -181,7 +181,7 @@ def test_an_if_on_a_fixed_shape_becomes_its_branch(size):
     net = Net()
     is_long = net("Greater", net("Size", net.input(size)), 2)
     net("If", is_long, then_branch=branch("Add"), else_branch=branch("Mul"))
-    assert ops(tidied(net.model(), "fold-constants", "fold-branches")) == ["Add" if size > 2 else "Mul"]
+    assert ops(tidied(net.model(), "store-constants", "fold-constants", "fold-branches")) == ["Add" if size > 2 else "Mul"]
 
 
 def with_functions(net, *functions):

@@ -63,10 +63,10 @@ def test_split_gets_its_sizes(size, count):
     assert_lowered_alike(net)
 
 
-@given(st.sampled_from(["constant", "edge", "reflect"]), st.lists(st.integers(0, 3), min_size=4, max_size=4))
-def test_pad_gets_every_axis(mode, pads):
+@given(st.sampled_from(["", 0.0, 1.5]), st.lists(st.integers(0, 3), min_size=4, max_size=4))
+def test_pad_gets_every_axis(value, pads):
     net = Net(19)
-    net("Pad", net.input(*SHAPE), pads, "", [-1, 2], mode=mode)
+    net("Pad", net.input(*SHAPE), pads, value, [-1, 2])
     assert_lowered_alike(net)
 
 

@@ -82,7 +82,7 @@ class Inferrer:
             if name in settings:
                 model.graph.initializer.append(constant_to_proto(settings[name], name))
             else:
-                model.graph.input.add(name=name, type=type_to_proto(_without_negative_dims(tensor_type)))
+                model.graph.input.add(name=name, type=type_to_proto(tensor_type))
         if is_call or has_nested_graphs(node):
             model.functions.extend(self._graph.functions.values())
         inferred = shape_inference.infer_shapes(model, strict_mode=True)
@@ -97,13 +97,6 @@ def _may_set_shape(node: Node, constant: Constant) -> bool:
         and constant.size <= _MAX_SETTING_ELEMENTS
         and (constant.dtype in ("int64", "int32") or (constant.dtype == "float32" and node.op in _SIZED_BY_FLOATS))
     )
-
-
-def _without_negative_dims(tensor_type: TensorType) -> TensorType:
-    """Some exporters write -1 for an open dim, and `onnx` would compute with it."""
-    if tensor_type.dims is None:
-        return tensor_type
-    return TensorType(tensor_type.dtype, tuple(None if isinstance(d, int) and d < 0 else d for d in tensor_type.dims))
 
 
 def _without_made_up_symbols(tensor_type: TensorType) -> TensorType:

@@ -29,7 +29,7 @@ def seeded_feeds(graph: Graph, types: Types) -> Iterator[Feeds]:
         feeds: Feeds = {}
         for name, (dtype, shape) in inputs.items():
             if dtype.kind == "f":
-                values = rng.uniform(*floats, shape)
+                values: Array = rng.uniform(*floats, shape)
             elif dtype.kind == "b":
                 values = rng.integers(0, 2, shape)
             elif (size := _indexed_size(graph, types, name)) is not None:
@@ -60,7 +60,8 @@ def _integers(rng: np.random.Generator, dtype: np.dtype[np.generic], shape: Shap
 
 def _indexed_size(graph: Graph, types: Types, name: str) -> int | None:
     """The size of the shortest axis that this input picks from, if it serves as indices."""
-    sizes, pending = [], [name]
+    sizes: list[int] = []
+    pending = [name]
     while pending:
         tensor = pending.pop()
         for node in graph.readers(tensor):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -102,9 +103,8 @@ def _as_array(value: Any) -> Array:
 
 
 def _gist(error: Exception) -> str:
-    """Without the C++ source location and signature that the runtime puts in front."""
+    """Without the codes and C++ signatures that the runtime puts around it."""
     message = " ".join(str(error).split()).rpartition(" : ")[2]
-    for opening in ("ONNX Runtime only", "Unsupported model IR"):
-        if opening in message:
-            message = message[message.index(opening) :]
+    if too_new := re.search(r"Opset (\d+) is under development", message):
+        return f"opset {too_new[1]} is too new for it"
     return message[:240]

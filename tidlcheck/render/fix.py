@@ -1,6 +1,5 @@
 """What `fix` did, what it verified and what remains, as text or JSON."""
 
-import json
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -8,6 +7,7 @@ import msgspec
 from tidlcheck.errors import plain
 from tidlcheck.fixes.record import Change, Skip
 from tidlcheck.fixes.result import FixResult
+from tidlcheck.render.json import SCHEMA, dumps
 from tidlcheck.render.text import render_report
 
 _SHOWN_NODES = 2
@@ -29,7 +29,7 @@ def render_fix_json(result: FixResult, written: str | None) -> str:
     """The key `models` is as in the JSON of `lint`."""
     before, after = result.multiply_accumulates
     document = {
-        "schema": 1,
+        "schema": SCHEMA,
         "output": written,
         "verified": result.verified,
         "exact": result.exact,
@@ -41,7 +41,7 @@ def render_fix_json(result: FixResult, written: str | None) -> str:
         "models": [result.report],
     }
     # Through msgspec, which writes an infinite error as null where json would write what is not JSON.
-    return json.dumps(msgspec.json.decode(msgspec.json.encode(document)), indent=2)
+    return dumps(msgspec.json.decode(msgspec.json.encode(document)))
 
 
 def _applied(changes: Sequence[Change]) -> Iterator[str]:

@@ -126,9 +126,10 @@ def _rename_tensors(proto: onnx.NodeProto, rename: Callable[[str], str]) -> None
     for node in (proto, *(inner for body in bodies for inner in body.node)):
         node.input[:], node.output[:] = list(map(rename, node.input)), list(map(rename, node.output))
     for body in bodies:
-        sparse = (tensor.values for tensor in body.sparse_initializer)
-        for named in (*body.input, *body.output, *body.value_info, *body.initializer, *sparse):
-            named.name = rename(named.name)
+        for value in (*body.input, *body.output, *body.value_info):
+            value.name = rename(value.name)
+        for tensor in (*body.initializer, *(sparse.values for sparse in body.sparse_initializer)):
+            tensor.name = rename(tensor.name)
 
 
 def _bind_attributes(node: onnx.NodeProto, given: Mapping[str, onnx.AttributeProto]) -> None:
