@@ -32,7 +32,7 @@ def sweep(graph: Graph, fold_bytes: int | None = None, inferrer: Inferrer | None
     """
     inferrer = inferrer or Inferrer(graph)
     values = dict(graph.constants)
-    types = _given_types(graph)
+    types = {name: _without_negative_dims(given) for name, given in _given_types(graph).items()}
     invalid: dict[Node, str] = {}
     too_large: dict[Node, int] = {}
     budget = fold_bytes or 0
@@ -96,6 +96,13 @@ def _given_types(graph: Graph) -> dict[str, TensorType]:
     types = {name: graph.stored.get(name, UNKNOWN) for name in graph.inputs}
     types.update((name, constant.type) for name, constant in graph.constants.items())
     return types
+
+
+def _without_negative_dims(tensor_type: TensorType) -> TensorType:
+    """Some exporters write -1 for an open dim, and `onnx` would compute with it."""
+    if tensor_type.dims is None:
+        return tensor_type
+    return TensorType(tensor_type.dtype, tuple(None if isinstance(d, int) and d < 0 else d for d in tensor_type.dims))
 
 
 def merged(stored: TensorType, inferred: TensorType) -> TensorType:

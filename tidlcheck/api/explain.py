@@ -10,6 +10,7 @@ from tidlcheck.targets import Profile
 from tidlcheck.targets.schema import Fact, Scoped, Stage
 
 _CONSEQUENCES: dict[Stage, str] = {
+    "crash": "the importer crashes",
     "parser": "refused",
     "constraint": "refused",
     "decision": "refused in osrt only",

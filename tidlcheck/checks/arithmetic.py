@@ -134,12 +134,21 @@ def _gemm_factors(site: CheckSite, then: str) -> str | None:
 def gemm_bias_row(site: CheckSite) -> str | None:
     if not site.node.input(2) or not _all_recorded(site):
         return None
+    if site.constant(2) is None:
+        return f"its bias is not a stored constant: {describe_route(site.graph, site.node.input(2))}"
     bias, width = site.dims(2), site.dims_of(site.node.output)[-1]
     return (
         None
         if bias in ((width,), (1, width))
         else f"its bias is {format_shape(bias)}; TIDL takes [{width}] or [1,{width}]"
     )
+
+
+@check("matmul-form", "its first operand is the constant one{then}")
+def gemm_variable_first(site: CheckSite, *, one_row: bool, then: str) -> str | None:
+    if site.variables == [1] and (site.dims_of(site.node.output)[:1] == (1,)) == one_row:
+        return f"its first operand is the constant one{then}"
+    return None
 
 
 @check("scalar-bias", "its bias has rank 0")

@@ -181,6 +181,14 @@ def deconv_result(site: CheckSite, *, stuffed: list[Form]) -> str | None:
 _SHIFTED = "with these pads, TIDL shifts its output"
 
 
+@check("deconv-shape", "its stride is 1, which makes it a Conv, and its kernel is none of {forms}")
+def deconv_as_conv(site: CheckSite, *, forms: list[Form]) -> str | None:
+    seen = planar(site)
+    if seen is None or seen.strides != (1, 1) or any(form.admits(seen.kernel, seen.strides) for form in forms):
+        return None
+    return "TIDL makes it a Conv, which has " + outside_forms(seen, forms)
+
+
 @check("grouped-deconv", "it has groups with several output channels each, unless the inputs per group equal `group`")
 def deconv_groups(site: CheckSite) -> str | None:
     weights, group = site.dims(1), site.attr("group", 1)

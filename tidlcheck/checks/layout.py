@@ -10,9 +10,16 @@ from tidlcheck.graph.views import permutation
 
 @check("concat-form", "it joins tensors that are not {allowed}")
 def tensor_types(site: CheckSite, *, allowed: list[str]) -> str | None:
-    for name in (*(site.node.inputs[index] for index in site.variables), site.node.output):
+    for name in (*site.node.reads, site.node.output):
         if (dtype := site.type_of(name).dtype) not in (None, *allowed):
             return f"it joins {dtype} tensors; TIDL takes {listing(allowed)}"
+    return None
+
+
+@check("constant-node", "all its inputs are constants of a type that it takes")
+def some_variable(site: CheckSite, *, types: list[str]) -> str | None:
+    if not site.variables and site.dtype() in types:
+        return "all its inputs are constant, which crashes TIDL's parser"
     return None
 
 

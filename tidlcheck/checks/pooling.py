@@ -8,9 +8,9 @@ from tidlcheck.graph import format_shape
 
 
 def _taken_for_global(site: CheckSite) -> bool:
-    """The decision compares the kernel with the plane's sides swapped; the merges compare them rightly."""
-    plane, kernel = site.dims(0)[-2:], site.attr("kernel_shape", ())[:2]
-    return site.node.op == "AveragePool" and kernel == (plane if site.merged else plane[::-1])
+    """osrt compares the kernel with the plane's sides swapped; the stand-alone importer compares them rightly."""
+    plane, kernel = (site.true.shape() or ())[-2:], site.attr("kernel_shape", ())
+    return site.node.op == "AveragePool" and kernel == (plane[::-1] if site.profile.is_osrt else plane)
 
 
 @check("pool-shape", "it is none of {forms}; an average over the whole plane is exempt")

@@ -7,11 +7,11 @@ from tidlcheck.graph import format_shape
 from tidlcheck.graph.views import reduced_axes, softmax_axis
 
 
-def _axis_among(site: CheckSite, axis: int, allowed: list[int]) -> str | None:
-    if site.from_end(axis) in allowed:
+def _axis_among(site: CheckSite, given: int, allowed: list[int]) -> str | None:
+    if site.from_end(given) in allowed:
         return None
     rank = len(site.dims(site.first_variable))
-    return f"its axis is {axis}{f' of {rank}' if rank else ''}; TIDL takes {listing(allowed)}, counted from the end"
+    return f"its axis is {given}{f' of {rank}' if rank else ''}; TIDL takes {listing(allowed)}, counted from the end"
 
 
 @check("reduce-form", "its axis, counted from the end, is not {allowed}")
@@ -57,9 +57,9 @@ def index_fits(site: CheckSite, *, most: int) -> str | None:
 @check("softmax-axis", "its axis, counted from the end, is not {allowed}")
 def softmax_axis_allowed(site: CheckSite, *, allowed: list[int]) -> str | None:
     # Before the model check, any Softmax over more than a vector has its axis set to H.
-    if site.merged and sum(dim != 1 for dim in site.dims(0)) != 1:
+    if site.merged and sum(dim != 1 for dim in site.true.shape() or ()) != 1:
         return None
-    return _axis_among(site, site.attr("axis", -1), allowed)
+    return axis(site, allowed=allowed, default=-1, needs_rank=True)
 
 
 @check("softmax-other-axis", "TIDL's one axis covers other elements than the model's, as below opset 13")

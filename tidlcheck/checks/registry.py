@@ -21,10 +21,13 @@ Test = TypeVar("Test", bound=Callable[..., str | None])
 class CheckSite(Site):
     """A node as the importer sees it. `merged` is true in the model check, which follows the merges."""
 
-    __slots__ = ("merged", "profile")
+    __slots__ = ("merged", "profile", "true")
 
-    def __init__(self, graph: Graph, node: Node, types: Types, profile: Profile, merged: bool = False) -> None:
+    def __init__(
+        self, graph: Graph, node: Node, types: Types, profile: Profile, true_types: Types, merged: bool = False
+    ) -> None:
         super().__init__(graph, node, types)
+        self.true = Site(graph, node, true_types)
         self.profile = profile
         self.merged = merged
 

@@ -84,7 +84,7 @@ def outer_cut(site: CheckSite) -> str | None:
 
 @check("gather-form", "its data is constant")
 def variable_data(site: CheckSite) -> str | None:
-    return "its data is a constant, as in an embedding; TIDL gathers from variables" if 0 in site.constants else None
+    return "its data is a constant; TIDL picks from variables only" if 0 in site.constants else None
 
 
 @check("gather-form", "its indices have a dim above 1 before their last")
@@ -161,5 +161,5 @@ def scatter_into_zeros(site: CheckSite) -> str | None:
 @check("scatter-base", "it has a reduction and variable data, which is taken to be zero")
 def scatter_base_constant(site: CheckSite) -> str | None:
     if site.attr("reduction", "none") != "none" and 0 in site.variables:
-        return "TIDL starts its reduction from zeros instead of its data"
+        return "TIDL warns that it takes the data for zeros; its reference kernel does not, but the device's may"
     return None

@@ -32,7 +32,10 @@ def convert_arithmetic(network: Network) -> None:
 
 def _vector(site: Site, index: int) -> Array:
     value = site.value(index)
-    return np.zeros(1, np.float32) if value is None else value.astype(np.float32).ravel()
+    if value is None:
+        return np.zeros(1, np.float32)
+    # The importer reads the bytes of integers as floats.
+    return (value.astype(np.int32).view(np.float32) if value.dtype.kind == "i" else value.astype(np.float32)).ravel()
 
 
 def _normalisation(site: Site) -> tuple[Array, Array]:

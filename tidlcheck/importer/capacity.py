@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tidlcheck.checks.registry import listing
+from tidlcheck.checks.registry import effective_rank, listing
 from tidlcheck.findings import Effect, finding
 from tidlcheck.graph import UNKNOWN, Node, format_shape
 from tidlcheck.importer.layers import Network
@@ -22,8 +22,14 @@ def check_capacity(network: Network, nodes: Sequence[Node]) -> None:
     if network.subject.profile.is_osrt:
         _check_border_types(network)
     limits = network.subject.profile.release.limits
+    for layer in network:
+        if layer.outputs and not any(map(network.readers_of, layer.outputs)):
+            network.report("dead-node", "fails", layer.node, "nothing reads its output")
     for node in network.nodes:
-        shape = network.subject.site(node).shape() or ()
+        site = network.subject.site(node)
+        shape = site.shape() or ()
+        if 0 not in shape and 0 in (site.out_shape() or ()):
+            network.report("empty-tensor", "fails", node, f"its output {format_shape(site.out_shape())} is empty")
         if node.op in ("Conv", "ConvTranspose", "Resize", "Upsample") and max(shape[2:], default=0) > limits.dim:
             message = f"its input is {format_shape(shape)}; TIDL's kernels hold a side in 16 bits, up to {limits.dim}"
             _report(network, "size-limit", "unknown", node, message, "source")
@@ -103,7 +109,7 @@ def _check_border_types(network: Network) -> None:
                     f"its {side} '{name}' is {tensor.dtype}, at a subgraph's border; TIDL takes {listing(allowed)}"
                 )
                 _report(network, "boundary-type", "fails", node, message)
-            elif len(tensor.dims or ()) > limits.rank:
+            elif effective_rank(tensor.shape or ()) > limits.rank:
                 message = f"its {side} '{name}' is {format_shape(tensor.dims)}, at a subgraph's border; the limit is {limits.rank} dims"
                 _report(network, "rank-limit", "fails", node, message)
 

@@ -31,12 +31,14 @@ _PASSES = (
     merges.merge_relus,
     merges.convert_matrix_layers,
     affines.remove_no_ops,
+    merges.remove_unit_layers,
     affines.convert_depthwise_scales,
     shapes.convert_pooled_convs,
     shapes.merge_flattens,
     affines.fold_into_convs,
     shapes.check_moved_columns,
-    shapes.check_cancelled_transposes,
+    merges.remove_squeezes,
+    shapes.join_transposes,
     windows.check_windows,
     padded.check_padded_tensors,
     check_unrecorded_shapes,
@@ -83,9 +85,19 @@ def _check_node(network: Network, node: Node) -> None:
     for stage, effect in _EFFECTS.items():
         broken = list(subject.broken_rules(node, stage, merged=True))
         for rule, seen in broken:
-            subject.report_rule(node, rule, seen, effect)
+            hidden = effect == "wrong" and _why_harmless(network, node, rule.finding)
+            subject.report_rule(node, rule, f"{seen}; {hidden}" if hidden else seen, "warning" if hidden else effect)
         if broken:
             break
+
+
+def _why_harmless(network: Network, node: Node, name: str) -> str | None:
+    """Why no value depends on a fault in this network, if none does."""
+    if node.op == "PRelu" and node.input(0) in network.subject.non_negative:
+        return "here that changes nothing, as its input is never negative"
+    if name == "wrong-default" and node.op.startswith("Reduce") and not shapes.shape_readers(network, node.output):
+        return "here that changes only the shape, and no value"
+    return None
 
 
 def _report_shadowing(subject: Subject, node: Node) -> None:
@@ -97,6 +109,6 @@ def _report_shadowing(subject: Subject, node: Node) -> None:
         return
     operators = subject.profile.release.onnx
     body = [inner.op_type for inner in function.node]
-    same_layer = len(body) == 1 and body[0] in operators and operators[body[0]].layer == operators[node.op].layer
-    if not same_layer or (body[0] != node.op and operators[node.op].layer != body[0]) or function.node[0].attribute:
+    # A wrapper of the very operator that TIDL runs, as a Logistic around Sigmoid, does no harm.
+    if body not in ([node.op], [operators[node.op].layer]) or function.node[0].attribute:
         subject.report_fault("shadowed-operator", "wrong", node, f"{message} instead of the local function")

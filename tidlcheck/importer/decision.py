@@ -45,6 +45,9 @@ class Decider:
             message = f"its input {format_shape(dims)} has {len(dims)} dims; the limit is {limits.rank}"
             return [finding("rank-limit", "partial", node, message, limits.evidence)]
         broken = list(subject.broken_rules(node, "parser"))
+        if missing_shape(subject, node) is None:
+            for rule, seen in subject.broken_rules(node, "crash"):
+                subject.report_rule(node, rule, seen, "fails")
         if (tensor := missing_shape(subject, node)) is not None:
             broken = [(rule, seen) for rule, seen in broken if rule.finding == "computed-parameter"]
             if not broken:

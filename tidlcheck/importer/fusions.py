@@ -28,7 +28,21 @@ def _fuse(network: Network, chain: Sequence[Layer], title: str, flaw: str | None
     outsiders = [
         (layer, reader) for layer in chain[:-1] for reader in network.readers_of(layer.output) if reader not in members
     ]
-    if outsiders:
+    makers = (network.maker(name) for layer in chain[1:] for name in layer.inputs if name not in head.inputs)
+    orphans = [
+        m
+        for m in makers
+        if m not in members
+        and m.kind != "Input"
+        and len(m.outputs) == 1
+        and members.issuperset(network.readers_of(m.output))
+    ]
+    if orphans:
+        message = (
+            f"TIDL fuses the chain from here into a {title}, which leaves {named(orphans[0].node)} without a reader"
+        )
+        network.report("false-pattern", "fails", head.node, message, edge)
+    elif outsiders:
         layer, reader = outsiders[0]
         message = f"TIDL fuses it into a {title} and deletes its output, which {named(reader.entry)} still reads"
         network.report("fused-tensor-reader", "fails", layer.node, message, edge)

@@ -4,7 +4,7 @@ import math
 
 from tidlcheck.checks.convolution import is_patch_embedding, planar
 from tidlcheck.checks.slicing import gather_becomes_slice
-from tidlcheck.graph.views import clip_bounds, cuts
+from tidlcheck.graph.views import Window, clip_bounds, cuts
 from tidlcheck.importer.layers import HEIGHT, WIDTH, Layer, Network, named
 
 _FUSED_NAMES = {"gelu": "GELU", "silu": "SiLU", "swish": "Swish"}
@@ -30,6 +30,35 @@ def remove_identities(network: Network) -> None:
         pools_one_cell = layer.node.op == "GlobalAveragePool" and (network.shape(layer.inputs[0]) or ())[-2:] == (1, 1)
         if layer.kind in ("Identity", "Quantize") or pools_one_cell:
             _remove_identity(network, layer)
+
+
+def remove_unit_layers(network: Network) -> None:
+    """A Resize by 1 and a 1x1 MaxPool go into a producer that has no other reader."""
+    for layer in network.of_kind("Resize", "Pooling"):
+        is_unit = layer.kind == "Resize" or (layer.node.op == "MaxPool" and layer.node.attrs["kernel_shape"] == (1, 1))
+        shape = network.shape(layer.output)
+        if (
+            is_unit
+            and shape is not None
+            and shape == network.shape(layer.inputs[0])
+            and network.source(layer).readers == 1
+        ):
+            _remove_identity(network, layer)
+
+
+def remove_squeezes(network: Network) -> None:
+    """A Squeeze that changes none of the six slots hands its name to the tensor before it."""
+    for layer in network.of_kind("Squeeze"):
+        shape = network.shape(layer.output)
+        if layer.node.op != "Squeeze" or shape is None or shape != network.shape(layer.inputs[0]):
+            continue
+        site = network.subject.as_read(layer.node)
+        innermost = max(map(site.from_end, site.ints(1, "axes") or (0,)))
+        others = [reader for reader in network.readers_of(layer.inputs[0]) if reader is not layer]
+        between_borders = network.source(layer).kind == "Input" and network.first_reader(layer, "Output") is not None
+        if others and math.prod(shape[:innermost]) == 1 and not between_borders and others[0].kind != "Output":
+            message = f"TIDL removes it by renaming its input, which {named(others[0].entry)} still reads"
+            network.report("shared-squeeze", "fails", layer.node, message, network.edge_into(layer.node))
 
 
 def _remove_identity(network: Network, layer: Layer) -> None:
@@ -86,6 +115,8 @@ def join_slices(network: Network) -> None:
     cropped: set[Layer] = set()
     for layer in network.of_kind("Slice", "Gather"):
         source = network.source(layer)
+        if layer.kind == "Gather" and gather_becomes_slice(network.subject.as_read(layer.node)):
+            network.dissolved.add(layer.node)
         if source in cropped or {_cut_axis(network, layer), _cut_axis(network, source)} != {HEIGHT, WIDTH}:
             continue
         cropped.add(layer)
@@ -119,7 +150,7 @@ def convert_matrix_layers(network: Network) -> None:
             seen, plane = planar(site), (network.shape(layer.inputs[0]) or ())[-2:]
             least = subject.profile.release.merges.patch_kernel
             if seen and not subject.prequantized and is_patch_embedding(seen, site.attr("group", 1), plane, least):
-                _convert_patch_embedding(network, layer, any(seen.pads) or layer.pad is not None, seen.kernel[0])
+                _convert_patch_embedding(network, layer, seen)
         elif activation is None:
             continue
         elif layer.kind == "Gemm":
@@ -133,13 +164,16 @@ def convert_matrix_layers(network: Network) -> None:
             network.report("matmul-clip", effect, activation, message, network.edge_into(activation))
 
 
-def _convert_patch_embedding(network: Network, layer: Layer, padded: bool, side: int) -> None:
+def _convert_patch_embedding(network: Network, layer: Layer, seen: Window) -> None:
+    side, shifted = seen.kernel[0], any(seen.begin) or layer.pad is not None
     before, after = network.shape(layer.inputs[0]), network.shape(layer.output)
-    if padded and (before is None or after is None or after[-2:] != tuple(n // side for n in before[-2:])):
+    if (shifted or any(seen.end)) and (
+        before is None or after is None or after[-2:] != tuple(n // side for n in before[-2:])
+    ):
         return
     layer.kind = "PatchEmbedding"
     network.dissolved.add(layer.node)
-    if padded:
+    if shifted:
         network.report("shifted-window", "wrong", layer.node, "TIDL makes it a matrix product, and drops its pads")
     if (activation := layer.activation_node) is not None:
         message = f"it merges into {named(layer.node)}, which TIDL then makes a matrix product without it"

@@ -80,32 +80,42 @@ class _Matcher:
         values = [site.scalar(site.constants[0]) if len(site.constants) == 1 else None for site in sites]
         return values == [np.float32(math.sqrt(2)), 1, 0.5] and members[0].input(0) in members[3].inputs
 
+    def prefix(self, start: Node, *ops: str) -> Members:
+        """As much of a chain as is there. Past a fork, the matcher takes a broken chain for a match."""
+        found = [start]
+        for op in ops:
+            readers = self.graph.readers(found[-1].output)
+            if [reader.op for reader in readers] != [op]:
+                break
+            found.append(readers[0])
+        return found
+
     def logit(self, start: Node) -> Members | None:
         branches = self.fork(start, "Sub", "Clip")
-        if branches is None or any(len(self.fed_by(node)) != 1 for node in branches):
+        if branches is None:
             return None
-        below = self.chain(branches[0], ("Clip", 1), ("Div", 2), ("Log", 1))
-        above = self.chain(branches[1], ("Div", 2))
-        return [start, branches[1], *below] if below and above and above[1] is below[2] else None
+        below, above = self.prefix(branches[0], "Clip", "Div", "Log"), self.prefix(branches[1], "Div", "Log")
+        return list(dict.fromkeys([start, branches[1], *below, *above]))
 
     def layer_norm(self, start: Node) -> Members | None:
         centred = self.chain(start, ("Sub", 2))
         if centred is None or centred[1].input(1) != start.output:
             return None
         readers = self.fork(centred[1], "Pow", "Div")
-        if readers is None or len(self.fed_by(readers[0])) != 1:
-            return None
-        rest = self.chain(readers[0], ("ReduceMean", 1), ("Add", 1), ("Sqrt", 1), ("Div", 2))
-        return centred + rest if rest and rest[-1] is readers[1] and rest[-1].input(0) == centred[1].output else None
+        return (
+            None if readers is None else [*centred, *self.prefix(readers[0], "ReduceMean", "Add", "Sqrt"), readers[1]]
+        )
 
     def is_layer_norm(self, members: Members) -> bool:
-        means = [self.subject.as_read(members[at]) for at in (0, 3)]
+        means = [self.subject.as_read(member) for member in members if member.op == "ReduceMean"]
         if any("axes" not in mean.node.attrs for mean in means):
             message = "this written-out layer norm has no axes attribute on a ReduceMean, which crashes TIDL's matcher"
             self.subject.report_fault("pattern-crash", "fails", members[0], message, _inside(members))
         power = self.subject.site(members[2])
         return (
-            all([mean.from_end(axis) for axis in mean.attr("axes", ())] == [-1] for mean in means)
+            len(means) == 2
+            and members[-1].input(0) == members[1].output
+            and all([mean.from_end(axis) for axis in mean.attr("axes", ())] == [-1] for mean in means)
             and members[0].input(0) == members[1].input(0)
             and power.dtype(1) == "float32"
             and power.scalar(1) == 2
@@ -129,6 +139,7 @@ class _Matcher:
         )
 
     def deformable(self, start: Node) -> Members | None:
+        self._check_input_lookup(start)
         tail = self.chain(start, ("Mul", 1), ("Sub", 1), ("Reshape", 1), ("GridSample", 2), ("Mul", 2))
         if tail is None or len(self.fed_by(start)) != 2 or tail[4].input(1) != tail[3].output:
             return None
@@ -143,6 +154,14 @@ class _Matcher:
                 return None
             heads += head[-2::-1]
         return [start, *heads, *tail[1:]]
+
+    def _check_input_lookup(self, concat: Node) -> None:
+        """The matcher looks a graph input's position up in the list of nodes, which may be shorter."""
+        operands = self.fed_by(concat)
+        beyond = [name for name in self.graph.inputs[len(self.subject.nodes) :] if name in operands]
+        if len(operands) == 2 and beyond and missing_shape(self.subject, concat) is None:
+            message = "it joins graph inputs in a graph with fewer nodes than inputs, which crashes TIDL's matcher"
+            self.subject.report_fault("pattern-crash", "fails", concat, message, Edge(beyond[0], concat.output))
 
     def weighted_sum(self, start: Node) -> Members | None:
         return self.chain(start, ("MatMul", 1))

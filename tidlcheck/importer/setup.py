@@ -1,7 +1,8 @@
 """What the target makes of the file as a whole, before it looks at any node."""
 
 from tidlcheck.findings import Effect, finding
-from tidlcheck.graph import UNKNOWN, format_shape
+from tidlcheck.graph import UNKNOWN, Dim, format_shape
+from tidlcheck.graph.views import window
 from tidlcheck.importer.subject import Subject
 
 
@@ -32,6 +33,10 @@ def _versions(subject: Subject) -> None:
         if too_new := [f"{what} {seen} (the limit is {most})" for what, seen, most in limits if seen > most]:
             message = f"TI's ONNX Runtime {versions.runtime} cannot load a file of {' and '.join(too_new)}"
             subject.findings.append(finding("version-too-new", "fails", None, message, versions.evidence))
+        for node in subject.nodes:
+            for name in (name for name, value in node.attrs.items() if value == () and not node.domain):
+                message = f"its attribute {name} is an empty list, so TI's ONNX Runtime cannot load the file"
+                subject.report_fault("empty-attribute", "fails", node, message)
         return
     if graph.opset > versions.standalone_opset:
         message = f"the opset is {graph.opset}; above {versions.standalone_opset} the importer warns and goes on"
@@ -64,8 +69,20 @@ def _inputs(subject: Subject) -> None:
             )
             message += "; TIDL offloads no node that an open dim reaches"
         else:
-            message += "; the importer takes the open dim and all after it as 1, and draws random weights to fit"
+            message += (
+                "; unless its config gives the sizes, the importer takes the first open dim and all after it as 1"
+            )
+            if len(stored.dims or ()) == 4 and _outgrows_one_pixel(subject, stored.dims or ()):
+                effect, message = "fails", f"{message}, which leaves an empty tensor"
         subject.findings.append(finding("dynamic-input", effect, None, message, "measured", cause=name))
+
+
+def _outgrows_one_pixel(subject: Subject, dims: tuple[Dim, ...]) -> bool:
+    """Whether an image input shrinks to one pixel, on which some window then does not fit."""
+    if all(isinstance(dim, int) and dim > 0 for dim in dims[:3]):
+        return False
+    windows = (window(subject.as_read(node)) for node in subject.nodes if node.op in ("Conv", "MaxPool", "AveragePool"))
+    return any(seen is not None and seen.extent[0] > 1 + seen.begin[0] + seen.end[0] for seen in windows)
 
 
 def _quantization(subject: Subject) -> None:

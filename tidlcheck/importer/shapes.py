@@ -111,13 +111,15 @@ def _false_output(network: Network, layer: Layer, seen: list[Shape], true: list[
     return tuple(dim if at - SLOTS in own else max(dim + errors[at], 1) for at, dim in enumerate(result))
 
 
-def _reached(network: Network, layer: Layer) -> list[Layer]:
-    """The layers that read this one's output, directly or through activations that work on any shape."""
-    found, pending = [], [layer]
+def shape_readers(network: Network, tensor: str) -> list[Layer]:
+    """The layers whose values depend on a tensor's shape, looking through activations that work on any shape."""
+    found, pending = [], [tensor]
     while pending:
-        for reader in network.readers_of(pending.pop().output):
-            shapeless = reader.kind in _ELEMENT_WISE or reader.activation in ("silu", "logit")
-            (pending if shapeless and reader.node.op != "PRelu" else found).append(reader)
+        for reader in network.readers_of(pending.pop()):
+            if (reader.kind in _ELEMENT_WISE or reader.activation in ("silu", "logit")) and reader.node.op != "PRelu":
+                pending.append(reader.output)
+            elif reader.kind not in ("Reshape", "Flatten", "Output"):
+                found.append(reader)
     return found
 
 
@@ -133,7 +135,7 @@ def convert_pooled_convs(network: Network) -> None:
             continue
         layer.kind = "Gemm"
         network.dissolved.add(layer.node)
-        others = [reader for reader in _reached(network, layer) if reader.kind not in dense_readers]
+        others = [reader for reader in shape_readers(network, layer.output) if reader.kind not in dense_readers]
         message = "after the global average, TIDL makes it a dense layer"
         if site.attr("group", 1) > 1:
             message += " and ignores its groups"
@@ -155,8 +157,7 @@ def merge_flattens(network: Network) -> None:
         # A lone long dim is moved to W for these readers, which here is right.
         if max(kept) == meant[WIDTH] == math.prod(meant) and network.first_reader(layer, "SoftMax", "Gemm", "MatMul"):
             continue
-        victims = [reader for reader in _reached(network, layer) if reader.kind not in ("Reshape", "Flatten", "Output")]
-        if victims:
+        if victims := shape_readers(network, layer.output):
             shape = format_shape(network.site(layer).shape())
             message = f"TIDL drops it after {named(source.node)}, so {named(victims[0].entry)} sees {shape}"
             network.report("dropped-flatten", "wrong", layer.node, message, network.edge_into(layer.node))
@@ -181,14 +182,19 @@ def check_moved_columns(network: Network) -> None:
         network.report("column-as-row", "wrong", reader.node, message, network.edge_into(reader.entry, layer.nodes))
 
 
-def check_cancelled_transposes(network: Network) -> None:
-    for layer in network.of_kind("Transpose"):
-        first = network.source(layer)
-        if first.kind != "Transpose" or first.readers != 1 or network.first_reader(layer, "Output") is None:
+def join_transposes(network: Network) -> None:
+    for first in network.of_kind("Transpose"):
+        second = network.first_reader(first, "Transpose")
+        if second is None or len(network.readers_of(second.output)) > 1:
             continue
-        there, back = permutation(network.site(first)), permutation(network.site(layer))
-        if there and back and len(there) == len(back) and [there[axis] for axis in back] == sorted(back):
-            message = (
-                f"it cancels {named(first.node)}; TIDL removes both, and the output '{layer.output}' loses its name"
-            )
-            network.report("lost-output", "unknown", layer.node, message, network.edge_into(layer.node))
+        edge = network.edge_into(second.node)
+        there, back = permutation(network.site(first)) or (), permutation(network.site(second)) or ()
+        others = [reader for reader in network.readers_of(first.output) if reader is not second]
+        if others and list(back) != sorted(back):
+            message = f"TIDL joins it into {named(first.node)}, so {named(others[0].entry)} gets the joined order too"
+            network.report("shared-transpose", "wrong", second.node, message, edge)
+        elif network.first_reader(second, "Output") and [there[axis] for axis in back if axis < len(there)] == sorted(
+            back
+        ):
+            message = f"it cancels {named(first.node)}; TIDL removes both, and the output '{second.output}' loses its name and comes back empty"
+            network.report("lost-output", "wrong", second.node, message, edge)

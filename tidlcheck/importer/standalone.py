@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from tidlcheck.checks.registry import effective_rank
 from tidlcheck.findings import finding
 from tidlcheck.graph import Node, format_shape
 from tidlcheck.importer.compilation import compile_network
@@ -55,11 +56,12 @@ def _parsing_order(subject: Subject) -> list[Node]:
 def _refuse(subject: Subject, node: Node) -> bool:
     limits = subject.profile.release.limits
     reasons = [
-        finding(rule.finding, "fails", node, seen, rule.evidence) for rule, seen in subject.broken_rules(node, "parser")
+        finding(rule.finding, "fails", node, seen, rule.evidence)
+        for rule, seen in subject.broken_rules(node, "crash", "parser")
     ]
     if subject.operator(node) is None:
         reasons = [unsupported(subject, node, "fails")]
-    elif not reasons and len(dims := subject.site(node).shape() or ()) > limits.rank:
+    elif not reasons and effective_rank(dims := subject.site(node).shape() or ()) > limits.rank:
         message = f"its input {format_shape(dims)} has {len(dims)} dims; the limit is {limits.rank}"
         reasons = [finding("rank-limit", "fails", node, message, limits.evidence)]
     subject.findings += reasons

@@ -60,7 +60,7 @@ class Subject:
 
     def as_read(self, node: Node, merged: bool = False) -> CheckSite:
         """Under the shapes that the importer reads."""
-        return CheckSite(self.graph, node, self.recorded, self.profile, merged)
+        return CheckSite(self.graph, node, self.recorded, self.profile, self.truth.types, merged)
 
     def is_constant_node(self, node: Node) -> bool:
         return all(name in self.graph.constants for name in node.reads)
@@ -69,8 +69,8 @@ class Subject:
         """The node's failed rules, each with what was seen. What a node computes is judged by the true shapes."""
         for stage in stages:
             if rules := self._rulebook.rules(node.op, stage):
-                types = self.recorded if stage in ("parser", "constraint", "decision") else self.truth.types
-                site = CheckSite(self.graph, node, types, self.profile, merged)
+                types = self.recorded if stage in ("crash", "parser", "constraint", "decision") else self.truth.types
+                site = CheckSite(self.graph, node, types, self.profile, self.truth.types, merged)
                 for rule in rules:
                     if seen := rule.test(site):
                         yield rule, seen

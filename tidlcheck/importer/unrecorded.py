@@ -14,7 +14,7 @@ def check_unrecorded_shapes(network: Network) -> None:
         return
     for node in network.nodes:
         read = subject.as_read(node)
-        true = CheckSite(subject.graph, node, subject.truth.types, subject.profile)
+        true = CheckSite(subject.graph, node, subject.truth.types, subject.profile, subject.truth.types)
         if node in network.fused or true.shape(true.first_variable) is None:
             continue
         if node.op == "Reshape":
@@ -42,6 +42,14 @@ def _without_shape(read: CheckSite, true: CheckSite) -> str | None:
         return "TIDL finds no scale, and drops the Resize"
     if op in ("Conv", "MaxPool", "AveragePool") and window(read) != window(true):
         return "TIDL pads both sides equally for auto_pad"
+    if op == "Softmax" and read.attr("axis", -1) >= 0 and sum(dim > 1 for dim in shape) > 1:
+        return None if read.attr("axis") == len(shape) - 2 else "TIDL normalises the last axis but one"
+    if op == "Unsqueeze":
+        made = list(slots(shape)[-4:])
+        for axis in sorted(axis % (4 + len(_axes(read))) for axis in _axes(read)):
+            made.insert(axis, 1)
+        if slots(tuple(made)) == slots(true.out_shape() or ()):
+            return None
     if len(shape) != 4 and any(axis >= 0 for axis in _axes(read)):
         return f"TIDL counts its axis as for 4 dims, and it has {len(shape)}"
     return None

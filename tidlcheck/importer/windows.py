@@ -81,7 +81,9 @@ def merge_pads(network: Network) -> None:
             continue
         reader.pad = layer.node
         edge = network.edge_into(reader.node)
-        if flaw := _merge_flaw(network, layer, reader, pad):
+        if _repeats_the_window(network, reader, pad):
+            network.fused.add(layer.node)
+        elif flaw := _merge_flaw(network, layer, reader, pad):
             network.report("pad-merge", "wrong", layer.node, f"TIDL merges it into {named(reader.node)}, {flaw}", edge)
         network.absorb_source(reader, layer)
 
@@ -102,8 +104,21 @@ def _merge_flaw(network: Network, layer: Layer, reader: Layer, pad: Padding) -> 
     if reader.node.op == "GlobalAveragePool" and any(amounts):
         return "which then averages without the padding"
     if reader.node.op == "MaxPool" and any(amounts) and layer.inputs[0] not in network.subject.non_negative:
-        return "where its zeros take no part in the maximum"
+        rectified = all(
+            later.kind == "Relu" or later.lowest >= 0 and later.kind == "Clip"
+            for later in network.readers_of(reader.output)
+        )
+        return None if rectified else "where its zeros take no part in the maximum"
     return None
+
+
+def _repeats_the_window(network: Network, reader: Layer, pad: Padding) -> bool:
+    """Whether the padding only repeats cells that each maximum sees anyway, so that its mode does not matter."""
+    seen = window(network.site(reader))
+    if reader.node.op != "MaxPool" or seen is None or any(seen.pads + pad.begin[:-2] + pad.end[:-2]):
+        return False
+    is_centred = all(k % 2 for k in seen.kernel) and not reader.node.attrs.get("ceil_mode")
+    return min(pad.begin + pad.end) >= 0 and (pad.mode == "edge" or (pad.mode == "reflect" and is_centred))
 
 
 def check_windows(network: Network) -> None:
@@ -159,7 +174,9 @@ def _window_fault(network: Network, layer: Layer, axes: list[_Axis]) -> tuple[st
 
 
 def _pool_start(axis: _Axis, end_heavy: bool) -> int:
-    return (max(axis.overhang, 0) + (not end_heavy)) // 2
+    """The window that `ceil_mode` adds does not count."""
+    overhang = axis.overhang - axis.stride * (axis.overhang > axis.begin + axis.end)
+    return (max(overhang, 0) + (not end_heavy)) // 2
 
 
 def _conv_starts(axes: list[_Axis], end_heavy: bool, raises_ends: bool) -> list[int]:

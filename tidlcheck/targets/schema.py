@@ -6,7 +6,7 @@ import msgspec
 
 Evidence: TypeAlias = Literal["measured", "source", "documented", "reported", "inferred"]
 Flow: TypeAlias = Literal["osrt", "standalone"]
-Stage: TypeAlias = Literal["parser", "constraint", "decision", "late", "silent", "unpredictable", "warning"]
+Stage: TypeAlias = Literal["crash", "parser", "constraint", "decision", "late", "silent", "unpredictable", "warning"]
 
 
 class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
