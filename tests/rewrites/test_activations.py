@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import tidlcheck
 from support.cases import axes_of, ending, opsets, shapes, source
 from support.fixing import assert_cured
-from support.models import Net, ops, run
+from support.models import Net, run
 
 HARD = [
     -1e6,
@@ -50,12 +50,11 @@ def test_expansion_holds_element_by_element(op, opset, attrs):
         np.testing.assert_allclose(run(result.model, feeds), run(model, feeds), rtol=1e-5, atol=2e-7)
 
 
-@pytest.mark.parametrize(("opset", "has_mish"), [(13, False), (18, True)])
-def test_mish(opset, has_mish):
-    net = Net(opset)
+def test_written_out_mish():
+    net = Net(13)
     x = net.input(1, 3, 4)
     net("Mul", x, net("Tanh", net("Softplus", x)))
-    assert (ops(assert_cured(net.model()).model) == ["Mish"]) == has_mish
+    assert_cured(net.model(), "expand-activation")
 
 
 @given(st.sampled_from([(0.1, 0.6), (-0.5, 0.0), (-0.7, -0.2), (0.2, None), (None, -0.1)]), shapes(), opsets())
@@ -74,7 +73,8 @@ def test_any_prelu(shape, is_stored, data):
     assert_cured(ending(net, net("PRelu", source(net, shape), net.random(*slope) if is_stored else net.input(*slope))))
 
 
-def test_second_name_for_an_output():
+@pytest.mark.parametrize("op", ["Identity", "Dropout"])
+def test_second_name_for_an_output(op):
     net = Net()
     x = source(net, (1, 3, 4))
-    assert_cured(net.model(x, net("Identity", x)), "copy-as-layer")
+    assert_cured(net.model(x, net(op, x)), "copy-as-layer")

@@ -31,4 +31,4 @@ def test_tile(shape, opset, data):
 def test_expand_above_the_rank_limit():
     net = Net()
     x = net("Reshape", source(net, (2, 3, 4)), [1, 2, 1, 3, 1, 4, 1])
-    assert_cured(ending(net, net("Reshape", net("Expand", x, [1, 2, 2, 3, 2, 4, 2]), [4, 6, 8])), "plain-expand")
+    assert_cured(ending(net, net("Reshape", net("Expand", x, [1, 2, 2, 3, 2, 4, 2]), [4, 6, 8])))

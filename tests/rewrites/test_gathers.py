@@ -66,9 +66,10 @@ def test_scatter_with_constant_indices(shape, reduction, is_nd):
     assert_cured(ending(net, net(op, source(net, shape), indices, source(net, updates), reduction=reduction)))
 
 
-def test_scatter_with_computed_indices():
+@pytest.mark.parametrize("shape", [(1, 4, 3, 2), (1, 4, 5, 3)])
+def test_scatter_with_computed_indices(shape):
     net = Net()
-    x, indices = source(net, (1, 4, 3, 2)), net.input(1, 2, 3, 2, dtype="int64")
+    x, indices = source(net, shape), net.input(1, 2, 3, 2, dtype="int64")
     model = ending(net, net("ScatterElements", x, indices, source(net, (1, 2, 3, 2)), axis=1))
     feeds = {**random_feeds(model), indices: np.arange(12).reshape(1, 2, 3, 2) // 3}
     assert_cured(model, "scatter-on-last-axis", feeds=feeds)

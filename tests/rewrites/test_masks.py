@@ -63,8 +63,15 @@ def test_larger_or_smaller(op, swapped, made):
     assert ops(assert_cured(model, "where-as-extreme").model) == ["Sin", made, "Atan"]
 
 
-def test_guarded_division_is_declined():
+def test_guarded_division():
+    net = Net()
+    x = net("Floor", net.input(1, 6, 8))
+    level = net("Log", net("Add", net("Mul", x, x), 1e-3))
+    assert_cured(ending(net, net("Where", net("Equal", x, 0.0), 0.0, net("Div", level, x))), "guarded-division")
+
+
+def test_branch_with_a_pole_is_declined():
     net = Net()
     x = net("Floor", net.input(1, 4, 4))
-    model = ending(net, net("Where", net("Equal", x, 0.0), 0.0, net("Div", net("Cos", x), x)))
+    model = ending(net, net("Where", net("Equal", x, 0.0), 1.0, net("Div", net("Cos", x), x)))
     assert_declined(model, "comparison-as-step", "infinities")

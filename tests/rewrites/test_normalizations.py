@@ -27,7 +27,7 @@ def test_group_normalization_before_a_padded_conv():
     net = Net(18)
     x, scale, bias = net.input(2, 6, 4, 4), net.random(3), net.random(3)
     net.conv(net("GroupNormalization", x, scale, bias, num_groups=3), 6, 2)
-    assert_cured(net.model(), "standardize-then-scale")
+    assert_cured(net.model())
 
 
 @given(shapes(2, 4, smallest=2), st.integers(1, 2), opsets(), st.data())
@@ -37,7 +37,7 @@ def test_lp_normalization_keeps_zeros(shape, p, opset, data):
     assert_cured(ending(net, net("LpNormalization", x, axis=data.draw(axes_of(shape)), p=p)), "expand-lp-norm")
 
 
-@pytest.mark.parametrize("axes", [None, [1], [1, 3]])
+@pytest.mark.parametrize("axes", [[0, 2, 3], [1], [1, 3]])
 def test_mean_variance_normalization(axes):
     net = Net(13)
     model = ending(net, net("MeanVarianceNormalization", net.input(2, 5, 4, 3), axes=axes))

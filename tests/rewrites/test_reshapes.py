@@ -21,12 +21,12 @@ def test_element_wise_above_the_rank_limit(shape, op, data):
     net, size = Net(), int(np.prod(shape))
     x = net("Elu", net("Reshape", source(net, (1, size)), shape), alpha=0.5)
     other = net.random(*[size if data.draw(st.booleans()) else 1 for size in shape[-4:]])
-    assert_cured(ending(net, net("Reshape", net(op, x, other), [1, size])), "lower-rank")
+    assert_cured(ending(net, net("Reshape", net(op, x, other), [1, size])))
 
 
 def test_output_above_the_rank_limit_stands_alone():
     net = Net()
-    model = ending(net, net.input(1, 2, 2, 3, 2, 2, 3))
+    model = ending(net, net("Reshape", source(net, (1, 12, 6)), [1, 1, 2, 3, 2, 2, 3]))
     assert_cured(model, "unsqueeze-to-rank", flows=["standalone"])
 
 

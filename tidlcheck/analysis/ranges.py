@@ -37,6 +37,8 @@ def non_negative_tensors(graph: Graph) -> frozenset[str]:
             result = pad is not None and pad.value is not None and pad.value >= 0 and holds(node.input(0))
         elif op in _KEEP_THE_SIGN or (op == "Resize" and site.attr("mode") != "cubic"):
             result = holds(node.input(0)) or (op == "LeakyRelu" and site.attr("alpha") == 0)
+        elif op == "Mul" and node.input(0) == node.input(1):
+            result = True
         elif op == "Max":
             result = any(map(holds, node.reads))
         else:

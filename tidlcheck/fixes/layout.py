@@ -107,7 +107,8 @@ class Layout:
         if b.shape(x) == shape and len(shape) <= IMAGE_RANK:
             return self.view(b.transpose(x, perm), result)
         rank = len(order)
-        if rank <= self._profile.release.limits.rank and rank - 1 not in order[: max(rank - self._free_rank, 0)]:
+        # At the highest rank the first dim would be taken for a batch, and some Reshapes of a batch go wrong.
+        if rank < self._profile.release.limits.rank and rank - 1 not in order[: max(rank - self._free_rank, 0)]:
             return self.view(b.transpose(self.view(x, sizes), order), result)
         # Putting one axis behind its final neighbour joins the two, which lowers the rank of what remains.
         left, right = order[-2:]

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from tidlcheck.analysis.ranges import non_negative_tensors
 from tidlcheck.edit.builder import Builder
 from tidlcheck.graph import Graph, Node
 
-_UNBOUNDED = frozenset({"Acos", "Acosh", "Asin", "Atanh", "Cosh", "Exp", "Log", "Reciprocal", "Sinh", "Sqrt", "Tan"})
+_UNBOUNDED = frozenset({"Acos", "Acosh", "Asin", "Atanh", "Cosh", "Exp", "Sinh", "Tan"})
 _SPREADING = frozenset({"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", "Softmax", "LayerNormalization"})
 """These spread one infinity over their result, so a working model has none before them."""
 
@@ -21,14 +22,14 @@ def is_positive(b: Builder, x: str) -> str:
 
 def may_be_non_finite(graph: Graph, tensor: str) -> bool:
     """Whether finite graph inputs can lead to an infinity or NaN here, which a factor of 0 would not remove."""
-    pending, seen = [tensor], {tensor}
+    pending, seen, non_negative = [tensor], {tensor}, non_negative_tensors(graph)
     while pending:
         name = pending.pop()
         if (constant := graph.constants.get(name)) is not None:
             if constant.dtype.startswith("float") and not np.isfinite(constant.value()).all():
                 return True
         elif (maker := graph.producers.get(name)) is not None and maker.op not in _SPREADING:
-            if _has_poles(graph, maker):
+            if _has_poles(graph, maker, non_negative):
                 return True
             operands = maker.inputs[:1] if maker.op == "Clip" else maker.reads
             pending += [operand for operand in operands if operand not in seen]
@@ -36,10 +37,24 @@ def may_be_non_finite(graph: Graph, tensor: str) -> bool:
     return False
 
 
-def _has_poles(graph: Graph, node: Node) -> bool:
+def _is_above_zero(graph: Graph, tensor: str, non_negative: frozenset[str]) -> bool:
+    """As after adding an epsilon."""
+    maker = graph.producers.get(tensor)
+    if maker is not None and maker.op == "Sqrt":
+        return _is_above_zero(graph, maker.inputs[0], non_negative)
+    if maker is None or maker.op not in ("Add", "Max") or tensor not in non_negative:
+        return False
+    return any((graph.constants[name].value() > 0).all() for name in maker.inputs if name in graph.constants)
+
+
+def _has_poles(graph: Graph, node: Node, non_negative: frozenset[str]) -> bool:
+    if node.op == "Sqrt":
+        return node.inputs[0] not in non_negative
+    if node.op in ("Log", "Reciprocal"):
+        return not _is_above_zero(graph, node.inputs[0], non_negative)
     if node.op not in ("Div", "Pow"):
         return node.op in _UNBOUNDED
     if (constant := graph.constants.get(node.inputs[1])) is None:
-        return True
+        return node.op == "Pow" or not _is_above_zero(graph, node.inputs[1], non_negative)
     values = constant.value()
     return not (values.all() if node.op == "Div" else ((values >= 0) & (values % 1 == 0)).all())

@@ -18,16 +18,6 @@ def _softplus(b: Builder, x: str) -> str:
     return b.op("Add", b.op("Relu", x), b.op("Log", b.op("Add", b.op("Exp", b.op("Neg", b.op("Abs", x))), 1.0)))
 
 
-def _gelu(b: Builder, x: str, approximate: str = "none") -> str:
-    """Halving first keeps TIDL from fusing the chain, and so from merging a Relu into it."""
-    if approximate == "tanh":
-        root = math.sqrt(2 / math.pi)
-        gate = b.op("Tanh", b.op("Mul", x, b.op("Add", b.op("Mul", b.op("Mul", x, x), 0.044715 * root), root)))
-    else:
-        gate = b.op("Erf", b.op("Div", x, math.sqrt(2)))
-    return b.op("Mul", b.op("Mul", x, 0.5), b.op("Add", gate, 1.0))
-
-
 def _sign(b: Builder, x: str) -> str:
     small = b.clip(x, -0.5, 0.5)
     return b.op("Add", b.op("Floor", small), ceiling(b, small))
@@ -51,9 +41,9 @@ def _shrink(b: Builder, x: str, lambd: float, bias: float) -> str:
     return b.op("Mul", b.op("Mul", b.op("Sub", size, bias) if bias else size, _beyond(b, size, lambd)), _sign(b, x))
 
 
-def _root_product(b: Builder, x: str, offset: float) -> str:
-    """The root of (x + offset)(x - offset), which is accurate where x² - 1 is not."""
-    return b.op("Mul", b.op("Sqrt", b.op("Add", x, offset)), b.op("Sqrt", b.op("Sub", x, offset)))
+def _acosh(b: Builder, x: str) -> str:
+    """Two roots are accurate where the root of x * x - 1 is not."""
+    return b.op("Asinh", b.op("Mul", b.op("Sqrt", b.op("Add", x, 1.0)), b.op("Sqrt", b.op("Sub", x, 1.0))))
 
 
 def _atanh(b: Builder, x: str) -> str:
@@ -61,13 +51,11 @@ def _atanh(b: Builder, x: str) -> str:
 
 
 _EXPANSIONS: dict[str, Callable[..., str]] = {
-    "Acosh": lambda b, x: b.op("Asinh", _root_product(b, x, 1.0)),
+    "Acosh": _acosh,
     "Atanh": _atanh,
     "Ceil": ceiling,
     "Celu": lambda b, x, alpha: b.scale(b.op("Elu", b.scale(x, 1 / alpha), alpha=1.0), alpha),
-    "Gelu": _gelu,
     "HardSwish": lambda b, x: b.op("Mul", x, b.op("HardSigmoid", x, alpha=1 / 6, beta=0.5)),
-    "Mish": lambda b, x: b.op("Mul", x, b.op("Tanh", _softplus(b, x))),
     "Reciprocal": lambda b, x: b.op("Pow", x, -1.0),
     "Round": _round,
     "Selu": lambda b, x, alpha, gamma: b.scale(b.op("Elu", x, alpha=alpha), gamma),
@@ -75,25 +63,13 @@ _EXPANSIONS: dict[str, Callable[..., str]] = {
     "Sign": _sign,
     "Softplus": _softplus,
     "Softsign": lambda b, x: b.op("Div", x, b.op("Add", b.op("Abs", x), 1.0)),
-    "Swish": lambda b, x, alpha=1.0: b.op("Mul", x, b.op("Sigmoid", b.scale(x, alpha))),
     "ThresholdedRelu": lambda b, x, alpha: b.op("Mul", x, _beyond(b, x, alpha)),
 }
 
 
-@rewrite("fuse-mish", cures=["unsupported-operator"], ops=["Softplus"])
-def fuse_mish(match: Match) -> Build:
-    """Write x * Tanh(Softplus(x)) as the Mish operator."""
-    require(match.graph.opset >= 18, "Mish came with opset 18")
-    graph, x = match.graph, match.node.inputs[0]
-    gate = graph.sole_reader(match.node.output)
-    product = graph.sole_reader(gate.output) if gate is not None and gate.op == "Tanh" else None
-    require(product is not None and product.op == "Mul" and x in product.inputs, "it is not part of a Mish")
-    return lambda b: b.replace(b.op("Mish", x), node=product)
-
-
 @rewrite("expand-activation", cures=["unsupported-operator"], ops=_EXPANSIONS)
 def expand_activation(match: Match) -> Build:
-    """Write Softplus, Selu, Gelu, Reciprocal, Ceil and the like with the functions that TIDL has."""
+    """Write Softplus, Selu, Reciprocal, Ceil and the like with the functions that TIDL has."""
     require_float(match)
     node = match.node
     settings = {**attribute_defaults(node.op, match.graph.opset), **node.attrs}
@@ -159,12 +135,15 @@ def expand_prelu(match: Match) -> Build:
     return build
 
 
-@rewrite("copy-as-layer", cures=["pass-through"], ops=["Identity"])
+@rewrite("copy-as-layer", cures=["pass-through", "unsupported-operator"], ops=["Identity", "Dropout"])
 def copy_as_layer(match: Match) -> Build:
     """Make a copy that must stay, because it is a graph output, with LeakyRelu(alpha=1)."""
     require_float(match)
-    require(match.node.output in match.graph.output_set, "it does not make a graph output")
-    return lambda b: b.replace(b.barrier(match.node.inputs[0]))
+    node, graph = match.node, match.graph
+    require(node.output in graph.output_set, "it does not make a graph output")
+    require(not node.input(2) or match.scalar(2) == 0, "it may be in training mode")
+    require(not any(graph.readers(name) or name in graph.output_set for name in node.outputs[1:]), "its mask is used")
+    return lambda b: b.replace(b.barrier(node.inputs[0]))
 
 
-REWRITES = (fuse_mish, expand_activation, clip_as_max_min, prelu_on_channels, expand_prelu, copy_as_layer)
+REWRITES = (expand_activation, clip_as_max_min, prelu_on_channels, expand_prelu, copy_as_layer)

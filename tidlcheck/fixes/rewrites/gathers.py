@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
-from tidlcheck.fixes.layout import Layout, around, fixed_shape, require_float, shapes
+from tidlcheck.fixes.layout import Layout, around, fixed_shape, require_float, resized, shapes
 from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
 from tidlcheck.graph import Array, Shape
 
@@ -171,17 +171,24 @@ def scatter_on_last_axis(match: Match) -> Build:
     require(match.attr("reduction", "none") == "none", "TIDL has no ScatterElements with a reduction")
     shape, _ = shapes(match)
     axis = match.attr("axis", 0) % len(shape)
-    given = [around(fixed_shape(match, name), axis) for name in match.node.inputs]
-    outer, size, inner = given[0]
-    require(given[1][::2] == (outer, inner), "its indices cover only a part of the other axes")
+    data, indices, updates = match.node.inputs
+    reached = resized(fixed_shape(match, indices), axis, shape[axis])
+    outer, size, inner = around(reached, axis)
 
     def build(b: Builder) -> None:
-        layout = Layout(match, b)
+        layout, corners = Layout(match, b), [data]
+        # The indices may reach only a corner of the data; the rest is cut off and joined on again.
+        for other, end in enumerate(reached):
+            corners.append(layout.cut(corners[-1], other, 0, end))
         rows = [
-            layout.permute(name, folded, (0, 2, 1), (1, outer * inner, folded[1]))
-            for name, folded in zip(match.node.inputs, given, strict=True)
+            layout.permute(name, around(b.shape(name), axis), (0, 2, 1), (1, outer * inner, b.shape(name)[axis]))
+            for name in (corners[-1], indices, updates)
         ]
-        b.replace(layout.permute(b.op("ScatterElements", *rows, axis=2), (outer, inner, size), (0, 2, 1), shape))
+        result = layout.permute(b.op("ScatterElements", *rows, axis=2), (outer, inner, size), (0, 2, 1), reached)
+        for other in reversed(range(len(shape))):
+            if reached[other] < shape[other]:
+                result = layout.join([result, layout.cut(corners[other], other, reached[other], shape[other])], other)
+        b.replace(result)
 
     return build
 

@@ -136,18 +136,43 @@ def where_as_extreme(match: Match) -> Build:
     return lambda b: b.replace(b.op(op, *sorted(branches, key=lambda name: name in match.graph.constants)))
 
 
-@rewrite("comparison-as-step", cures=["unsupported-operator", "pass-through", "dropped-cast"], ops=["Where", "Cast"])
+@rewrite("guarded-division", cures=["unsupported-operator"], ops=["Where"])
+def guarded_division(match: Match) -> Build:
+    """Write a division that gives 0 for a divisor of 0 without a Where, by making that divisor 1."""
+    require_float(match)
+    test, division = _condition(match, match.node.inputs[0]), match.graph.producers.get(match.node.inputs[2])
+    reason = "it does not guard a division against a divisor of 0"
+    division = known(division if division is not None and division.op == "Div" else None, reason)
+    dividend, divisor = division.inputs
+    is_guard = test.op == "Equal" and divisor in test.inputs and match.scalar(1) == 0
+    require(is_guard and match.at(test).scalar(1 - test.inputs.index(divisor)) == 0, reason)
+    require(not may_be_non_finite(match.graph, dividend), _NOT_FINITE)
+    result = fixed_shape(match, match.node.output)
+
+    def build(b: Builder) -> None:
+        is_sound = is_positive(b, b.op("Abs", divisor))
+        factor = b.op("Div", is_sound, b.op("Add", divisor, b.op("Sub", 1.0, is_sound)))
+        b.replace(Layout(match, b).expand(b.op("Mul", dividend, factor), result))
+
+    return build
+
+
+@rewrite("comparison-as-step", cures=["unsupported-operator"], ops=["Where", *_COMPARISONS, *_LOGIC])
 def comparison_as_step(match: Match) -> Build:
     """Compute a comparison that feeds Where or Cast as a step from 0 to 1, and multiply by that."""
-    require_float(match)
-    test, branches = _condition(match, match.node.inputs[0]), match.node.inputs[1:]
+    node = match.node
+    if node.op != "Where":
+        casts = (reader for reader in match.graph.readers(node.output) if reader.op == "Cast")
+        node = known(next(casts, None), "TIDL has no booleans, and its result is not cast to floats")
+    require(match.type_of(node.output).dtype == "float32", "it does not compute in float32")
+    test, branches = _condition(match, node.inputs[0]), node.inputs[1:]
     require(not any(may_be_non_finite(match.graph, name) for name in branches), _NOT_FINITE)
-    result = fixed_shape(match, match.node.output)
+    result = fixed_shape(match, node.output)
 
     def build(b: Builder) -> None:
         truth = _truth(match, b, test)
         if not branches:
-            b.replace(truth)
+            b.replace(truth, node=node)
             return
         terms = [b.op("Mul", keep, x) for keep, x in zip((truth, b.op("Sub", 1.0, truth)), branches, strict=True)]
         b.replace(Layout(match, b).view(b.op("Add", *terms), result))
@@ -155,4 +180,4 @@ def comparison_as_step(match: Match) -> Build:
     return build
 
 
-REWRITES = (masked_softmax, constant_mask, where_as_extreme, comparison_as_step)
+REWRITES = (masked_softmax, constant_mask, where_as_extreme, guarded_division, comparison_as_step)

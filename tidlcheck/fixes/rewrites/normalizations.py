@@ -26,12 +26,16 @@ def _standardized(b: Builder, layout: Layout, x: str, rows: int, epsilon: float)
     return layout.view(b.op("InstanceNormalization", folded, np.ones(rows), np.zeros(rows), epsilon=least), shape)
 
 
-def _per_channel(b: Builder, layout: Layout, x: str, scale: str, bias: str) -> str:
-    """Scale and shift `x` along its second axis, or along equal groups of that."""
+def _as_image(b: Builder, layout: Layout, x: str) -> str:
+    """`x` at rank 4, with the same first two axes."""
     shape = b.shape(x)
-    count = math.prod(b.shape(scale))
-    is_image = len(shape) == 4 and count == shape[1]
-    image = x if is_image else layout.view(x, (shape[0], count, 1, math.prod(shape[1:]) // count))
+    return layout.view(x, (*shape[:2], math.prod(shape[2:-1]), math.prod(shape[2:][-1:])))
+
+
+def _per_channel(b: Builder, layout: Layout, x: str, scale: str, bias: str) -> str:
+    """Scale and shift `x` along its second axis."""
+    shape = b.shape(x)
+    image, count = _as_image(b, layout, x), shape[1]
     scaled = b.op("Mul", image, layout.view(scale, (count, 1, 1)))
     return layout.view(b.op("Add", scaled, layout.view(bias, (count, 1, 1))), shape)
 
@@ -78,16 +82,12 @@ def layer_norm_on_rows(match: Match) -> Build:
     return build
 
 
-@rewrite(
-    "standardize-then-scale",
-    cures=[*_NORM_FAULTS, "instance-norm-abort", "unsupported-operator"],
-    ops=["InstanceNormalization", "GroupNormalization"],
-)
+@rewrite("standardize-then-scale", cures=[*_NORM_FAULTS, "instance-norm-abort"], ops=["InstanceNormalization"])
 def standardize_then_scale(match: Match) -> Build:
-    """Normalise instances or groups without learnt terms, and apply those afterwards."""
+    """Normalise instances without learnt terms, and apply those afterwards."""
     require_float(match)
     (x, scale, bias), (shape, _) = match.node.inputs, shapes(match)
-    rows = shape[0] * match.attr("num_groups", shape[1])
+    rows = shape[0] * shape[1]
 
     def build(b: Builder) -> None:
         layout = Layout(match, b)
@@ -164,7 +164,7 @@ def lrn_as_conv(match: Match) -> Build:
 
     def build(b: Builder) -> None:
         layout = Layout(match, b)
-        x = layout.view(match.node.inputs[0], (*shape[:2], math.prod(shape[2:-1]), math.prod(shape[2:][-1:])))
+        x = _as_image(b, layout, match.node.inputs[0])
         band = np.tri(channels, k=size // 2) - np.tri(channels, k=-((size - 1) // 2) - 1)
         weights = band[:, :, None, None] * match.attr("alpha", 1e-4) / size
         total = b.op(

@@ -1,10 +1,15 @@
 """Changes of shape and order, and ranks that TIDL does not take."""
 
 import math
+from contextlib import suppress
+from functools import partial
+
+import msgspec
 
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.catalogue import catalogue
 from tidlcheck.fixes.layout import IMAGE_RANK, RESHAPES, Layout, fewest_dims, fixed_shape, shapes
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.rewrite import Build, Declined, Match, known, require, rewrite
 from tidlcheck.graph import Node, Shape
 from tidlcheck.graph.operators import BROADCASTING, POINTWISE
 from tidlcheck.graph.views import permutation
@@ -58,13 +63,10 @@ def unsqueeze_to_rank(match: Match) -> Build:
     return build
 
 
-@rewrite("lower-rank", cures=["rank-limit", "unknown-shape"], ops=POINTWISE | BROADCASTING | RESHAPES)
+@rewrite("lower-rank", cures=["rank-limit", "unknown-shape"], ops=POINTWISE | BROADCASTING)
 def lower_rank(match: Match) -> Build:
     """Run an element-wise operator with its dims joined, or on a vector in place of a scalar."""
     node = match.node
-    if node.op in RESHAPES:
-        # A node between two scalars is accepted, so the finding falls on the Reshape that ends their run.
-        node = known(_maker(match, node.inputs[0], POINTWISE | BROADCASTING), "its input's rank cannot be changed")
     count = len(node.inputs) if node.op in BROADCASTING else 1
     operands = node.inputs[:count]
     given = [fixed_shape(match, name) for name in operands]
@@ -75,7 +77,7 @@ def lower_rank(match: Match) -> Build:
         if _is_awkward(match, shape) and (shape or name not in match.graph.constants)
     ]
     require(awkward, "its ranks are not at fault")
-    is_fed = any(name in match.graph.inputs and not match.rank(operands.index(name)) for name in awkward)
+    is_fed = any(name in match.graph.inputs and not fixed_shape(match, name) for name in awkward)
     require(not is_fed, "a graph input has rank 0, which TIDL takes for an unknown shape")
     lowered = fewest_dims(given) if _is_awkward(match, result) else [shape or (1,) for shape in given]
     if len(lowered[0]) == 1 and math.prod(result) > 1 and _is_awkward(match, result):
@@ -90,9 +92,31 @@ def lower_rank(match: Match) -> Build:
             layout.view(name, shape) if before or name in awkward else name
             for name, before, shape in zip(operands, given, lowered, strict=True)
         ]
-        b.replace(layout.view(b.op(node.op, *inputs, *node.inputs[count:], **node.attrs), result), node=node)
+        b.replace(layout.view(b.op(node.op, *inputs, *node.inputs[count:], **node.attrs), result))
 
     return build
+
+
+@rewrite("lower-neighbour", cures=["rank-limit", "unknown-shape"], ops=RESHAPES)
+def lower_neighbour(match: Match) -> Build:
+    """Change the rank of the node next to a refused Reshape, so that the Reshape is no longer needed."""
+    graph, node, (before, after) = match.graph, match.node, shapes(match)
+    neighbours = list(graph.readers(node.output)) if _is_awkward(match, after) else []
+    if _is_awkward(match, before) and node.inputs[0] in graph.producers:
+        neighbours.append(graph.producers[node.inputs[0]])
+    for neighbour in neighbours:
+        finding = msgspec.structs.replace(match.finding, op=neighbour.op, output=neighbour.output)
+        for entry in catalogue():
+            if entry.answers(finding) and entry.safety == "exact" and neighbour.op not in RESHAPES:
+                with suppress(Declined):
+                    build = entry.plan(Match(graph, neighbour, match.types, finding, match.profile))
+                    return partial(_build_at, neighbour, build)
+    raise Declined("no node next to it can work at another rank")
+
+
+def _build_at(node: Node, build: Build, b: Builder) -> None:
+    b.edit.anchor = node
+    build(b)
 
 
 @rewrite("plain-transposes", cures=["transpose-order", "rank-limit", "lost-output"], ops=["Transpose"])
@@ -107,4 +131,4 @@ def plain_transposes(match: Match) -> Build:
     return lambda b: b.replace(Layout(match, b).permute(x, shape, perm))
 
 
-REWRITES = (one_reshape, lower_rank, unsqueeze_to_rank, plain_transposes)
+REWRITES = (one_reshape, lower_rank, lower_neighbour, unsqueeze_to_rank, plain_transposes)

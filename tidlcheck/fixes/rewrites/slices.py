@@ -99,11 +99,14 @@ def _stack_phases(
     return layout.view(layout.take(stacked, 1, numbered(order)), result)
 
 
-@rewrite("plain-slices", cures=[*_FORMS, "false-pattern"], ops=["Slice"])
+@rewrite("plain-slices", cures=[*_FORMS, "false-pattern", "unknown-shape"], ops=["Slice"])
 def plain_slices(match: Match) -> Build:
     """Slice one inner axis at a time, with plain bounds, and take steps by reshaping."""
-    shape, _ = shapes(match)
+    shape = fixed_shape(match, match.node.inputs[0])
     kept = _ranges(match, shape)
+    require(all(kept), "its result is empty")
+    # Before opset 10, `onnx` infers no shape for axes that are not in order.
+    require(match.finding.name != "unknown-shape" or match.out_shape() is None, "its own shapes are known")
 
     def build(b: Builder) -> None:
         layout, x = Layout(match, b), match.node.inputs[0]
