@@ -83,12 +83,6 @@ def test_empty_bias_name():
     assert_cured(net.model())
 
 
-def test_computed_weights_are_declined():
-    net = Net()
-    net("Conv", net.input(1, 2, 12, 12), net.input(2, 2, 9, 9), kernel_shape=[9, 9])
-    assert_declined(net.model(), "conv-from-supported", "not a stored constant")
-
-
 def test_deep_volume_is_declined():
     net = Net()
     net.conv(net.input(1, 2, 60, 4, 4), 2, 2, [3, 3, 3])

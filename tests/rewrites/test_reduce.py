@@ -87,4 +87,4 @@ def test_stack_is_never_built(op):
 def test_integers_are_declined():
     net = Net()
     reduce(net, "ReduceMax", net.input(1, 3, 4, 4, dtype="int32"), [2, 3])
-    assert_declined(net.model(), "reduce-from-supported", "int32")
+    assert_declined(net.model(), "reduce-from-supported", "float32")

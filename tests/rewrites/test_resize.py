@@ -99,6 +99,12 @@ def test_linear_upsample_needs_no_matrix(scale):
     assert "MatMul" not in ops(assert_cured(net.model(), "resize-as-box-filter").model)
 
 
+def test_linear_halving_is_a_pool():
+    net = Net()
+    resize(net, (1, 4, 6, 10), scales=[1, 1, 0.5, 0.5], mode="linear")
+    assert ops(assert_cured(net.model(), "resize-as-average").model) == ["AveragePool"]
+
+
 def test_single_cell_is_expanded():
     net = Net()
     resize(net, (1, 4, 1, 1), sizes=[1, 4, 6, 10], mode="linear", coordinates="align_corners")

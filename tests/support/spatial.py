@@ -1,5 +1,7 @@
 """What the tests of the spatial rewrites share."""
 
+import onnxruntime
+import pytest
 from hypothesis import assume
 from hypothesis import strategies as st
 
@@ -7,7 +9,10 @@ import tidlcheck
 from support.fixing import assert_cured
 from support.models import assert_same_results
 
-OPSETS = st.sampled_from([7, 9, 10, 11, 13, 17, 18, 19])
+# ONNX Runtime 1.15 loads opset 19 but has few kernels for it.
+_RUNS_OPSET_19 = not onnxruntime.__version__.startswith("1.15.")
+needs_opset_19 = pytest.mark.skipif(not _RUNS_OPSET_19, reason="this ONNX Runtime lacks the kernels of opset 19")
+OPSETS = st.sampled_from([7, 9, 10, 11, 13, 17, 18] + [19] * _RUNS_OPSET_19)
 
 
 def per_axis(values, rank=2):

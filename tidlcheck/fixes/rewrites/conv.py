@@ -8,10 +8,9 @@ import numpy as np
 from tidlcheck.checks import limits_of
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
-from tidlcheck.fixes.spatial.axes import crop, shuffle
+from tidlcheck.fixes.spatial.axes import Axes
 from tidlcheck.fixes.spatial.convolution import Convolution, convolve
-from tidlcheck.fixes.spatial.forms import Forms, forms_for
-from tidlcheck.fixes.spatial.windows import Taps, fixed_shapes, pointwise, taps_of
+from tidlcheck.fixes.spatial.windows import Taps, float_shapes, pointwise, taps_of
 from tidlcheck.graph import Array, Shape
 
 # Depth is folded into the channels, where most of the weights are zeros.
@@ -29,7 +28,7 @@ _DECONV_FINDINGS = (*_SHAPE_FINDINGS, "deconv-shape", "deconv-result", "grouped-
 )
 def conv_from_supported(match: Match) -> Build:
     """Rebuild a Conv from supported ones: a zero-filled kernel, equal pads, strides by pooling, or a dilated pair."""
-    return _in_two_dimensions(match, lambda b, forms, x, conv, _: convolve(b, forms, x, conv))
+    return _in_two_dimensions(match, lambda ax, x, conv, _: convolve(ax, x, conv))
 
 
 @rewrite("deconv-attributes", cures=["missing-attribute"], ops=["ConvTranspose"])
@@ -47,7 +46,7 @@ def deconv_attributes(match: Match) -> Build:
 @rewrite("deconv-and-slice", cures=["deconv-shape", "deconv-result"], ops=["ConvTranspose"])
 def deconv_and_slice(match: Match) -> Build:
     """Let a ConvTranspose make exactly stride times its input, as TIDL expects, and Slice the result."""
-    taps, (_, result) = taps_of(match), fixed_shapes(match)
+    taps, (_, result) = taps_of(match), float_shapes(match)
     require(match.attr("group", 1) == 1, "it has groups")
     require(not _is_refused_outright(match), "this target takes no ConvTranspose")
     kernel, strides = tuple(axis.kernel for axis in taps), tuple(axis.stride for axis in taps)
@@ -61,9 +60,10 @@ def deconv_and_slice(match: Match) -> Build:
     require(is_inside, "its output reaches beyond stride times its input")
 
     def build(b: Builder) -> None:
+        ax = Axes(match, b)
         settings = {"kernel_shape": list(kernel), "strides": list(strides), "output_padding": [extra] * 2}
         y = b.op("ConvTranspose", *filter(None, match.node.inputs), pads=[pad] * 4, **settings)
-        b.replace(crop(b, y, starts, result[2:]))
+        b.replace(ax.crop(y, starts, result[2:]))
 
     return build
 
@@ -79,7 +79,7 @@ def deconv_as_conv(match: Match) -> Build:
     return _in_two_dimensions(match, _interleaved_phases)
 
 
-def _interleaved_phases(b: Builder, forms: Forms, x: str, deconv: Convolution, sizes: Shape) -> str:
+def _interleaved_phases(ax: Axes, x: str, deconv: Convolution, sizes: Shape) -> str:
     (sh, sw), starts, taps = (axis.stride for axis in deconv.taps), [], []
     for axis, size in zip(deconv.taps, sizes, strict=True):
         kernel = math.ceil(axis.extent / axis.stride)
@@ -92,15 +92,15 @@ def _interleaved_phases(b: Builder, forms: Forms, x: str, deconv: Convolution, s
     flipped = dense.reshape(outputs, inputs, kh, sh, kw, sw)[:, :, ::-1, :, ::-1]
     weights = flipped.transpose(0, 3, 5, 1, 2, 4).reshape(-1, inputs, kh, kw)
     bias = None if deconv.bias is None else np.repeat(deconv.bias, sh * sw)
-    y = convolve(b, forms, x, Convolution(weights, bias, deconv.group, tuple(taps)))
-    batch = b.shape(x)[0]
-    y = shuffle(b, y, (batch * outputs, sh, sw, height, width), (0, 3, 1, 4, 2))
-    return crop(b, b.reshape(y, (batch, outputs, height * sh, width * sw)), starts, sizes)
+    y = convolve(ax, x, Convolution(weights, bias, deconv.group, tuple(taps)))
+    batch = ax.b.shape(x)[0]
+    phases = (batch * outputs, sh, sw, height, width)
+    return ax.crop(ax.permute(y, phases, (0, 3, 1, 4, 2), (batch, outputs, height * sh, width * sw)), starts, sizes)
 
 
-def _in_two_dimensions(match: Match, emit: Callable[[Builder, Forms, str, Convolution, Shape], str]) -> Build:
+def _in_two_dimensions(match: Match, emit: Callable[[Axes, str, Convolution, Shape], str]) -> Build:
     """`emit` gets [N, C, H, W], weights as [outputs, inputs of a group, H, W], and the output's H and W."""
-    taps, (shape, result) = taps_of(match), fixed_shapes(match)
+    taps, (shape, result) = taps_of(match), float_shapes(match)
     stored = known(match.constant(1), "its weights are not a stored constant")
     bias = known(match.constant(2), "its bias is not a stored constant") if match.node.input(2) else None
     require(len(taps) <= 3, "it has more than three spatial axes")
@@ -114,6 +114,7 @@ def _in_two_dimensions(match: Match, emit: Callable[[Builder, Forms, str, Convol
         )
 
     def build(b: Builder) -> None:
+        ax = Axes(match, b)
         weights, biases = stored.value(), None if bias is None else bias.value()
         if is_transposed:
             by_group = weights.reshape(group, -1, *weights.shape[1:]).swapaxes(1, 2)
@@ -123,9 +124,9 @@ def _in_two_dimensions(match: Match, emit: Callable[[Builder, Forms, str, Convol
             biases = None if biases is None else np.repeat(biases, result[2])
         elif len(taps) == 1:
             weights = weights[:, :, None]
-        x = b.reshape(match.node.inputs[0], _planar(shape))
+        x = ax.view(match.node.inputs[0], _planar(shape))
         conv = Convolution(weights, biases, group, (pointwise(1), *taps)[-2:])
-        b.replace(b.reshape(emit(b, forms_for(match.profile), x, conv, _planar(result)[2:]), result))
+        b.replace(ax.view(emit(ax, x, conv, _planar(result)[2:]), result))
 
     return build
 

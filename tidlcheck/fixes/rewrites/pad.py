@@ -5,19 +5,17 @@ import math
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.layout import resized
 from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
-from tidlcheck.fixes.spatial.axes import crop, join, multiply, on_rows, resized, runs
-from tidlcheck.fixes.spatial.windows import fixed_shapes
+from tidlcheck.fixes.spatial.axes import Axes
+from tidlcheck.fixes.spatial.windows import float_shapes
 from tidlcheck.graph import Shape, views
-
-# A border of more one-line Slices than this is mirrored or repeated by a matrix product instead.
-_MOST_BORDER_PIECES = 8
 
 
 @rewrite("pad-from-supported", cures=["pad-form", "pad-mode", "rank-limit"], ops=["Pad"])
 def pad_from_supported(match: Match) -> Build:
     """Rebuild a Pad from Slices, Concats and zero padding of H and W."""
-    shape, _ = fixed_shapes(match)
+    shape, _ = float_shapes(match)
     padding = known(views.padding(match), "its pads are computed while the network runs")
     require(len(padding.begin) == len(shape), "its pads do not fit the rank of its input")
     require(padding.mode in ("constant", "edge", "reflect", "wrap"), f"its mode {padding.mode!r} is not one of ONNX's")
@@ -33,61 +31,42 @@ def pad_from_supported(match: Match) -> Build:
         require(sizes == shape or not any(begin + end), "it both cuts and wraps, where runtimes disagree")
 
     def build(b: Builder) -> None:
-        x = crop(b, match.node.inputs[0], starts, sizes)
+        ax = Axes(match, b)
+        x = ax.crop(match.node.inputs[0], starts, sizes)
         if padding.mode == "constant":
-            b.replace(_with_constant(b, x, begin, end, value))
+            b.replace(_with_constant(ax, x, begin, end, value))
             return
         for axis, (before, after) in enumerate(zip(begin, end, strict=True)):
-            if before or after:
-                x = _with_copies(b, x, axis, before, after, padding.mode)
+            lines = np.pad(np.arange(sizes[axis]), (before, after), padding.mode).tolist()  # type: ignore[call-overload]
+            x = ax.bordered(x, axis, lines[:before], lines[len(lines) - after :])
         b.replace(x)
 
     return build
 
 
-def _with_constant(b: Builder, x: str, begin: Shape, end: Shape, value: float) -> str:
-    sizes = b.shape(x)
+def _with_constant(ax: Axes, x: str, begin: Shape, end: Shape, value: float) -> str:
+    sizes = ax.b.shape(x)
     for axis in range(len(sizes) - 2):
         if begin[axis] or end[axis]:
-            x = _with_zeros_on(b, x, axis, begin[axis], end[axis])
+            x = _with_zeros_on(ax, x, axis, begin[axis], end[axis])
     if any(begin[-2:] + end[-2:]):
-        shape = b.shape(x)
+        shape = ax.b.shape(x)
         planes = shape if 2 <= len(shape) <= 4 else (1, math.prod(shape[:-2]), *(1, *shape)[-2:])
         before, after = ((0, 0, 0, *side[-2:])[-len(planes) :] for side in (begin, end))
-        x = b.pad(b.reshape(x, planes), before, after)
-        x = b.reshape(x, [n + a + z for n, a, z in zip(sizes, begin, end, strict=True)])
+        x = ax.b.pad(ax.view(x, planes), before, after)
+        x = ax.view(x, [n + a + z for n, a, z in zip(sizes, begin, end, strict=True)])
     if value == 0 or not any(begin + end):
         return x
     inside = np.zeros([n if a or z else 1 for n, a, z in zip(sizes, begin, end, strict=True)], np.float32)
-    return b.op("Add", x, np.pad(inside, list(zip(begin, end, strict=True)), constant_values=value))
+    return ax.b.op("Add", x, np.pad(inside, list(zip(begin, end, strict=True)), constant_values=value))
 
 
-def _with_zeros_on(b: Builder, x: str, axis: int, before: int, after: int) -> str:
-    shape = b.shape(x)
+def _with_zeros_on(ax: Axes, x: str, axis: int, before: int, after: int) -> str:
+    shape = ax.b.shape(x)
     # A Concat takes one constant, and is sound only from the channels on.
     if not before and axis == len(shape) - 3 and math.prod(shape[:axis]) == 1:
-        return b.concat([x, b.constant(np.zeros(resized(shape, axis, after)))], axis)
-    return on_rows(b, x, axis, lambda rows: b.pad(rows, (0, 0, before, 0), (0, 0, after, 0)))
-
-
-def _with_copies(b: Builder, x: str, axis: int, before: int, after: int, mode: str) -> str:
-    size = b.shape(x)[axis]
-    sources = np.pad(np.arange(size), (before, after), mode).tolist()  # type: ignore[call-overload]
-
-    def parts(view: str, at: int) -> list[str]:
-        return [*_border(b, view, at, sources[:before]), view, *_border(b, view, at, sources[before + size :])]
-
-    return join(b, x, axis, parts)
-
-
-def _border(b: Builder, x: str, axis: int, sources: list[int]) -> list[str]:
-    pieces = runs(sources)
-    if len(pieces) <= _MOST_BORDER_PIECES:
-        slices = {piece: b.slice(x, axis, *piece) for piece in dict.fromkeys(pieces)}
-        return [slices[piece] for piece in pieces]
-    first, last = min(sources), max(sources)
-    one_hot = np.array(sources)[:, None] == np.arange(first, last + 1)
-    return [multiply(b, b.slice(x, axis, first, last + 1), axis, one_hot)]
+        return ax.b.concat([x, ax.b.constant(np.zeros(resized(shape, axis, after)))], axis)
+    return ax.on_rows(x, axis, lambda rows: ax.b.pad(rows, (0, 0, before, 0), (0, 0, after, 0)))
 
 
 REWRITES = (pad_from_supported,)

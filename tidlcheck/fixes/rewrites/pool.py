@@ -9,10 +9,10 @@ import numpy as np
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
 from tidlcheck.fixes.spatial.average import average_pool, cells_within
-from tidlcheck.fixes.spatial.forms import forms_for
+from tidlcheck.fixes.spatial.axes import Axes
 from tidlcheck.fixes.spatial.maximum import max_pool
 from tidlcheck.fixes.spatial.reduction import reduce
-from tidlcheck.fixes.spatial.windows import Taps, fixed_shapes, pointwise, taps_of
+from tidlcheck.fixes.spatial.windows import Taps, float_shapes, pointwise, taps_of
 from tidlcheck.graph import Array, Shape, views
 
 _POOL_FINDINGS = ("pool-shape", "shifted-window", "rank-limit")
@@ -21,7 +21,7 @@ _PlanarPool = Callable[[str, tuple[Taps, ...], tuple[int | None, ...]], str]
 """Pools [N, C, H, W], given the window and which spatial axes of the node H and W are, if any."""
 
 
-@rewrite("drop-pool-indices", cures=["operand-count", "pool-shape", "unknown-shape"], ops=["MaxPool"])
+@rewrite("drop-pool-indices", cures=["operand-count", "unknown-shape"], ops=["MaxPool"])
 def drop_pool_indices(match: Match) -> Build:
     """Drop the Indices output of a MaxPool when nothing reads it."""
     node = match.node
@@ -44,14 +44,15 @@ def _require_unused_indices(match: Match) -> None:
 def max_pool_chain(match: Match) -> Build:
     """Rebuild a MaxPool as a chain of supported pools, with Max of shifted Slices for what is left."""
     _require_unused_indices(match)
-    taps, forms = _pool_taps(match), forms_for(match.profile)
+    taps = _pool_taps(match)
 
     def build(b: Builder) -> None:
+        ax = Axes(match, b)
         x = match.node.inputs[0]
         if _is_global(taps, b.shape(x)[2:]):
-            b.replace(reduce(b, forms, "Max", x, range(2, len(taps) + 2)))
+            b.replace(reduce(ax, "Max", x, range(2, len(taps) + 2)))
         else:
-            b.replace(_by_planes(b, x, taps, lambda plane, window, _: max_pool(b, forms, plane, window)))
+            b.replace(_by_planes(ax, x, taps, lambda plane, window, _: max_pool(ax, plane, window)))
 
     return build
 
@@ -69,20 +70,21 @@ def average_from_supported(match: Match) -> Build:
         cells_within(axis, -axis.begin, size + end) if counts_pads else cells_within(axis, 0, size)
         for axis, size, end in zip(taps, sizes, window.end, strict=True)
     ]
-    return lambda b: b.replace(_averaged(b, match, match.node.inputs[0], taps, divisors))
+    return lambda b: b.replace(_averaged(Axes(match, b), match.node.inputs[0], taps, divisors))
 
 
 @rewrite("lp-pool-as-average", cures=["unsupported-operator"], ops=["LpPool", "GlobalLpPool"])
 def lp_pool_as_average(match: Match) -> Build:
     """Compute an LpPool as a power, an average and a root."""
-    sizes, p = fixed_shapes(match)[0][2:], match.attr("p", 2)
+    sizes, p = float_shapes(match)[0][2:], match.attr("p", 2)
     require(p > 0, "its p is not positive")
     taps = _pool_taps(match) if match.node.op == "LpPool" else tuple(Taps(size, 1, 1, 0, 1) for size in sizes)
 
     def build(b: Builder) -> None:
+        ax = Axes(match, b)
         x = match.node.inputs[0]
         power = b.op("Abs", x) if p == 1 else b.op("Mul", x, x) if p == 2 else b.op("Pow", b.op("Abs", x), float(p))
-        mean = _averaged(b, match, power, taps, [np.full(axis.count, axis.kernel) for axis in taps])
+        mean = _averaged(ax, power, taps, [np.full(axis.count, axis.kernel) for axis in taps])
         root = mean if p == 1 else b.op("Sqrt", mean) if p == 2 else b.op("Pow", mean, 1 / p)
         cells = math.prod(axis.kernel for axis in taps)
         b.replace(root if cells == 1 else b.op("Mul", root, cells ** (1 / p)))
@@ -97,9 +99,9 @@ def lp_pool_as_average(match: Match) -> Build:
 )
 def global_pool_as_reduction(match: Match) -> Build:
     """Average a large plane in steps or with a matrix product, and take a plane's maximum with ReduceMax."""
-    axes = range(2, len(fixed_shapes(match)[0]))
+    axes = range(2, len(float_shapes(match)[0]))
     op = "Max" if match.node.op == "GlobalMaxPool" else "Mean"
-    return lambda b: b.replace(reduce(b, forms_for(match.profile), op, match.node.inputs[0], axes))
+    return lambda b: b.replace(reduce(Axes(match, b), op, match.node.inputs[0], axes))
 
 
 def _pool_taps(match: Match) -> tuple[Taps, ...]:
@@ -113,21 +115,21 @@ def _is_global(taps: tuple[Taps, ...], sizes: Shape) -> bool:
     return all(a.count == 1 and cells_within(a, 0, n)[0] == n for a, n in zip(taps, sizes, strict=True))
 
 
-def _averaged(b: Builder, match: Match, x: str, taps: tuple[Taps, ...], divisors: list[Array]) -> str:
-    forms, sizes = forms_for(match.profile), b.shape(x)[2:]
+def _averaged(ax: Axes, x: str, taps: tuple[Taps, ...], divisors: list[Array]) -> str:
+    sizes = ax.b.shape(x)[2:]
     if _is_global(taps, sizes) and all(divisor[0] == size for divisor, size in zip(divisors, sizes, strict=True)):
-        return reduce(b, forms, "Mean", x, range(2, len(taps) + 2))
+        return reduce(ax, "Mean", x, range(2, len(taps) + 2))
 
     def pool(plane: str, window: tuple[Taps, ...], axes: tuple[int | None, ...]) -> str:
         chosen = [np.ones(one.count) if at is None else divisors[at] for one, at in zip(window, axes, strict=True)]
-        return average_pool(b, forms, plane, window, chosen)
+        return average_pool(ax, plane, window, chosen)
 
-    return _by_planes(b, x, taps, pool)
+    return _by_planes(ax, x, taps, pool)
 
 
-def _by_planes(b: Builder, x: str, taps: tuple[Taps, ...], pool: _PlanarPool) -> str:
+def _by_planes(ax: Axes, x: str, taps: tuple[Taps, ...], pool: _PlanarPool) -> str:
     """Pools are separable: do the last two axes together, then each earlier one as H."""
-    shape, last = list(b.shape(x)), len(taps) - 1
+    shape, last = list(ax.b.shape(x)), len(taps) - 1
     passes: list[tuple[int | None, ...]] = [(last - 1 if last else None, last)]
     passes += [(at, None) for at in reversed(range(last - 1))]
     for axes in passes:
@@ -136,11 +138,11 @@ def _by_planes(b: Builder, x: str, taps: tuple[Taps, ...], pool: _PlanarPool) ->
         plane = (1, shape[first]) if is_row else (shape[first], math.prod(shape[first + 1 :]))
         window = tuple(pointwise(size) if at is None else taps[at] for at, size in zip(axes, plane, strict=True))
         # Images of a batch are pooled alike, so they can be channels, where Slice and Concat are sound.
-        x = pool(b.reshape(x, (1, math.prod(shape[:first]), *plane)), window, axes)
+        x = pool(ax.view(x, (1, math.prod(shape[:first]), *plane)), window, axes)
         for at in axes:
             if at is not None:
                 shape[at + 2] = taps[at].count
-    return b.reshape(x, shape)
+    return ax.view(x, shape)
 
 
 REWRITES = (drop_pool_indices, max_pool_chain, average_from_supported, lp_pool_as_average, global_pool_as_reduction)

@@ -7,25 +7,24 @@ import numpy as np
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
 from tidlcheck.fixes.spatial.average import average_pool, cells_within
-from tidlcheck.fixes.spatial.axes import cheapest_order, multiply, repeat, thin
-from tidlcheck.fixes.spatial.forms import Forms, forms_for
+from tidlcheck.fixes.spatial.axes import Axes, cheapest_order
+from tidlcheck.fixes.spatial.forms import forms_for
+from tidlcheck.fixes.spatial.reduction import HALVING
 from tidlcheck.fixes.spatial.sampling import half_pixel_matrix, linear_matrix, resize_matrices
-from tidlcheck.fixes.spatial.windows import Taps, fixed_shapes
+from tidlcheck.fixes.spatial.windows import Taps, float_shapes
 from tidlcheck.graph import Array, Shape
 
 _OPS = ("Resize", "Upsample")
 _FINDINGS = ("resize-form", "resize-sampling", "resize-chain", "rank-limit", "unrecorded-shape", "missing-attribute")
 # Positions are computed in float32.
 _SAME_WEIGHT = 1e-6
-# Beyond this many copies, a repeat is a matrix product rather than a Concat.
-_MOST_REPEATS = 16
 
 
 @rewrite("resize-plainly", cures=_FINDINGS, ops=_OPS)
 def resize_plainly(match: Match) -> Build:
     """Write a Resize with the scales and modes that TIDL takes, where those pick the very same samples."""
     matrices, scale = _on_plane(match)
-    shape, result = fixed_shapes(match)
+    shape, result = float_shapes(match)
     modes = ["nearest", "linear"] if match.graph.opset >= 11 and scale <= forms_for(match.profile).linear_scale else []
     equal = (
         mode
@@ -35,7 +34,8 @@ def resize_plainly(match: Match) -> Build:
     mode = known(next(equal, None), "its samples differ from those of any Resize that TIDL runs")
 
     def build(b: Builder) -> None:
-        b.replace(b.reshape(_enlarge(b, b.reshape(match.node.inputs[0], _as_planes(shape)), mode, scale), result))
+        ax = Axes(match, b)
+        b.replace(ax.view(_enlarge(ax, ax.view(match.node.inputs[0], _as_planes(shape)), mode, scale), result))
 
     return build
 
@@ -44,7 +44,7 @@ def resize_plainly(match: Match) -> Build:
 def resize_as_box_filter(match: Match) -> Build:
     """Compute an asymmetric linear Resize as a nearest one and a depthwise Conv."""
     matrices, scale = _on_plane(match)
-    shape, result = fixed_shapes(match)
+    shape, result = float_shapes(match)
     forms = forms_for(match.profile)
     require(scale <= max(form.kernel[0] for form in forms.depthwise), "its scale is too large for a depthwise Conv")
     asymmetric = (_is_same(m, linear_matrix(np.arange(len(m)) / scale, m.shape[1])) for m in matrices)
@@ -52,48 +52,57 @@ def resize_as_box_filter(match: Match) -> Build:
     taps = tuple(Taps(scale, 1, 1, 0, size) for size in result[-2:])
 
     def build(b: Builder) -> None:
-        steps = _enlarge(b, b.reshape(match.node.inputs[0], _as_planes(shape)), "nearest", scale)
+        ax = Axes(match, b)
+        steps = _enlarge(ax, ax.view(match.node.inputs[0], _as_planes(shape)), "nearest", scale)
         divisors = [cells_within(axis, 0, axis.count) for axis in taps]
-        b.replace(b.reshape(average_pool(b, forms, steps, taps, divisors), result))
+        b.replace(ax.view(average_pool(ax, steps, taps, divisors), result))
 
     return build
+
+
+@rewrite("resize-as-average", cures=_FINDINGS, ops=_OPS)
+def resize_as_average(match: Match) -> Build:
+    """Halve H and W with a 2x2 AveragePool, where a linear Resize does just that."""
+    shape, result = float_shapes(match)
+    require(len(shape) == 4 and shape == (*result[:2], 2 * result[2], 2 * result[3]), "it does not halve H and W")
+    require(HALVING in forms_for(match.profile).average_pools, "this target has no 2x2 AveragePool")
+    is_mean = all(_is_same(m, np.eye(len(m)).repeat(2, axis=1) / 2) for m in _matrices(match).values())
+    require(is_mean, "its samples are not means of 2x2 cells")
+    return lambda b: b.replace(b.op("AveragePool", match.node.inputs[0], kernel_shape=[2, 2], strides=[2, 2]))
 
 
 @rewrite("resize-by-axis", cures=_FINDINGS, ops=_OPS)
 def resize_by_axis(match: Match) -> Build:
     """Resize one axis at a time: by repeating or skipping lines, or else with a constant matrix product."""
-    matrices, forms = _matrices(match), forms_for(match.profile)
-    shape, result = fixed_shapes(match)
+    matrices = _matrices(match)
+    shape, result = float_shapes(match)
 
     def build(b: Builder) -> None:
+        ax = Axes(match, b)
         x = match.node.inputs[0]
         if matrices and b.opset >= 8 and all(shape[axis] == 1 for axis in matrices):
             b.replace(b.op("Expand", x, b.ints(result)))
             return
         for axis in cheapest_order(matrices):
-            x = _along(b, forms, x, axis, matrices[axis])
+            x = _along(ax, x, axis, matrices[axis])
         b.replace(x)
 
     return build
 
 
-def _along(b: Builder, forms: Forms, x: str, axis: int, matrix: Array) -> str:
-    (new, old), shape = matrix.shape, b.shape(x)
-    if (
-        new % old == 0
-        and new // old <= _MOST_REPEATS
-        and _is_same(matrix, half_pixel_matrix("nearest", old, new // old))
-    ):
-        return repeat(b, x, axis, new // old)
+def _along(ax: Axes, x: str, axis: int, matrix: Array) -> str:
+    (new, old), shape = matrix.shape, ax.b.shape(x)
+    if new % old == 0 and _is_same(matrix, half_pixel_matrix("nearest", old, new // old)):
+        return ax.stretch(x, axis, new // old)
     if len(shape) == 4 and axis >= 2 and _is_same(matrix, np.eye(old)[:: max(old // new, 1)]):
         steps, counts = [1, 1], list(shape[2:])
         steps[axis - 2], counts[axis - 2] = old // new, new
-        return thin(b, forms, x, steps, counts)
-    return multiply(b, x, axis, matrix)
+        return ax.thin(x, steps, counts)
+    return ax.multiply(x, axis, matrix)
 
 
 def _matrices(match: Match) -> dict[int, Array]:
-    shape, result = fixed_shapes(match)
+    shape, result = float_shapes(match)
     largest = max((old * new for old, new in zip(shape, result, strict=True) if old != new), default=0)
     require(largest <= forms_for(match.profile).matrix_size, f"it would take a matrix of {largest} weights")
     return resize_matrices(match)
@@ -101,7 +110,7 @@ def _matrices(match: Match) -> dict[int, Array]:
 
 def _on_plane(match: Match) -> tuple[list[Array], int]:
     """The matrices and the scale of a node that enlarges H and W by one power of two."""
-    shape, result = fixed_shapes(match)
+    shape, result = float_shapes(match)
     scale = result[-1] // shape[-1] if len(shape) >= 2 else 0
     is_even = scale > 1 and scale.bit_count() == 1 and result == (*shape[:-2], shape[-2] * scale, shape[-1] * scale)
     require(is_even, "it does not enlarge H and W by one power of two")
@@ -116,16 +125,16 @@ def _as_planes(shape: Shape) -> Shape:
     return shape if len(shape) == 4 else (1, math.prod(shape[:-2]), *shape[-2:])
 
 
-def _enlarge(b: Builder, x: str, mode: str, scale: int) -> str:
+def _enlarge(ax: Axes, x: str, mode: str, scale: int) -> str:
     scales = np.array([1, 1, scale, scale], np.float32)
-    if b.opset >= 11:
+    if ax.b.opset >= 11:
         nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         settings = nearest if mode == "nearest" else {"coordinate_transformation_mode": "half_pixel"}
-        return b.op("Resize", x, "" if b.opset >= 13 else np.zeros(0, np.float32), scales, mode=mode, **settings)
-    if b.opset >= 9:
-        return b.op("Resize" if b.opset == 10 else "Upsample", x, scales, mode=mode)
+        return ax.b.op("Resize", x, "" if ax.b.opset >= 13 else np.zeros(0, np.float32), scales, mode=mode, **settings)
+    if ax.b.opset >= 9:
+        return ax.b.op("Resize" if ax.b.opset == 10 else "Upsample", x, scales, mode=mode)
     # TIDL does not read the scales of these opsets, which are an attribute.
-    return repeat(b, repeat(b, x, 3, scale), 2, scale)
+    return ax.stretch(ax.stretch(x, 3, scale), 2, scale)
 
 
-REWRITES = (resize_plainly, resize_as_box_filter, resize_by_axis)
+REWRITES = (resize_plainly, resize_as_box_filter, resize_as_average, resize_by_axis)

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tidlcheck.edit.builder import Builder
-from tidlcheck.fixes.spatial.axes import cheapest_order, multiply, thin
+from tidlcheck.fixes.spatial.axes import Axes, cheapest_order
 from tidlcheck.fixes.spatial.convolution import Convolution, best_fit, convolve
 from tidlcheck.fixes.spatial.forms import Forms
 from tidlcheck.fixes.spatial.reduction import HALVING
@@ -21,27 +20,27 @@ def cells_within(taps: Taps, start: int, end: int) -> Array:
     return np.asarray(((positions >= start) & (positions < end)).sum(axis=1))
 
 
-def average_pool(b: Builder, forms: Forms, x: str, taps: tuple[Taps, ...], divisors: Sequence[Array]) -> str:
+def average_pool(ax: Axes, x: str, taps: tuple[Taps, ...], divisors: Sequence[Array]) -> str:
     """The sum of each window of [N, C, H, W], over the product of its row's and its column's divisor."""
-    while HALVING in forms.average_pools and all(map(_is_tiled, taps, b.shape(x)[2:], divisors)):
-        x = b.op("AveragePool", x, kernel_shape=[2, 2], strides=[2, 2])
+    while HALVING in ax.forms.average_pools and all(map(_is_tiled, taps, ax.b.shape(x)[2:], divisors)):
+        x = ax.b.op("AveragePool", x, kernel_shape=[2, 2], strides=[2, 2])
         taps = tuple(replace(axis, kernel=axis.kernel // 2, stride=max(axis.stride // 2, 1)) for axis in taps)
         divisors = [divisor / 2 for divisor in divisors]
-    _, channels, *sizes = b.shape(x)
+    _, channels, *sizes = ax.b.shape(x)
     if all(a.kernel == 1 and not a.begin and a.end(n) <= 0 for a, n in zip(taps, sizes, strict=True)):
-        return thin(b, forms, x, [axis.stride for axis in taps], [axis.count for axis in taps])
-    if _is_cheaper_as_matrices(forms, taps, tuple(sizes)):
+        return ax.thin(x, [axis.stride for axis in taps], [axis.count for axis in taps])
+    if _is_cheaper_as_matrices(ax.forms, taps, tuple(sizes)):
         axes = zip((2, 3), taps, sizes, divisors, strict=True)
         matrices = {at: axis.selection(size).sum(axis=1) / divisor[:, None] for at, axis, size, divisor in axes}
         for at in cheapest_order(matrices):
             if not np.array_equal(matrices[at], np.eye(sizes[at - 2])):
-                x = multiply(b, x, at, matrices[at])
+                x = ax.multiply(x, at, matrices[at])
         return x
     usual = divisors[0].max() * divisors[1].max()
     weights = np.full((channels, 1, taps[0].kernel, taps[1].kernel), 1 / usual)
-    y = convolve(b, forms, x, Convolution(weights, None, channels, taps))
+    y = convolve(ax, x, Convolution(weights, None, channels, taps))
     correction = usual / np.outer(*divisors)
-    return y if np.all(correction == 1) else b.op("Mul", y, correction[None, None])
+    return y if np.all(correction == 1) else ax.b.op("Mul", y, correction[None, None])
 
 
 def _is_tiled(taps: Taps, size: int, divisor: Array) -> bool:

@@ -6,8 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from tidlcheck.edit.builder import Builder
-from tidlcheck.fixes.spatial.axes import crop, shuffle, thin, zero_pad
+from tidlcheck.fixes.spatial.axes import Axes
 from tidlcheck.fixes.spatial.forms import ConvForm, Forms
 from tidlcheck.fixes.spatial.windows import Taps
 from tidlcheck.graph import Array, Shape
@@ -72,22 +71,22 @@ def best_fit(forms: Forms, taps: tuple[Taps, ...], depthwise: bool) -> Fit | Non
     return min(fits, key=lambda fit: (fit.cost, math.prod(fit.steps), fit.form.stride), default=None)
 
 
-def convolve(b: Builder, forms: Forms, x: str, conv: Convolution) -> str:
+def convolve(ax: Axes, x: str, conv: Convolution) -> str:
     """`x` is [N, C, H, W], taken as zero outside its bounds."""
-    conv = _without_idle_taps(conv, b.shape(x)[2:])
-    fit = best_fit(forms, conv.taps, conv.is_depthwise)
+    conv = _without_idle_taps(conv, ax.b.shape(x)[2:])
+    fit = best_fit(ax.forms, conv.taps, conv.is_depthwise)
     if fit is not None and fit.cost == math.prod(conv.kernel):
-        return _fitted(b, forms, x, conv, fit)
+        return _fitted(ax, x, conv, fit)
     if any(math.gcd(axis.stride, axis.dilation) > 1 for axis in conv.taps):
-        return convolve(b, forms, *_thinned(b, forms, x, conv))
+        return convolve(ax, *_thinned(ax, x, conv))
     by_phases = math.prod(math.ceil(axis.extent / axis.stride) * axis.stride for axis in conv.taps)
     is_strided = any(axis.stride > 1 for axis in conv.taps)
     if is_strided and (fit is None or (fit.cost > _SHUFFLE_COST * by_phases and math.prod(fit.steps) > 1)):
-        return convolve(b, forms, *_phases_as_channels(b, x, conv))
+        return convolve(ax, *_phases_as_channels(ax, x, conv))
     if fit is not None:
-        return _fitted(b, forms, x, conv, fit)
-    first, second = _as_pair(forms, conv)
-    return convolve(b, forms, convolve(b, forms, x, first), second)
+        return _fitted(ax, x, conv, fit)
+    first, second = _as_pair(ax.forms, conv)
+    return convolve(ax, convolve(ax, x, first), second)
 
 
 def _without_idle_taps(conv: Convolution, sizes: Shape) -> Convolution:
@@ -101,9 +100,9 @@ def _without_idle_taps(conv: Convolution, sizes: Shape) -> Convolution:
     return replace(conv, weights=conv.weights[:, :, kept[0], kept[1]], taps=tuple(taps))
 
 
-def _fitted(b: Builder, forms: Forms, x: str, conv: Convolution, fit: Fit) -> str:
+def _fitted(ax: Axes, x: str, conv: Convolution, fit: Fit) -> str:
     taps, gaps, offsets = [], [], []
-    axes = zip(conv.taps, b.shape(x)[2:], fit.form.kernel, fit.dilations, fit.steps, strict=True)
+    axes = zip(conv.taps, ax.b.shape(x)[2:], fit.form.kernel, fit.dilations, fit.steps, strict=True)
     for axis, size, kernel, dilation, step in axes:
         count = (axis.count - 1) * step + 1
         places = [
@@ -116,26 +115,26 @@ def _fitted(b: Builder, forms: Forms, x: str, conv: Convolution, fit: Fit) -> st
         taps.append(places[offsets[-1]])
         gaps.append(axis.dilation // dilation)
     weights = conv.spread(fit.form.kernel, tuple(gaps), tuple(offsets))
-    y = _supported(b, forms, x, replace(conv, weights=weights, taps=tuple(taps)))
-    return thin(b, forms, y, fit.steps, conv.counts)
+    y = _supported(ax, x, replace(conv, weights=weights, taps=tuple(taps)))
+    return ax.thin(y, fit.steps, conv.counts)
 
 
-def _supported(b: Builder, forms: Forms, x: str, conv: Convolution) -> str:
+def _supported(ax: Axes, x: str, conv: Convolution) -> str:
     """One Conv node. Only equal pads are sure to start the windows where ONNX does, so pad more and cut."""
-    sizes = b.shape(x)[2:]
+    sizes = ax.b.shape(x)[2:]
     ends = [axis.end(size) for axis, size in zip(conv.taps, sizes, strict=True)]
     skips = [math.ceil(max(end - a.begin, -a.begin, 0) / a.stride) for a, end in zip(conv.taps, ends, strict=True)]
     pads = [axis.begin + skip * axis.stride for axis, skip in zip(conv.taps, skips, strict=True)]
     is_wasteful = any(abs(end - a.begin) > a.count * a.stride for a, end in zip(conv.taps, ends, strict=True))
     # TIDL loses the pads of a 1x1 kernel when it is depthwise, and may place them otherwise at larger strides.
     is_fragile = conv.kernel == (1, 1) or conv.taps[0].stride > 2
-    if is_wasteful or (any(pads) and is_fragile) or pads[1] > forms.widest_pad(conv.is_depthwise, sizes[1]):
-        x = _with_explicit_pads(b, x, conv.taps)
+    if is_wasteful or (any(pads) and is_fragile) or pads[1] > ax.forms.widest_pad(conv.is_depthwise, sizes[1]):
+        x = _with_explicit_pads(ax, x, conv.taps)
         skips = pads = [0, 0]
     # A depthwise 1x1 without a bias can crash the importer.
     needs_bias = conv.bias is None and conv.is_depthwise and conv.kernel == (1, 1)
     bias = np.zeros(len(conv.weights)) if needs_bias else conv.bias
-    y = b.op(
+    y = ax.b.op(
         "Conv",
         x,
         conv.weights,
@@ -146,30 +145,30 @@ def _supported(b: Builder, forms: Forms, x: str, conv: Convolution) -> str:
         pads=pads * 2,
         group=conv.group,
     )
-    return crop(b, y, skips, conv.counts)
+    return ax.crop(y, skips, conv.counts)
 
 
-def _framed(b: Builder, x: str, begin: list[int], lengths: list[int]) -> str:
+def _framed(ax: Axes, x: str, begin: list[int], lengths: list[int]) -> str:
     """A box of these lengths that starts `begin` before the input."""
-    sizes = b.shape(x)[2:]
-    return zero_pad(b, x, begin, [length - a - n for length, a, n in zip(lengths, begin, sizes, strict=True)])
+    sizes = ax.b.shape(x)[2:]
+    return ax.zero_pad(x, begin, [length - a - n for length, a, n in zip(lengths, begin, sizes, strict=True)])
 
 
-def _with_explicit_pads(b: Builder, x: str, taps: tuple[Taps, ...]) -> str:
+def _with_explicit_pads(ax: Axes, x: str, taps: tuple[Taps, ...]) -> str:
     begin = [axis.begin for axis in taps]
-    ends = [max(axis.end(size), 0) for axis, size in zip(taps, b.shape(x)[2:], strict=True)]
-    x = zero_pad(b, x, begin, ends)
-    return b.barrier(x) if max(*begin, *ends) > 0 else x
+    ends = [max(axis.end(size), 0) for axis, size in zip(taps, ax.b.shape(x)[2:], strict=True)]
+    x = ax.zero_pad(x, begin, ends)
+    return ax.b.barrier(x) if max(*begin, *ends) > 0 else x
 
 
-def _thinned(b: Builder, forms: Forms, x: str, conv: Convolution) -> tuple[str, Convolution]:
+def _thinned(ax: Axes, x: str, conv: Convolution) -> tuple[str, Convolution]:
     """A factor common to stride and dilation means rows or columns that no window reads."""
     steps = [math.gcd(axis.stride, axis.dilation) for axis in conv.taps]
     # Pad, rather than cut, to reach the right phase: the input may hold no position of that phase.
     begin = [axis.begin % step for axis, step in zip(conv.taps, steps, strict=True)]
     if any(begin):
-        x = b.barrier(zero_pad(b, x, begin, (0, 0)))
-    x = thin(b, forms, x, steps, [math.ceil(n / step) for n, step in zip(b.shape(x)[2:], steps, strict=True)])
+        x = ax.b.barrier(ax.zero_pad(x, begin, (0, 0)))
+    x = ax.thin(x, steps, [math.ceil(n / step) for n, step in zip(ax.b.shape(x)[2:], steps, strict=True)])
     taps = tuple(
         Taps(axis.kernel, axis.stride // step, axis.dilation // step, axis.begin // step, axis.count)
         for axis, step in zip(conv.taps, steps, strict=True)
@@ -177,18 +176,19 @@ def _thinned(b: Builder, forms: Forms, x: str, conv: Convolution) -> tuple[str, 
     return x, replace(conv, taps=taps)
 
 
-def _phases_as_channels(b: Builder, x: str, conv: Convolution) -> tuple[str, Convolution]:
+def _phases_as_channels(ax: Axes, x: str, conv: Convolution) -> tuple[str, Convolution]:
     """Space to depth, with each channel's phases kept together so that groups survive. The strides become 1."""
     sh, sw = (axis.stride for axis in conv.taps)
     kh, kw = (math.ceil(axis.extent / axis.stride) for axis in conv.taps)
     height, width = conv.counts[0] + kh - 1, conv.counts[1] + kw - 1
-    x = _framed(b, x, [axis.begin for axis in conv.taps], [height * sh, width * sw])
-    batch, channels = b.shape(x)[:2]
-    x = shuffle(b, x, (batch * channels, height, sh, width, sw), (0, 2, 4, 1, 3))
+    x = _framed(ax, x, [axis.begin for axis in conv.taps], [height * sh, width * sw])
+    batch, channels = ax.b.shape(x)[:2]
+    split = (batch * channels, height, sh, width, sw)
+    x = ax.permute(x, split, (0, 2, 4, 1, 3), (batch, channels * sh * sw, height, width))
     dense = conv.spread((kh * sh, kw * sw), tuple(axis.dilation for axis in conv.taps))
     weights = dense.reshape(len(dense), -1, kh, sh, kw, sw).transpose(0, 1, 3, 5, 2, 4).reshape(len(dense), -1, kh, kw)
     taps = (Taps(kh, 1, 1, 0, conv.counts[0]), Taps(kw, 1, 1, 0, conv.counts[1]))
-    return b.reshape(x, (batch, channels * sh * sw, height, width)), replace(conv, weights=weights, taps=taps)
+    return x, replace(conv, weights=weights, taps=taps)
 
 
 def _as_pair(forms: Forms, conv: Convolution) -> tuple[Convolution, Convolution]:

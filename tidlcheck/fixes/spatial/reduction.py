@@ -1,13 +1,12 @@
 """Reductions over any axes, from the few that TIDL has. Each keeps the reduced axes, with length 1."""
 
 import itertools
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from tidlcheck.edit.builder import Builder
-from tidlcheck.fixes.spatial.axes import multiply
+from tidlcheck.fixes.layout import around
+from tidlcheck.fixes.spatial.axes import Axes
 from tidlcheck.fixes.spatial.forms import Forms
 from tidlcheck.graph import Shape
 
@@ -15,23 +14,20 @@ HALVING = ((2, 2), (2, 2))
 """The kernel and strides of the pool that halves a plane."""
 
 
-def reduce(b: Builder, forms: Forms, op: str, x: str, axes: Sequence[int], result: Shape | None = None) -> str:
+def reduce(ax: Axes, op: str, x: str, axes: Sequence[int], result: Shape | None = None) -> str:
     """`op` is Sum, Mean, Max, Min or Prod. `result` is another shape for the outcome."""
-    shape = b.shape(x)
+    shape = ax.b.shape(x)
     result = kept_shape(shape, axes) if result is None else result
-    if op == "Mean" and (steps := _halvings(forms, shape, axes)) is not None:
+    if op == "Mean" and (steps := _halvings(ax.forms, shape, axes)) is not None:
         for _ in range(steps):
-            x = b.op("AveragePool", x, kernel_shape=[2, 2], strides=[2, 2])
-        return b.reshape(b.op("GlobalAveragePool", x), result)
-    blocks = _blocks(shape, axes, forms.longest_dim)
+            x = ax.b.op("AveragePool", x, kernel_shape=[2, 2], strides=[2, 2])
+        return ax.view(ax.b.op("GlobalAveragePool", x), result)
+    blocks = _blocks(shape, axes, ax.forms.longest_dim)
     sizes = [size for size, _ in blocks]
     for at in reversed([at for at, (_, is_reduced) in enumerate(blocks) if is_reduced]):
-        inner = math.prod(sizes[at + 1 :])
-        outer = math.prod(sizes[:at])
-        rows = (1, 1, outer, sizes[at]) if inner == 1 and op in ("Sum", "Mean") else (1, outer, sizes[at], inner)
-        x = _along(b, op, b.reshape(x, rows), 3 if inner == 1 and op in ("Sum", "Mean") else 2)
+        x = _over_rows(ax, op, ax.view(x, (1, *around(tuple(sizes), at))))
         sizes[at] = 1
-    return b.reshape(x, result)
+    return ax.view(x, result)
 
 
 def kept_shape(shape: Shape, axes: Sequence[int]) -> Shape:
@@ -66,23 +62,23 @@ def _blocks(shape: Shape, axes: Sequence[int], longest: int) -> list[tuple[int, 
     return blocks
 
 
-def _along(b: Builder, op: str, x: str, axis: int) -> str:
-    length = b.shape(x)[axis]
+def _over_rows(ax: Axes, op: str, x: str) -> str:
+    length = ax.b.shape(x)[2]
     if op in ("Max", "Min"):
-        return b.reduce(f"Reduce{op}", x, axis)
+        return ax.b.reduce(f"Reduce{op}", x, 2)
     if op == "Prod":
-        return _product(b, x, axis)
-    return multiply(b, x, axis, np.full((1, length), 1 / length if op == "Mean" else 1.0))
+        return _product(ax, x, 2)
+    return ax.multiply(x, 2, np.full((1, length), 1 / length if op == "Mean" else 1.0))
 
 
-def _product(b: Builder, x: str, axis: int) -> str:
+def _product(ax: Axes, x: str, axis: int) -> str:
     """Multiply the halves until one position is left."""
     leftovers = []
-    while (length := b.shape(x)[axis]) > 1:
+    while (length := ax.b.shape(x)[axis]) > 1:
         half = length // 2
         if length % 2:
-            leftovers.append(b.slice(x, axis, length - 1, length))
-        x = b.op("Mul", b.slice(x, axis, 0, half), b.slice(x, axis, half, 2 * half))
+            leftovers.append(ax.cut(x, axis, length - 1, length))
+        x = ax.b.op("Mul", ax.cut(x, axis, 0, half), ax.cut(x, axis, half, 2 * half))
     for leftover in leftovers:
-        x = b.op("Mul", x, leftover)
+        x = ax.b.op("Mul", x, leftover)
     return x

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tidlcheck.fixes.rewrite import known, require
-from tidlcheck.graph import Array, Shape, Site, views
+from tidlcheck.fixes.layout import require_float, shapes
+from tidlcheck.fixes.rewrite import Match, known, require
+from tidlcheck.graph import Array, Shape, views
 
 
 @dataclass(frozen=True)
@@ -45,20 +46,18 @@ def pointwise(size: int) -> Taps:
     return Taps(1, 1, 1, 0, size)
 
 
-def fixed_shapes(site: Site) -> tuple[Shape, Shape]:
+def float_shapes(match: Match) -> tuple[Shape, Shape]:
     """The shapes of the first input and output, for a node that can be rebuilt from other layers."""
-    shape, result = known(site.shape()), known(site.out_shape())
-    require(site.dtype() == "float32", f"its input is {site.dtype()}, not float32")
-    require(0 not in shape + result, "its input or output is empty")
-    return shape, result
+    require_float(match)
+    return shapes(match)
 
 
-def taps_of(site: Site) -> tuple[Taps, ...]:
+def taps_of(match: Match) -> tuple[Taps, ...]:
     """For a ConvTranspose, those of the Conv of which it is the transpose."""
-    shape, result = fixed_shapes(site)
-    window = known(views.window(site))
+    shape, result = float_shapes(match)
+    window = known(views.window(match))
     require(len(shape) == len(window.kernel) + 2, "its kernel does not fit the rank of its input")
-    is_same = site.attr("auto_pad", "NOTSET").startswith("SAME")
+    is_same = match.attr("auto_pad", "NOTSET").startswith("SAME")
     require(not is_same or window.extent == window.kernel, "runtimes disagree on SAME padding with dilation")
-    counts = shape[2:] if site.node.op == "ConvTranspose" else result[2:]
+    counts = shape[2:] if match.node.op == "ConvTranspose" else result[2:]
     return tuple(map(Taps, window.kernel, window.strides, window.dilations, window.begin, counts))
