@@ -153,6 +153,19 @@ def test_a_deny_list_avoids_a_fault_that_stays():
     assert (result.report.verdict, result.deny_nodes) == ("wrong", ("inverse",))
 
 
+def test_a_denied_node_is_not_replaced():
+    net = Net()
+    net("BatchNormalization", net.conv(net.input(1, 2, 4, 4), 2, 2), *[[1.0, 2.0]] * 4, name="norm")
+    assert ops(tidlcheck.fix(net.model(), deny_nodes=["norm"]).model) == ["Conv", "BatchNormalization"]
+
+
+def test_an_ir_version_that_stays_too_new_is_no_mismatch():
+    model = softsigns()
+    model.ir_version = 99
+    result = tidlcheck.fix(model, skip=["lower-ir-version"])
+    assert (result.verified, result.model.ir_version) == (True, 99)
+
+
 def test_large_growth_is_flagged(only):
     only(lambda builder, x, node: builder.op("MatMul", right(builder, x, node), np.eye(4)))
     result = tidlcheck.fix(softsigns())

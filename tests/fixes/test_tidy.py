@@ -11,6 +11,7 @@ import tidlcheck
 from support.fixing import tidied
 from support.models import Net, assert_same_results, ops
 from tidlcheck.errors import ModelError
+from tidlcheck.fixes.tidy import constants
 
 sizes = st.integers(4, 9)
 four_pads = st.lists(st.integers(0, 2), min_size=4, max_size=4)
@@ -160,8 +161,23 @@ def test_quantised_weights_stay_quantised():
 def test_a_constant_of_gigabytes_is_refused():
     net = Net()
     net("Add", net.input(1), net("ConstantOfShape", [2**17, 2**17]))
-    with pytest.raises(ModelError, match="would fold to a constant of 64 GB"):
+    with pytest.raises(ModelError, match="would fold to 64.0 GB"):
         tidlcheck.fix(net.model())
+
+
+@pytest.mark.parametrize("all_needed", [False, True])
+def test_only_the_folded_values_that_are_needed_count_towards_the_limit(monkeypatch, all_needed):
+    monkeypatch.setattr(constants, "_SPARE_BYTES", 100_000)
+    net = Net()
+    chain = [net("ConstantOfShape", [10_000])]
+    for _ in range(8):
+        chain.append(net("Cos", chain[-1]))
+    net("Sum", net.input(1), *(chain if all_needed else chain[-1:]))
+    if all_needed:
+        with pytest.raises(ModelError, match="too large"):
+            tidlcheck.fix(net.model())
+    else:
+        assert ops(tidied(net.model(), "fold-constants")) == ["Sum"]
 
 
 def test_initializers_leave_the_input_list():
@@ -181,7 +197,9 @@ def test_an_if_on_a_fixed_shape_becomes_its_branch(size):
     net = Net()
     is_long = net("Greater", net("Size", net.input(size)), 2)
     net("If", is_long, then_branch=branch("Add"), else_branch=branch("Mul"))
-    assert ops(tidied(net.model(), "store-constants", "fold-constants", "fold-branches")) == ["Add" if size > 2 else "Mul"]
+    assert ops(tidied(net.model(), "store-constants", "fold-constants", "fold-branches")) == [
+        "Add" if size > 2 else "Mul"
+    ]
 
 
 def with_functions(net, *functions):

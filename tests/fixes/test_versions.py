@@ -33,7 +33,7 @@ def lowered(model, opset=17):
 
 
 def assert_lowered_alike(net, opset=17):
-    """For opsets 18 and 19, which every supported runtime has."""
+    """For opset 18, which every supported runtime has."""
     original, too_new = net.model(), net.model()
     too_new.ir_version = 10
     assert_same_results(original, lowered(too_new, opset))
@@ -65,7 +65,7 @@ def test_split_gets_its_sizes(size, count):
 
 @given(st.sampled_from(["", 0.0, 1.5]), st.lists(st.integers(0, 3), min_size=4, max_size=4))
 def test_pad_gets_every_axis(value, pads):
-    net = Net(19)
+    net = Net(18)
     net("Pad", net.input(*SHAPE), pads, value, [-1, 2])
     assert_lowered_alike(net)
 
@@ -90,9 +90,9 @@ def test_resize_gets_every_axis(mode, by_sizes):
 
 def test_idle_attributes_are_dropped():
     net = Net(19)
-    x = net("Cast", net.input(*SHAPE, dtype="int32"), to=TensorProto.FLOAT, saturate=1)
-    net("AveragePool", x, kernel_shape=[2, 2], dilations=[1, 1])
-    assert_lowered_alike(net)
+    x = net("Cast", net.input(*SHAPE), to=TensorProto.FLOAT, saturate=1)
+    net("AveragePool", x, kernel_shape=[1, 1], dilations=[1, 1])
+    assert_lowered_computes(net, lambda x: x)
 
 
 def test_mish_keeps_the_opset_in_which_it_is_one_layer():

@@ -18,25 +18,47 @@ class Sweep:
 
     types: Types
     values: Mapping[str, Constant]
-    """The graph's constants, and the outputs of the nodes that were folded."""
+    """The graph's constants, and the outputs of folded nodes; with `fold_bytes`, only those still needed."""
     invalid: Mapping[Node, str]
     too_large: Mapping[Node, int]
     """Foldable nodes left alone, with the bytes that their outputs would take."""
 
 
+class _Held:
+    """The memory that folded values take. One is let go when all its readers have been folded in turn."""
+
+    def __init__(self, graph: Graph, values: dict[str, Constant], limit: int) -> None:
+        self._graph = graph
+        self._values = values
+        self._room = limit
+        self._waiting: dict[str, int] = {}
+
+    def has_room(self, node: Node, size: int) -> bool:
+        freed = sum(self._values[name].nbytes for name in set(node.reads) if self._waiting.get(name) == 1)
+        return size <= self._room + freed
+
+    def add(self, node: Node) -> None:
+        for name in filter(None, node.outputs):
+            self._room -= self._values[name].nbytes
+            self._waiting[name] = len(self._graph.readers(name)) + (name in self._graph.output_set)
+        for name in filter(self._waiting.__contains__, set(node.reads)):
+            self._waiting[name] -= 1
+            if not self._waiting[name]:
+                self._room += self._values.pop(name).nbytes
+
+
 def sweep(graph: Graph, fold_bytes: int | None = None, inferrer: Inferrer | None = None) -> Sweep:
     """Infer every type from the inputs alone, folding constants on the way.
 
-    By default only shape arithmetic is folded. With `fold_bytes`, everything constant is, until the results have
-    outgrown their operands by that many bytes in all. Stored types are used only where `onnx` knows nothing.
+    By default only shape arithmetic is folded. With `fold_bytes`, everything constant is, as long as the results
+    that are still needed fit in that many bytes. Stored types are used only where `onnx` knows nothing.
     """
     inferrer = inferrer or Inferrer(graph)
     values = dict(graph.constants)
     types = {name: _without_negative_dims(given) for name, given in _given_types(graph).items()}
     invalid: dict[Node, str] = {}
     too_large: dict[Node, int] = {}
-    budget = fold_bytes or 0
-    spent: set[str] = set()
+    held = _Held(graph, values, fold_bytes or 0)
     for node in graph.nodes:
         if node.output in graph.constants:
             continue
@@ -49,17 +71,14 @@ def sweep(graph: Graph, fold_bytes: int | None = None, inferrer: Inferrer | None
             continue
         sizes = [result.nbytes for result in results]
         if is_foldable(node, types, values) and (None not in sizes or node.op == "NonZero"):
-            operands = {name: values[name].nbytes for name in node.reads if name in values}
-            read = sum(operands.values())
+            read = sum(values[name].nbytes for name in set(node.reads) if name in values)
             made = sum(size if size is not None else 8 * read for size in sizes)
-            # An operand pays for one result only, or a thousand copies of one weight would each look free.
-            growth = 0 if node.op == "Identity" else made - sum(operands[name] for name in operands.keys() - spent)
-            if max(made, read) > SHAPE_ARITHMETIC_BYTES and (fold_bytes is None or growth > budget):
+            if max(made, read) > SHAPE_ARITHMETIC_BYTES and (fold_bytes is None or not held.has_room(node, made)):
                 too_large[node] = made
             elif (folded := evaluate(graph, node, types, values, results)) is not None:
-                budget -= max(growth, 0)
-                spent.update(operands)
                 values.update((name, value) for name, value in zip(node.outputs, folded, strict=True) if name)
+                if fold_bytes is not None:
+                    held.add(node)
                 results = tuple(value.type for value in folded)
         for name, result in zip(node.outputs, results, strict=True):
             if name:

@@ -40,9 +40,14 @@ class Batch:
 
     def add(self, use: Use) -> None:
         """An edit that removes the same node as an earlier one is dropped: the next round finds it again."""
-        if use.edit is not None and self._removed.isdisjoint(use.edit.removed):
+        if use.edit is not None and self._removed.isdisjoint(use.edit.removed) and self._keeps_denied(use.edit):
             self._removed.update(use.edit.removed)
             self.uses.append(use)
+
+    def _keeps_denied(self, edit: Edit) -> bool:
+        """The user's deny list goes by name, and would silently stop holding for a node that was replaced."""
+        gone = {node.name for node in edit.removed} - {node.name for node in edit.added}
+        return gone.isdisjoint(self._bench.profile.options.deny_nodes)
 
     def apply(self) -> tuple[Stage | None, Skip | None]:
         """The edits up to the first that breaks the graph, and why that one is left out."""

@@ -24,7 +24,6 @@ _ALWAYS_CURED_BY = {
     "shapes-not-stored": "write-shapes",
     "unrecorded-shape": "write-shapes",
     "dynamic-input": "pin-shapes",
-    "pattern-crash": "lower-opset",
 }
 _ABOUT_PADS = frozenset({"pad-merge", "merged-pad", "unmerged-pad"})
 _SIZED_BY_DATA = frozenset({"NonZero", "NonMaxSuppression", "Unique", "Compress", "Loop"})

@@ -60,7 +60,7 @@ class Verifier:
         if not runs or not runs[-1][0].is_exact:
             runs.append([])
         for run in runs:
-            end = result if run is runs[-1] else loadable(run[-1].after)
+            end = loadable(result, keep_shapes=True) if run is runs[-1] else loadable(run[-1].after)
             if run and not run[0].is_exact:
                 self._measure(start, run[0].uses[0], end, tally)
             else:

@@ -30,14 +30,16 @@ class CannotRun(Exception):
         self.remedy = remedy
 
 
-def loadable(graph: Graph) -> Graph:
+def loadable(graph: Graph, *, keep_shapes: bool = False) -> Graph:
     """The same computation, without what runtimes refuse for form's sake: IR version, node names, stored shapes."""
     stored = {name: TensorType(graph.stored[name].dtype) for name in graph.outputs if name in graph.stored}
     stored.update((name, graph.stored[name]) for name in graph.inputs if name in graph.stored)
     nodes = graph.nodes
     if len({node.name for node in nodes}) < len(nodes):
         nodes = tuple(msgspec.structs.replace(node, name="") for node in nodes)
-    return dataclasses.replace(graph, nodes=nodes, stored=stored, ir_version=_LOADABLE_IR)
+    return dataclasses.replace(
+        graph, nodes=nodes, stored=graph.stored if keep_shapes else stored, ir_version=_LOADABLE_IR
+    )
 
 
 class Session:

@@ -9,8 +9,8 @@ from tidlcheck.fixes.bench import Bench
 from tidlcheck.fixes.tidy.step import Rebuilt, step
 from tidlcheck.graph import Graph
 
-_GROWTH_BYTES = 256 * 2**20
-"""How much folding may add, on top of doubling the weights, which float16 ones cast to float32 do."""
+_SPARE_BYTES = 256 * 2**20
+"""How much folding may make beyond twice the weights, which is what float16 ones take when cast to float32."""
 
 
 @step("store-constants")
@@ -29,16 +29,17 @@ def fold_constants(graph: Graph, bench: Bench) -> Rebuilt | None:
     """Store what is computed from constants and fixed shapes, such as slopes, weights and sizes."""
     found = bench.sweep(graph)
     if found.too_large:
-        budget = _GROWTH_BYTES + sum(constant.nbytes for constant in graph.constants.values())
+        budget = _SPARE_BYTES + 2 * sum(constant.nbytes for constant in graph.constants.values())
         found = sweep(graph, budget, bench.inferrer(graph))
-    for node, size in found.too_large.items():
+    if found.too_large:
+        node, size = next(iter(found.too_large)), sum(found.too_large.values())
+        others = f" and {len(found.too_large) - 1} more" if len(found.too_large) > 1 else ""
         raise ModelError(
-            f"{node.op} node {node.label!r} would fold to a constant of {size / 2**30:.3g} GB, which is too large; "
-            "shrink it, or leave it with --skip fold-constants"
+            f"{node.op} node {node.label!r}{others} would fold to {size / 2**30:,.1f} GB of constants, which is too "
+            "large; shrink them, or leave them with --skip fold-constants"
         )
-    folded = {node for node in graph.nodes if node.output in found.values and node.output not in graph.constants}
-    if not folded:
+    nodes = tuple(node for node in graph.nodes if node.output not in found.values or node.output in graph.constants)
+    if len(nodes) == len(graph.nodes):
         return None
-    nodes = tuple(node for node in graph.nodes if node not in folded)
-    labels = [node.label for node in graph.nodes if node in folded]
-    return Rebuilt(pruned(dataclasses.replace(graph, nodes=nodes, constants=found.values)), labels)
+    folded = pruned(dataclasses.replace(graph, nodes=nodes, constants=found.values))
+    return Rebuilt(folded, [node.label for node in graph.nodes if node.output not in folded.producers])
