@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tidlcheck
-from support.cases import axes_of, ending, opsets, shapes, source
+from support.cases import axes_of, ending, few, opsets, shapes, source
 from support.fixing import assert_cured
 from support.models import Net, run
 
@@ -57,6 +57,7 @@ def test_written_out_mish():
     assert_cured(net.model(), "expand-activation")
 
 
+@few
 @given(st.sampled_from([(0.1, 0.6), (-0.5, 0.0), (-0.7, -0.2), (0.2, None), (None, -0.1)]), shapes(), opsets())
 def test_clip_without_zero(bounds, shape, opset):
     net, (low, high) = Net(opset), bounds
@@ -65,6 +66,7 @@ def test_clip_without_zero(bounds, shape, opset):
     assert_cured(ending(net, net("Clip", x, *operands) if opset >= 11 else net("Clip", x, min=low, max=high)))
 
 
+@few
 @given(shapes(1, 5, smallest=2), st.booleans(), st.data())
 def test_any_prelu(shape, is_stored, data):
     net = Net()

@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.cases import assert_declined, ending, opsets, shapes, source
+from support.cases import assert_declined, ending, few, opsets, shapes, source
 from support.fixing import assert_cured
 from support.models import Net
 
 
+@few
 @given(st.sampled_from(["Sub", "Div", "Pow"]), shapes(), opsets(), st.data())
 def test_constant_first(op, shape, opset, data):
     net = Net(opset)
@@ -21,6 +22,7 @@ def test_negative_base_is_declined():
     assert_declined(model, "variable-first", "not positive")
 
 
+@few
 @given(st.sampled_from(["Sum", "Max", "Min", "Mean"]), st.text("vc", max_size=4), shapes(), opsets())
 def test_any_number_of_operands(op, kinds, shape, opset):
     net = Net(opset)
@@ -56,10 +58,3 @@ def test_computed_exponent_needs_unsafe():
     model = ending(net, net("Pow", net("Sigmoid", net.input(1, 3, 4)), source(net, (1, 3, 4))))
     assert_declined(model, "pow-by-logarithm", "--unsafe")
     assert_cured(model, "pow-by-logarithm", unsafe=True)
-
-
-@pytest.mark.parametrize("before", ["Neg", "Abs"])
-def test_cast_there_and_back(before):
-    net = Net()
-    model = ending(net, net("Cast", net("Cast", net(before, net.input(1, 6, 8)), to=7), to=1))
-    assert_cured(model, "truncate-with-floor")

@@ -3,12 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.cases import assert_declined, axes_of, ending, opsets, shapes, source, spelt
+from support.cases import assert_declined, axes_of, ending, few, opsets, shapes, source, spelt
 from support.fixing import assert_cured
 from support.models import Net
 
 
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax", "Hardmax"])
+@few
 @given(shapes(2, 5), opsets(), st.data())
 def test_softmax_family_on_any_axis(op, shape, opset, data):
     net = Net(opset)
@@ -31,6 +32,7 @@ def test_log_softmax_does_not_overflow():
     assert_cured(net.model(), "expand-log-softmax", feeds={"x0": np.array([[1e3, -1e3, 0], [-500, -501, -900]], "f")})
 
 
+@few
 @given(st.sampled_from(["ArgMax", "ArgMin"]), shapes(2, 5, smallest=2), st.integers(0, 1), opsets(), st.data())
 def test_arg_on_any_axis(op, shape, keepdims, opset, data):
     net = Net(opset)
@@ -39,6 +41,7 @@ def test_arg_on_any_axis(op, shape, keepdims, opset, data):
     assert_cured(net.model())
 
 
+@few
 @given(shapes(3, 5, smallest=2), st.integers(0, 1), st.data())
 def test_topk_on_an_outer_axis(shape, largest, data):
     net = Net()
@@ -53,6 +56,7 @@ def test_unsorted_topk_is_sorted_only_on_request():
     assert_cured(net.model(), "sorted-topk", unsafe=True)
 
 
+@few
 @given(shapes(1, 4, smallest=2), st.integers(0, 1), st.integers(0, 1), st.data())
 def test_cumsum(shape, exclusive, reverse, data):
     net = Net()

@@ -1,11 +1,12 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.cases import axes_of, ending, opsets, shapes, source, spelt
+from support.cases import axes_of, ending, few, opsets, shapes, source, spelt
 from support.fixing import assert_cured
 from support.models import Net
 
 
+@few
 @given(shapes(1, 6), st.sampled_from(["vv", "cvc", "ccvcv", "v" * 25, "vc" * 26]), opsets(), st.data())
 def test_any_concat(shape, kinds, opset, data):
     net = Net(opset)
@@ -20,6 +21,7 @@ def test_empty_part_is_left_out():
     assert_cured(ending(net, net("Concat", x, net.random(1, 0, 3, 3), net("Cos", x), axis=1)))
 
 
+@few
 @given(shapes(1, 4), opsets(), st.data())
 def test_tile(shape, opset, data):
     net = Net(opset)

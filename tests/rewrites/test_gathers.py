@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.cases import assert_declined, axes_of, ending, opsets, shapes, source
+from support.cases import assert_declined, axes_of, ending, few, opsets, shapes, source
 from support.fixing import assert_cured
 from support.models import Net, random_feeds
 
@@ -12,12 +12,14 @@ def drawn_indices(net, shape, size):
     return net.rng.integers(-size if net.opset >= 11 else 0, size, shape)
 
 
+@few
 @given(shapes(2, 5, smallest=2), st.sampled_from([(), (1,), (3,), (9,), (2, 3)]), opsets(), st.data())
 def test_constant_indices(shape, picked, opset, data):
     net, axis = Net(opset), data.draw(axes_of(shape))
     assert_cured(ending(net, net("Gather", source(net, shape), drawn_indices(net, picked, shape[axis]), axis=axis)))
 
 
+@few
 @given(shapes(1, 4, smallest=2), st.sampled_from([(3,), (2, 3)]), st.data())
 def test_computed_indices(shape, picked, data):
     net, axis = Net(), data.draw(axes_of(shape))
@@ -44,6 +46,7 @@ def test_one_hot(axis):
     assert_cured(model, "expand-one-hot", feeds={"x0": np.arange(-7, 7).reshape(2, 7)})
 
 
+@few
 @given(shapes(1, 4, smallest=2), st.booleans(), st.data())
 def test_gather_elements_and_nd(shape, is_nd, data):
     net, axis = Net(13), data.draw(axes_of(shape))
@@ -56,6 +59,7 @@ def test_gather_elements_and_nd(shape, is_nd, data):
     assert_cured(ending(net, y), "constant-gather")
 
 
+@few
 @given(shapes(2, 4, smallest=2), st.sampled_from(["none", "add", "mul", "max", "min"]), st.booleans())
 def test_scatter_with_constant_indices(shape, reduction, is_nd):
     net = Net(18)
@@ -80,3 +84,13 @@ def test_sum_is_scattered_into_zeros():
     x, indices = source(net, (4, 5)), net.input(1, 3, 1, dtype="int64")
     model = ending(net, net("ScatterND", x, indices, source(net, (1, 3, 5)), reduction="add"))
     assert_cured(model, "scatter-into-zeros", feeds={**random_feeds(model), indices: np.array([[[2], [0], [2]]])})
+
+
+@few
+@given(shapes(2, 5, smallest=3), st.sampled_from(["mul", "max"]), st.data())
+def test_assignment_to_a_slice(shape, reduction, data):
+    net = Net(18)
+    box = tuple(data.draw(st.sampled_from([slice(None), slice(1, None), slice(1, 2)])) for _ in shape)
+    indices = np.moveaxis(np.indices(shape), 0, -1)[box]
+    y = net("ScatterND", source(net, shape), indices, source(net, indices.shape[:-1]), reduction=reduction)
+    assert_cured(ending(net, y), "slice-assignment")

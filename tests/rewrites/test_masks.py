@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.cases import assert_declined, axes_of, ending, shapes, source
+from support.cases import assert_declined, axes_of, ending, few, shapes, source
 from support.fixing import assert_cured
 from support.models import Net, ops
 
 
+@few
 @given(shapes(2, 4, smallest=2), st.sampled_from(["vv", "vc", "cv"]), st.data())
 def test_constant_condition(shape, kinds, data):
     net = Net()
@@ -23,6 +24,7 @@ def test_hidden_nan_stays_hidden():
     assert_cured(model, "constant-mask", feeds={"x0": np.where(mask, 2, -2).astype("f")[None]})
 
 
+@few
 @given(shapes(2, 4, smallest=2), st.integers(0, 1), st.integers(-1, 1))
 def test_trilu(shape, upper, diagonal):
     net = Net()

@@ -2,11 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.cases import axes_of, ending, opsets, shapes, source
+from support.cases import axes_of, ending, few, opsets, shapes, source
 from support.fixing import assert_cured
 from support.models import Net
 
 
+@few
 @given(shapes(2, 5, smallest=2), st.sampled_from(["stored", "fed", "wide"]), st.booleans(), st.data())
 def test_any_layer_normalization(shape, kind, has_statistics, data):
     net, axis = Net(), data.draw(axes_of(shape))
@@ -16,6 +17,7 @@ def test_any_layer_normalization(shape, kind, has_statistics, data):
     assert_cured(ending(net, *outputs[: 3 if has_statistics else 1]))
 
 
+@few
 @given(shapes(3, 5, smallest=2), st.sampled_from(["Instance", "Batch"]), st.booleans(), opsets())
 def test_learnt_and_computed_terms(shape, kind, is_stored, opset):
     net = Net(opset)
@@ -30,6 +32,7 @@ def test_group_normalization_before_a_padded_conv():
     assert_cured(net.model())
 
 
+@few
 @given(shapes(2, 4, smallest=2), st.integers(1, 2), opsets(), st.data())
 def test_lp_normalization_keeps_zeros(shape, p, opset, data):
     net = Net(opset)

@@ -2,11 +2,12 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from support.cases import ending, opsets, shapes, source
+from support.cases import ending, few, opsets, shapes, source
 from support.fixing import assert_cured
 from support.models import Net
 
 
+@few
 @given(
     st.sampled_from([1, 3]),
     st.sampled_from([None, (), (1,), (5,), (1, 5), ("m", 1), ("m", 5)]),
@@ -31,6 +32,7 @@ def test_any_gemm(rows, bias, variables, attrs, opset):
     assert_cured(ending(net, net("Gemm", *operands, **attrs)))
 
 
+@few
 @given(shapes(0, 4), st.sampled_from(["vv", "vc", "cv"]), st.sampled_from(["none", "left", "right"]), st.data())
 def test_any_matmul(batch, kinds, vector, data):
     net = Net()

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.cases import assert_declined, ending, opsets, source
+from support.cases import assert_declined, ending, few, opsets, source
 from support.fixing import assert_cured
 from support.models import Net
 
@@ -21,6 +21,7 @@ def recurrent(op, steps, batch, direction, given, opset=14, **attrs):
 
 
 @pytest.mark.parametrize("op", ["RNN", "GRU", "LSTM"])
+@few
 @given(
     st.integers(1, 4),
     st.integers(1, 2),

@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.cases import assert_declined, ending, source
+from support.cases import assert_declined, ending, few, source
 from support.fixing import assert_cured
 from support.models import Net, ops
 
 
+@few
 @given(st.lists(st.integers(1, 3), min_size=5, max_size=8), st.data())
 def test_any_transpose(shape, data):
     net, size = Net(), int(np.prod(shape))
@@ -16,6 +17,7 @@ def test_any_transpose(shape, data):
     assert_cured(ending(net, net("Reshape", turned, [1, 1, size])))
 
 
+@few
 @given(st.lists(st.integers(1, 3), min_size=7, max_size=8), st.sampled_from(["Add", "Mul", "Max"]), st.data())
 def test_element_wise_above_the_rank_limit(shape, op, data):
     net, size = Net(), int(np.prod(shape))

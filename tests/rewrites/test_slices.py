@@ -2,11 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.cases import axes_of, ending, opsets, shapes, source
+from support.cases import axes_of, ending, few, opsets, shapes, source
 from support.fixing import assert_cured
 from support.models import Net, ops
 
 
+@few
 @given(st.lists(st.integers(1, 7), min_size=1, max_size=5), opsets(), st.data())
 def test_any_slice(shape, opset, data):
     net = Net(opset)
@@ -33,6 +34,7 @@ def phases(net, x, axes, step, order):
     return [cut(cut(x, phase % step, axes[0]), phase // step, axes[1]) for phase in order]
 
 
+@few
 @given(st.sampled_from([((2, 3), 1), ((1, 2), 3), ((2, 1), -1), ((1, 2), 0)]), st.integers(2, 3), st.data())
 def test_space_to_depth_in_any_order(form, step, data):
     net, (axes, joined) = Net(13), form
@@ -52,6 +54,7 @@ def test_focus_and_patch_merging_take_few_nodes(shape, axes, joined, made):
     assert ops(assert_cured(model, "space-to-depth").model) == ["Sin", *made, "Atan"]
 
 
+@few
 @given(shapes(1, 6), st.sampled_from([[1, 2], [2, 1, 1], [1] * 17, [1, 2] * 17]), opsets(), st.data())
 def test_any_split(shape, sizes, opset, data):
     net, axis = Net(opset), data.draw(axes_of(shape))

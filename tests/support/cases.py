@@ -1,9 +1,13 @@
 """Strategies and assertions for the tests of layout and arithmetic rewrites."""
 
+from hypothesis import settings
 from hypothesis import strategies as st
 
 import tidlcheck
 from support.models import assert_same_results
+
+few = settings(max_examples=settings().max_examples * 2 // 5)
+"""Each case is fixed four times over."""
 
 
 def shapes(least=1, most=4, smallest=1):

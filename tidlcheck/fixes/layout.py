@@ -121,6 +121,8 @@ class Layout:
         shape = self._b.shape(x)
         if end - start == shape[axis]:
             return x
+        if self._b.values(x) is not None:
+            return self.take(x, axis, range(start, end))
         inner, at = self._inner(x, axis)
         return self.view(self._b.slice(inner, at, start, end), resized(shape, axis, end - start))
 
@@ -158,6 +160,24 @@ class Layout:
                 groups[-1].append(part)
             pending = [b.concat(group, at) for group in groups]
         return self.view(pending[0], shape)
+
+    def overwrite(self, x: str, starts: Sequence[int], part: str) -> str:
+        """`x` with the box that begins at `starts` replaced by `part`."""
+        shape, box = self._b.shape(x), self._b.shape(part)
+        axis = next((axis for axis, size in enumerate(shape) if box[axis] < size), None)
+        if axis is None:
+            return part
+        start, end = starts[axis], starts[axis] + box[axis]
+        is_last = resized(shape, axis, box[axis]) == box
+        middle = part if is_last else self.overwrite(self.cut(x, axis, start, end), starts, part)
+        before = [self.cut(x, axis, 0, start)] if start else []
+        after = [self.cut(x, axis, end, shape[axis])] if end < shape[axis] else []
+        return self.join([*before, middle, *after], axis)
+
+    def box(self, x: str, starts: Sequence[int], sizes: Shape) -> str:
+        for axis, (start, size) in enumerate(zip(starts, sizes, strict=True)):
+            x = self.cut(x, axis, start, start + size)
+        return x
 
     def repeat(self, x: str, axis: int, count: int) -> str:
         """Copies of `x` along an axis. Many are made in stages, so that the nodes stay few."""

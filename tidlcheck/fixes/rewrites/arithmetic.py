@@ -4,10 +4,8 @@ import functools
 
 import numpy as np
 
-from tidlcheck.analysis.ranges import non_negative_tensors
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.layout import Layout, fixed_shape, require_float
-from tidlcheck.fixes.masking import ceiling
 from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
 
 _FEW_EXPONENTS = 8
@@ -118,31 +116,6 @@ def pow_by_logarithm(match: Match) -> Build:
     return lambda b: b.replace(b.op("Exp", b.op("Mul", b.op("Log", x), exponent)))
 
 
-@rewrite("truncate-with-floor", cures=["dropped-cast", "pass-through"], ops=["Cast"])
-def truncate_with_floor(match: Match) -> Build:
-    """Truncate with Floor where a float is cast to a wide integer, and drop a cast there and back."""
-    graph, node = match.graph, match.node
-    is_back = match.dtype() in ("int32", "int64") and match.type_of(node.output).dtype == "float32"
-    there = graph.producers.get(node.inputs[0]) if is_back else node
-    there = known(there if there is not None and there.op == "Cast" else None, "its integers do not come from floats")
-    x, whole = there.inputs[0], there.output
-    is_wide = match.type_of(x).dtype == "float32" and match.type_of(whole).dtype in ("int32", "int64")
-    require(is_wide, "it does not cast from float32 to int32 or int64")
-    readers = graph.readers(whole)
-    backs = [r for r in readers if r.op == "Cast" and match.type_of(r.output).dtype == "float32"]
-    require(backs, "its integers are not cast back to floats")
-
-    def build(b: Builder) -> None:
-        if x in non_negative_tensors(graph):
-            result = b.op("Floor", x)
-        else:
-            result = b.op("Max", b.op("Floor", x), b.op("Min", ceiling(b, x), 0.0))
-        for back in backs:
-            b.replace(result, node=back)
-
-    return build
-
-
 REWRITES = (
     variable_first,
     two_at_a_time,
@@ -150,5 +123,4 @@ REWRITES = (
     scalar_operand,
     pow_by_parts,
     pow_by_logarithm,
-    truncate_with_floor,
 )

@@ -10,6 +10,8 @@ from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
 from tidlcheck.graph import Array, Shape
 
 _GATHER_FAULTS = ("gather-form", "gather-first-plane", "outer-axis-slice", "rank-limit", "unknown-shape")
+_SCATTER_FAULTS = ("scatter-form", "scatter-base", "rank-limit", "unsupported-operator")
+_SCATTERS = ("Scatter", "ScatterElements", "ScatterND")
 _COMPUTED = "its indices are computed while the model runs"
 _REDUCTIONS = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 
@@ -115,11 +117,28 @@ def constant_gather(match: Match) -> Build:
     return lambda b: b.replace(Layout(match, b).pick(match.node.inputs[0], _addressed(match, shape)))
 
 
-@rewrite(
-    "constant-scatter",
-    cures=["scatter-form", "scatter-base", "rank-limit", "unsupported-operator", "attribute-value"],
-    ops=["Scatter", "ScatterElements", "ScatterND"],
-)
+@rewrite("slice-assignment", cures=_SCATTER_FAULTS, ops=_SCATTERS)
+def slice_assignment(match: Match) -> Build:
+    """Write a Scatter that stands for an assignment to a slice as Slices and Concats."""
+    require_float(match)
+    require(match.constant(1), _COMPUTED)
+    (data, _, updates), (shape, _) = match.node.inputs, shapes(match)
+    targets = _addressed(match, shape).ravel()
+    first, last = np.transpose(np.unravel_index(targets[[0, -1]], shape)).tolist()
+    box = np.arange(math.prod(shape)).reshape(shape)[tuple(map(slice, first, np.add(last, 1)))]
+    require(np.array_equal(box.ravel(), targets), "its indices do not cover one block in order")
+    reduction = _REDUCTIONS.get(match.attr("reduction"))
+
+    def build(b: Builder) -> None:
+        layout = Layout(match, b)
+        part = layout.view(updates, box.shape)
+        part = b.op(reduction, part, layout.box(data, first, box.shape)) if reduction else part
+        b.replace(layout.overwrite(data, first, part))
+
+    return build
+
+
+@rewrite("constant-scatter", cures=_SCATTER_FAULTS, ops=_SCATTERS)
 def constant_scatter(match: Match) -> Build:
     """Write a Scatter with constant indices as a selection from its data and updates."""
     require_float(match)
@@ -176,19 +195,14 @@ def scatter_on_last_axis(match: Match) -> Build:
     outer, size, inner = around(reached, axis)
 
     def build(b: Builder) -> None:
-        layout, corners = Layout(match, b), [data]
-        # The indices may reach only a corner of the data; the rest is cut off and joined on again.
-        for other, end in enumerate(reached):
-            corners.append(layout.cut(corners[-1], other, 0, end))
+        # The indices may reach only a corner of the data.
+        layout, origin = Layout(match, b), [0] * len(shape)
         rows = [
             layout.permute(name, around(b.shape(name), axis), (0, 2, 1), (1, outer * inner, b.shape(name)[axis]))
-            for name in (corners[-1], indices, updates)
+            for name in (layout.box(data, origin, reached), indices, updates)
         ]
-        result = layout.permute(b.op("ScatterElements", *rows, axis=2), (outer, inner, size), (0, 2, 1), reached)
-        for other in reversed(range(len(shape))):
-            if reached[other] < shape[other]:
-                result = layout.join([result, layout.cut(corners[other], other, reached[other], shape[other])], other)
-        b.replace(result)
+        corner = layout.permute(b.op("ScatterElements", *rows, axis=2), (outer, inner, size), (0, 2, 1), reached)
+        b.replace(layout.overwrite(data, origin, corner))
 
     return build
 
@@ -198,6 +212,7 @@ REWRITES = (
     lookup_as_matmul,
     expand_one_hot,
     constant_gather,
+    slice_assignment,
     constant_scatter,
     scatter_into_zeros,
     scatter_on_last_axis,

@@ -107,7 +107,7 @@ def lower_neighbour(match: Match) -> Build:
     for neighbour in neighbours:
         finding = msgspec.structs.replace(match.finding, op=neighbour.op, output=neighbour.output)
         for entry in catalogue():
-            if entry.answers(finding) and entry.safety == "exact" and neighbour.op not in RESHAPES:
+            if entry.answers(finding) and entry.safety == "exact" and entry is not lower_neighbour:
                 with suppress(Declined):
                     build = entry.plan(Match(graph, neighbour, match.types, finding, match.profile))
                     return partial(_build_at, neighbour, build)
