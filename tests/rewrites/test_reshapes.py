@@ -54,3 +54,8 @@ def test_flatten_after_reshape():
     flat = net("Flatten", net("Reshape", source(net, (1, 2, 4, 4)), [1, 4, 8]), axis=1)
     result = assert_cured(ending(net, net("Gemm", flat, net.random(32, 3), net.random(3))), "one-reshape")
     assert ops(result.model) == ["Sin", "Reshape", "Gemm", "Atan"]
+
+
+def test_batch_of_a_rank_6_input_is_not_kept():
+    net = Net()
+    assert_cured(ending(net, net("Reshape", source(net, (2, 2, 3, 2, 2, 3)), [24, 6])), "clear-batch-slot")

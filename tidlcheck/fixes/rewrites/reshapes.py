@@ -8,7 +8,7 @@ import msgspec
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.catalogue import catalogue
-from tidlcheck.fixes.layout import IMAGE_RANK, RESHAPES, Layout, fewest_dims, fixed_shape, shapes
+from tidlcheck.fixes.layout import IMAGE_RANK, RESHAPES, Layout, fewest_dims, fixed_shape, require_float, shapes
 from tidlcheck.fixes.rewrite import Build, Declined, Match, known, require, rewrite
 from tidlcheck.graph import Node, Shape
 from tidlcheck.graph.operators import BROADCASTING, POINTWISE
@@ -59,6 +59,20 @@ def unsqueeze_to_rank(match: Match) -> Build:
     def build(b: Builder) -> None:
         x, axes = Layout(match, b).view(match.node.inputs[0], result[extra:]), list(range(extra))
         b.replace(b.op("Unsqueeze", x, axes=axes) if b.opset < 13 else b.op("Unsqueeze", x, b.ints(axes)))
+
+    return build
+
+
+@rewrite("clear-batch-slot", cures=["batch-slot-reshape"], ops=RESHAPES)
+def clear_batch_slot(match: Match) -> Build:
+    """Reshape to the highest rank with leading 1s first, so that TIDL keeps no batch."""
+    require_float(match)
+    _, result = shapes(match)
+    padded = (1,) * (match.profile.release.limits.rank - len(result)) + result
+
+    def build(b: Builder) -> None:
+        # Without the barrier, TIDL joins the two Reshapes again.
+        b.replace(b.reshape(b.barrier(b.reshape(match.node.inputs[0], padded)), result))
 
     return build
 
@@ -131,4 +145,4 @@ def plain_transposes(match: Match) -> Build:
     return lambda b: b.replace(Layout(match, b).permute(x, shape, perm))
 
 
-REWRITES = (one_reshape, lower_rank, lower_neighbour, unsqueeze_to_rank, plain_transposes)
+REWRITES = (one_reshape, lower_rank, lower_neighbour, unsqueeze_to_rank, clear_batch_slot, plain_transposes)
