@@ -161,7 +161,7 @@ def test_quantised_weights_stay_quantised():
 def test_a_constant_of_gigabytes_is_refused():
     net = Net()
     net("Add", net.input(1), net("ConstantOfShape", [2**17, 2**17]))
-    with pytest.raises(ModelError, match="would fold to 64.0 GB"):
+    with pytest.raises(ModelError, match=r"would fold to 64\.0 GB"):
         tidlcheck.fix(net.model())
 
 

@@ -88,6 +88,14 @@ def test_resize_gets_every_axis(mode, by_sizes):
     assert_lowered_alike(net)
 
 
+def test_negative_resize_axes_do_not_kill_an_old_runtime():
+    net = Net(18)
+    net("Resize", net.input(*SHAPE), "", [2.0, 2.0], axes=[-2, -1])
+    fixed = lowered(newer(net, [1, 4, 10, 12]))
+    feeds = random_feeds(fixed)
+    np.testing.assert_array_equal(run(fixed, feeds)[0], feeds["x0"].repeat(2, 2).repeat(2, 3))
+
+
 def test_idle_attributes_are_dropped():
     net = Net(19)
     x = net("Cast", net.input(*SHAPE), to=TensorProto.FLOAT, saturate=1)

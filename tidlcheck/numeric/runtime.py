@@ -48,6 +48,7 @@ class Session:
     def __init__(self, graph: Graph) -> None:
         runtime = _import_runtime()
         self._version = runtime.__version__
+        _refuse_fatal_nodes(graph, self._version)
         self._outputs = list(dict.fromkeys(graph.outputs))
         self._dtypes = {name: graph.stored[name].dtype for name in graph.inputs}
         options = runtime.SessionOptions()
@@ -93,6 +94,15 @@ def _import_runtime() -> Any:
         state = "not installed" if isinstance(error, ModuleNotFoundError) else f"broken: {_gist(error)}"
         raise CannotRun(f"ONNX Runtime is {state}", "pip install onnxruntime, outside TI's environment") from error
     return onnxruntime
+
+
+def _refuse_fatal_nodes(graph: Graph, version: str) -> None:
+    """ONNX Runtime 1.15 aborts the process on a Resize with negative axes; its near successors are not risked."""
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) >= (1, 20):
+        return
+    for node in graph.nodes:
+        if node.op == "Resize" and min(node.attrs.get("axes") or (0,)) < 0:
+            raise CannotRun(f"ONNX Runtime {version} may crash on the negative axes of {node.label!r}", _NEWER_RUNTIME)
 
 
 def _as_array(value: Any) -> Array:
