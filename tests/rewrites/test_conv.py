@@ -2,8 +2,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+import tidlcheck
 from support.fixing import assert_cured
-from support.models import Net, ops
+from support.models import Net, assert_same_results, ops
 from support.spatial import OPSETS, assert_cured_inside, assert_declined, assume_windows_fit, attribute, per_axis
 
 # Input channels, output channels, groups.
@@ -26,17 +27,17 @@ def conv_case(data, rank, kernels, sizes):
 
 @given(st.data())
 def test_any_conv(data):
-    assert_cured_inside(*conv_case(data, 2, st.integers(1, 13), st.integers(1, 24)))
+    assert_cured_inside(data, *conv_case(data, 2, st.integers(1, 13), st.integers(1, 24)))
 
 
 @given(st.data())
 def test_conv_1d(data):
-    assert_cured_inside(*conv_case(data, 1, st.integers(1, 70), st.integers(1, 200)))
+    assert_cured_inside(data, *conv_case(data, 1, st.integers(1, 70), st.integers(1, 200)))
 
 
 @given(st.data())
 def test_conv_3d(data):
-    assert_cured_inside(*conv_case(data, 3, st.integers(1, 3), st.integers(2, 7)))
+    assert_cured_inside(data, *conv_case(data, 3, st.integers(1, 3), st.integers(2, 7)))
 
 
 @pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER", "VALID"])
@@ -45,6 +46,12 @@ def test_auto_pad_on_sides_of_mixed_parity(auto_pad, kernel):
     net = Net()
     net.conv(net.input(1, 3, 9, 12), 3, 4, kernel, strides=[2, 2], auto_pad=auto_pad)
     assert_cured(net.model())
+
+
+def test_strided_conv_that_enlarges():
+    net = Net()
+    net.conv(net.input(1, 2, 5, 4), 2, 3, strides=[2, 2], pads=[4] * 4)
+    assert_cured(net.model(), "conv-from-supported")
 
 
 def test_even_stem_becomes_one_conv():
@@ -64,17 +71,25 @@ def test_large_kernel_unfolds_on_its_narrow_side(inputs, outputs):
     assert [value.type.tensor_type.shape.dim[1].dim_value for value in fixed.graph.value_info] == [27]
 
 
-@pytest.mark.parametrize(
-    ("group", "settings", "target"),
-    [
-        (4, {"dilations": [65, 65], "pads": [65] * 4}, {}),
-        (4, {"dilations": [40, 40], "pads": [40] * 4}, {"bits": 16}),
-    ],
-)
-def test_wide_pads(group, settings, target):
+@pytest.mark.parametrize(("dilation", "bits"), [(65, 8), (40, 16)])
+def test_wide_depthwise_pads(dilation, bits):
     net = Net()
-    net.conv(net.input(1, 4, 70, 70), 4, 4, group=group, **settings)
-    assert_cured(net.model(), "conv-from-supported", **target)
+    net.conv(net.input(1, 4, 70, 70), 4, 4, group=4, dilations=[dilation] * 2, pads=[dilation] * 4)
+    assert_cured(net.model(), "conv-from-supported", bits=bits)
+
+
+@pytest.mark.parametrize(("width", "settings"), [(12, {"strides": [3, 3]}), (2, {"pads": [3] * 4})])
+def test_rules_of_the_small_devices(width, settings):
+    net = Net()
+    net.conv(net.input(1, 2, 12, width), 2, 3, **settings)
+
+    def conv_findings(report):
+        return [found for found in report.findings if found.op == "Conv" and found.severity == "fallback"]
+
+    result = tidlcheck.fix(net.model(), device="am62a")
+    assert conv_findings(tidlcheck.lint(net.model(), device="am62a"))
+    assert not conv_findings(result.report)
+    assert_same_results(net.model(), result.model)
 
 
 def test_empty_bias_name():
@@ -108,7 +123,7 @@ def test_any_deconv(rank, data):
     net = Net(data.draw(OPSETS))
     settings = {"strides": strides, "dilations": dilations, "pads": pads, "output_padding": extra}
     shape = (data.draw(st.sampled_from([1, 1, 2])), inputs, *sizes)
-    assert_cured_inside(net, deconv(net, shape, outputs, kernel, group, kernel_shape=kernel, **settings))
+    assert_cured_inside(data, net, deconv(net, shape, outputs, kernel, group, kernel_shape=kernel, **settings))
 
 
 @pytest.mark.parametrize(("kernel", "stride", "pad"), [(3, 2, 1), (3, 2, 2), (5, 4, 1), (4, 2, 2), (2, 2, 1)])

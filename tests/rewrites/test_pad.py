@@ -19,14 +19,14 @@ def pad(net, x, pads, mode="constant", value=0.0):
 def test_constant_on_any_axes(data, shape, opset, value):
     pads = [data.draw(st.sampled_from([0, 0, 1, 2, -1 if size > 1 else 0])) for size in shape * 2]
     net = Net(opset)
-    assert_cured_inside(net, pad(net, net.input(*shape), pads, value=value))
+    assert_cured_inside(data, net, pad(net, net.input(*shape), pads, value=value))
 
 
 @given(st.data(), SHAPES, OPSETS, st.sampled_from(["reflect", "edge"]))
 def test_copies_on_any_axes(data, shape, opset, mode):
     pads = [data.draw(st.sampled_from([0, 1, 2] if size > 1 else [0])) for size in shape * 2]
     net = Net(opset)
-    assert_cured_inside(net, pad(net, net.input(*shape), pads, mode))
+    assert_cured_inside(data, net, pad(net, net.input(*shape), pads, mode))
 
 
 @needs_opset_19

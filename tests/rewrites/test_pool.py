@@ -30,18 +30,18 @@ def pool_case(data, op, rank, **extra):
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @given(data=st.data())
 def test_any_max_pool(rank, data):
-    assert_cured_inside(*pool_case(data, "MaxPool", rank))
+    assert_cured_inside(data, *pool_case(data, "MaxPool", rank))
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @given(data=st.data())
 def test_any_average_pool(rank, data):
-    assert_cured_inside(*pool_case(data, "AveragePool", rank, count_include_pad=data.draw(st.integers(0, 1))))
+    assert_cured_inside(data, *pool_case(data, "AveragePool", rank, count_include_pad=data.draw(st.integers(0, 1))))
 
 
 @given(st.data())
 def test_lp_pool(data):
-    assert_cured_inside(*pool_case(data, "LpPool", 2, p=data.draw(st.integers(1, 3))))
+    assert_cured_inside(data, *pool_case(data, "LpPool", 2, p=data.draw(st.integers(1, 3))))
 
 
 @pytest.mark.parametrize("kernel", [5, 9, 13])
@@ -83,6 +83,13 @@ def test_global_pools(op, shape):
     net = Net()
     net(op, net.input(*shape))
     assert_cured(net.model(), "global-pool-as-reduction")
+
+
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_global_lp_pool(p):
+    net = Net()
+    net("GlobalLpPool", net.input(1, 3, 5, 6), p=p)
+    assert_cured(net.model(), "lp-pool-as-average")
 
 
 def test_unused_indices_are_dropped():

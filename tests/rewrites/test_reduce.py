@@ -27,22 +27,22 @@ def reduction_case(data, op, prepare=lambda net, x: x):
 
 @given(st.data(), st.sampled_from(["ReduceSum", "ReduceMean"]))
 def test_sums_over_any_axes(data, op):
-    assert_cured_inside(*reduction_case(data, op))
+    assert_cured_inside(data, *reduction_case(data, op))
 
 
 @given(st.data(), st.sampled_from(["ReduceMax", "ReduceMin"]))
 def test_extremes_over_any_axes(data, op):
-    assert_cured_inside(*reduction_case(data, op))
+    assert_cured_inside(data, *reduction_case(data, op))
 
 
 @given(st.data(), st.sampled_from(["ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSumExp"]))
 def test_compound_reductions(data, op):
-    assert_cured_inside(*reduction_case(data, op))
+    assert_cured_inside(data, *reduction_case(data, op))
 
 
 @given(st.data(), st.sampled_from(["ReduceLogSum", "ReduceProd"]))
 def test_reductions_of_values_near_one(data, op):
-    assert_cured_inside(*reduction_case(data, op, lambda net, x: net("Exp", net("Mul", x, 0.02))))
+    assert_cured_inside(data, *reduction_case(data, op, lambda net, x: net("Exp", net("Mul", x, 0.02))))
 
 
 def test_log_sum_exp_does_not_overflow():

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from support.fixing import assert_cured
 from support.models import Net, ops
-from support.spatial import assert_cured_inside, assert_declined, per_axis
+from support.spatial import assert_cured_inside, assert_declined, needs_opset_19, per_axis
 
 COORDINATES = st.sampled_from(["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"])
 ROUNDINGS = st.sampled_from(["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
@@ -34,25 +34,25 @@ def test_any_resize(mode, data, plane, coordinates, opset):
             "exclude_outside": data.draw(st.integers(0, 1)),
             "cubic_coeff_a": data.draw(st.sampled_from([-0.5, None])),
         }
-    assert_cured_inside(net, resize(net, (*lead, *plane), mode=mode, coordinates=coordinates, **target, **attrs))
+    assert_cured_inside(data, net, resize(net, (*lead, *plane), mode=mode, coordinates=coordinates, **target, **attrs))
 
 
-@given(st.sampled_from([7, 9, 10]), st.sampled_from(["nearest", "linear"]), PLANES, SCALES)
-def test_early_forms(opset, mode, plane, scales):
+@given(st.data(), st.sampled_from([7, 9, 10]), st.sampled_from(["nearest", "linear"]), PLANES, SCALES)
+def test_early_forms(data, opset, mode, plane, scales):
     assume(opset == 10 or min(scales) >= 1)
     net, scales = Net(opset), [1.0, 1.0, *scales]
     x = net.input(1, 2, *plane)
     if opset == 7:
-        assert_cured_inside(net, net("Upsample", x, scales=scales, mode=mode))
+        assert_cured_inside(data, net, net("Upsample", x, scales=scales, mode=mode))
     else:
-        assert_cured_inside(net, net("Upsample" if opset == 9 else "Resize", x, scales, mode=mode))
+        assert_cured_inside(data, net, net("Upsample" if opset == 9 else "Resize", x, scales, mode=mode))
 
 
-@given(st.sampled_from(["linear", "cubic"]), per_axis(st.integers(3, 20)), st.integers(0, 1))
-def test_antialias(mode, sizes, exclude):
+@given(st.data(), st.sampled_from(["linear", "cubic"]), per_axis(st.integers(3, 20)), st.integers(0, 1))
+def test_antialias(data, mode, sizes, exclude):
     net = Net(18)
     y = resize(net, (1, 2, 12, 14), sizes=[1, 2, *sizes], mode=mode, antialias=1, exclude_outside=exclude)
-    assert_cured_inside(net, y)
+    assert_cured_inside(data, net, y)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,11 @@ def test_antialias(mode, sizes, exclude):
     [
         (11, {"mode": "nearest", "coordinates": "half_pixel", "nearest_mode": "floor", "scales": [1, 1, 3, 3]}),
         (11, {"mode": "nearest", "coordinates": "tf_half_pixel_for_nn", "scales": [1, 2, 2, 2]}),
-        (19, {"mode": "linear", "coordinates": "half_pixel_symmetric", "scales": [1, 1, 1.7, 2.3]}),
+        pytest.param(
+            19,
+            {"mode": "linear", "coordinates": "half_pixel_symmetric", "scales": [1, 1, 1.7, 2.3]},
+            marks=needs_opset_19,
+        ),
         (
             13,
             {

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
-from tidlcheck.fixes.layout import resized
+from tidlcheck.fixes.layout import around, resized
 from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
 from tidlcheck.fixes.spatial.axes import Axes
 from tidlcheck.fixes.spatial.windows import float_shapes
@@ -66,7 +66,11 @@ def _with_zeros_on(ax: Axes, x: str, axis: int, before: int, after: int) -> str:
     # A Concat takes one constant, and is sound only from the channels on.
     if not before and axis == len(shape) - 3 and math.prod(shape[:axis]) == 1:
         return ax.b.concat([x, ax.b.constant(np.zeros(resized(shape, axis, after)))], axis)
-    return ax.on_rows(x, axis, lambda rows: ax.b.pad(rows, (0, 0, before, 0), (0, 0, after, 0)))
+    # Joining the axis with all later ones but the last makes it a run of rows, and keeps the dims short.
+    outer, length, inner = around(shape, axis)
+    rows = inner // shape[-1]
+    x = ax.zero_pad(ax.view(x, (1, outer, length * rows, shape[-1])), (before * rows, 0), (after * rows, 0))
+    return ax.view(x, resized(shape, axis, before + length + after))
 
 
 REWRITES = (pad_from_supported,)

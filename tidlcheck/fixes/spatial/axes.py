@@ -1,7 +1,7 @@
 """Cutting, padding, thinning and mixing along the axes of a feature map."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,12 +19,6 @@ class Axes(Layout):
         super().__init__(match, b)
         self.b = b
         self.forms = forms_for(match.profile)
-
-    def on_rows(self, x: str, axis: int, work: Callable[[str], str]) -> str:
-        """Apply `work`, which may change the length of H, to `x` seen as [1, C, H, W] with the axis as H."""
-        shape = self.b.shape(x)
-        y = work(self.view(x, (1, *around(shape, axis))))
-        return self.view(y, resized(shape, axis, self.b.shape(y)[2]))
 
     def crop(self, x: str, starts: Sequence[int], sizes: Sequence[int]) -> str:
         """Cut a box out of the last axes."""
@@ -82,7 +76,8 @@ class Axes(Layout):
             return self.view(b.op("MatMul", rows, matrix.T), resized(shape, axis, len(matrix)))
         if is_plain and axis == len(shape) - 2:
             return b.op("MatMul", matrix, x)
-        return self.on_rows(x, axis, lambda rows: b.op("MatMul", matrix, rows))
+        product = b.op("MatMul", matrix, self.view(x, (1, outer, length, inner)))
+        return self.view(product, resized(shape, axis, len(matrix)))
 
 
 def cheapest_order(matrices: dict[int, Array]) -> list[int]:

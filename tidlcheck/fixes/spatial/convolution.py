@@ -126,8 +126,10 @@ def _supported(ax: Axes, x: str, conv: Convolution) -> str:
     skips = [math.ceil(max(end - a.begin, -a.begin, 0) / a.stride) for a, end in zip(conv.taps, ends, strict=True)]
     pads = [axis.begin + skip * axis.stride for axis, skip in zip(conv.taps, skips, strict=True)]
     is_wasteful = any(abs(end - a.begin) > a.count * a.stride for a, end in zip(conv.taps, ends, strict=True))
-    # TIDL loses the pads of a 1x1 kernel when it is depthwise, and may place them otherwise at larger strides.
-    is_fragile = conv.kernel == (1, 1) or conv.taps[0].stride > 2
+    stride = conv.taps[0].stride
+    enlarges = any((n + 2 * pad - a.extent) // stride >= n for a, n, pad in zip(conv.taps, sizes, pads, strict=True))
+    # TIDL loses the pads of a depthwise 1x1, and misplaces them at large strides or where a strided Conv enlarges.
+    is_fragile = conv.kernel == (1, 1) or stride > 2 or (stride > 1 and enlarges)
     if is_wasteful or (any(pads) and is_fragile) or pads[1] > ax.forms.widest_pad(conv.is_depthwise, sizes[1]):
         x = _with_explicit_pads(ax, x, conv.taps)
         skips = pads = [0, 0]
