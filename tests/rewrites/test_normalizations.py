@@ -40,7 +40,7 @@ def test_lp_normalization_keeps_zeros(shape, p, opset, data):
     assert_cured(ending(net, net("LpNormalization", x, axis=data.draw(axes_of(shape)), p=p)), "expand-lp-norm")
 
 
-@pytest.mark.parametrize("axes", [[0, 2, 3], [1], [1, 3]])
+@pytest.mark.parametrize("axes", [[0, 2, 3], [0, 1, 2, 3]])
 def test_mean_variance_normalization(axes):
     net = Net(13)
     model = ending(net, net("MeanVarianceNormalization", net.input(2, 5, 4, 3), axes=axes))

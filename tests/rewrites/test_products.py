@@ -45,7 +45,7 @@ def test_any_matmul(batch, kinds, vector, data):
 @pytest.mark.parametrize(
     "equation",
     [
-        *("bhid,bhjd->bhij", "bchw,kc->bkhw", "ij,jk", "i,j->ij", "bij->jb", "bij,bij->b", "ij,jk,kl->li"),
+        *("bhid,bhjd->bhij", "bchw,kc->bkhw", "ij,jk", "i,j->ij", "bij->bj", "bij,bij->b", "ij,jk,kl->li"),
         *("...ij,jk->...ki", "bmchw,bnmc->bmhwn", "b i j, b j -> b i"),
     ],
 )

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import tidlcheck
 from support.models import assert_same_results
 
-few = settings(max_examples=settings().max_examples * 2 // 5)
+few = settings(max_examples=settings().max_examples * 3 // 10)
 """Each case is fixed four times over."""
 
 

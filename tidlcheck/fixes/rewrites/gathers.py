@@ -71,12 +71,13 @@ def lookup_as_matmul(match: Match) -> Build:
 def expand_one_hot(match: Match) -> Build:
     """Compute OneHot from the distance between each index and each position."""
     require_float(match)
-    shape, result = shapes(match)
+    shape = fixed_shape(match, match.node.inputs[0])
+    count = int(known(match.scalar(1), "its depth is computed while the model runs"))
     off, on = known(match.value(2), "its values are computed while the model runs").tolist()
-    require(match.constant(1) and math.isfinite(on - off), "its depth is computed, or its values are infinite")
+    require(math.isfinite(on - off), "its values are infinite")
     require("int" in known(match.dtype()), "its indices are not integers")
-    axis = match.attr("axis", -1) % len(result)
-    count = result[axis]
+    axis = match.attr("axis", -1) % (len(shape) + 1)
+    result = (*shape[:axis], count, *shape[axis:])
     _require_exact_indices(match, match.node.inputs[0], count)
 
     def build(b: Builder) -> None:

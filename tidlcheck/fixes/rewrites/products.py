@@ -101,7 +101,6 @@ def _without(letters: str, others: str) -> str:
 def _contract(match: Match, equation: str) -> Build:
     require_float(match)
     given = [fixed_shape(match, name) for name in match.node.inputs]
-    result = fixed_shape(match, match.node.output)
     operands, arrow, output = equation.replace(" ", "").partition("->")
     spelt = operands.split(",")
     spare = _without(string.ascii_letters, equation)
@@ -117,7 +116,9 @@ def _contract(match: Match, equation: str) -> Build:
         require(len(dict(long)) == len(long), "it takes a diagonal")
         sizes.update(long)
         terms.append(_Term(name, "".join(dict(long))))
-    wanted = _among(output.replace("...", dots), "".join(sizes))
+    output = output.replace("...", dots)
+    # `onnx` 1.14 infers only the rank of an Einsum.
+    wanted, result = _among(output, "".join(sizes)), tuple(sizes.get(letter, 1) for letter in output)
     return lambda b: b.replace(_Contraction(match, b, sizes).evaluate(terms, wanted, result))
 
 

@@ -32,12 +32,17 @@ def _maker(match: Match, tensor: str, ops: frozenset[str]) -> Node | None:
 )
 def one_reshape(match: Match) -> Build:
     """Write Squeeze, Unsqueeze, Flatten, or several in a row, as one Reshape with its shape spelt out."""
-    _, result = shapes(match)
     node = match.node
+    if node.op == "Squeeze" and not node.input(1) and "axes" not in node.attrs:
+        # `onnx` 1.14 infers no shape for this.
+        result = tuple(size for size in fixed_shape(match, node.inputs[0]) if size > 1)
+    else:
+        _, result = shapes(match)
     require(not node.input(1) or match.constant(1), "its shape is computed while the model runs")
     rank = match.profile.release.limits.rank
     is_chained = _maker(match, node.inputs[0], RESHAPES) is not None
-    is_plain = match.finding.name in ("rank-limit", "unknown-shape") or match.ints(1) == result
+    is_rank_at_fault = match.finding.name in ("rank-limit", "unknown-shape") and match.out_shape() is not None
+    is_plain = is_rank_at_fault or (node.op == "Reshape" and match.ints(1) == result)
     require(is_chained or not is_plain, "it is a single Reshape already")
     require(len(result) <= rank, f"its result has more than {rank} dims")
 
