@@ -21,6 +21,6 @@ def describe_route(graph: Graph, tensor: str) -> str:
     nodes, start = route(graph, tensor)
     if not nodes:
         return f"it is the graph input '{tensor}'"
-    steps = " -> ".join(f"{node.op} '{node.label}'" for node in nodes)
+    steps = " -> ".join(node.op for node in nodes) + f" '{nodes[-1].label}'"
     origin = "constant " if start in graph.constants else "graph input " if start not in graph.producers else ""
     return f"it comes from {origin}'{start}' through {steps}"

@@ -76,7 +76,8 @@ def _whole_graph_facts(profile: Profile) -> dict[str, Fact]:
         **dict.fromkeys(("unsafe-name", "boundary-type", "size-limit"), release.limits),
         **dict.fromkeys(("unmerged-pad", "merged-pad"), release.merges),
         **dict.fromkeys(
-            ("shapes-not-stored", "dynamic-input", "unknown-shape", "unsupported-operator"), release.partition
+            ("shapes-not-stored", "dynamic-input", "unknown-shape", "unsupported-operator", "unfolded-arithmetic"),
+            release.partition,
         ),
         **dict.fromkeys(partition, release.partition),
     }

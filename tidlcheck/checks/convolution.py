@@ -44,8 +44,8 @@ def outside_forms(seen: Window, forms: list[Form]) -> str:
     return f"kernel {size(seen.kernel)} with stride {size(seen.strides)}{dilation}; TIDL takes {listing(nearby)}"
 
 
-@check("conv-shape", "`kernel_shape` has one entry, or more than two{unless}")
-def two_dimensional(site: CheckSite, *, unit_depth: bool = False, unless: str = "") -> str | None:
+@check("conv-shape", "`kernel_shape` has one entry, or more than two (some layers take further entries of 1)")
+def two_dimensional(site: CheckSite, *, unit_depth: bool = False) -> str | None:
     kernel = site.attr("kernel_shape")
     if kernel is None or len(kernel) == 2 or (unit_depth and len(kernel) > 2 and set(kernel[2:]) == {1}):
         return None
@@ -172,7 +172,7 @@ def deconv_result(site: CheckSite, *, stuffed: list[Form]) -> str | None:
         if after[2:] != whole:
             return f"TIDL makes its output {size(whole)} instead of {size(after[2:])}"
         start = 1 if seen.kernel == (3, 3) and any(seen.begin) else 0
-        return None if seen.begin == (start, start) or seen.kernel != (3, 3) and seen.begin == (1, 1) else _SHIFTED
+        return None if seen.begin == (start, start) or (seen.kernel != (3, 3) and seen.begin == (1, 1)) else _SHIFTED
     if any(site.attr("output_padding", ())) and any(map(int.__gt__, site.attr("output_padding"), seen.end)):
         return "TIDL gets the rows and columns that output_padding adds wrong"
     return _SHIFTED if seen.begin != seen.end else None

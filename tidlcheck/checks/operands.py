@@ -58,6 +58,14 @@ def effective_input_rank(site: CheckSite, *, most: int, every_input: bool = Fals
     return None
 
 
+@check("rank-limit", "its constant has more than {most} dims and more than one value")
+def constant_rank(site: CheckSite, *, most: int) -> str | None:
+    for index in site.constants:
+        if len(dims := site.dims(index)) > most and effective_rank(dims):
+            return f"its constant {format_shape(dims)} has {len(dims)} dims; the limit is {most}"
+    return None
+
+
 @check("rank-limit", "its output has more than {most} dims")
 def output_rank(site: CheckSite, *, most: int) -> str | None:
     dims = site.dims_of(site.node.output)

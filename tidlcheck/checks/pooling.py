@@ -10,6 +10,8 @@ from tidlcheck.graph import format_shape
 def _taken_for_global(site: CheckSite) -> bool:
     """osrt compares the kernel with the plane's sides swapped; the stand-alone importer compares them rightly."""
     plane, kernel = (site.true.shape() or ())[-2:], site.attr("kernel_shape", ())
+    if len(kernel) > 2:
+        return True
     return site.node.op == "AveragePool" and kernel == (plane[::-1] if site.profile.is_osrt else plane)
 
 
@@ -21,12 +23,17 @@ def pool_form(site: CheckSite, *, forms: list[Form]) -> str | None:
     return "it has " + outside_forms(seen, forms)
 
 
+@check("pool-shape", "its kernel has three entries, the last being 1; it is run as a global pool")
+def planar_pool(site: CheckSite) -> str | None:
+    return "it is 3-dimensional, and TIDL pools the whole plane instead" if len(site.attr("kernel_shape")) > 2 else None
+
+
 @check("global-pool-size", "it averages a whole plane of more than {cells} cells, or of a tensor above rank {rank}")
 def global_pool_size(site: CheckSite, *, cells: int, rank: int) -> str | None:
     dims = site.dims(0)
     if site.node.op == "AveragePool" and not _taken_for_global(site):
         return None
-    if len(dims) > rank:
+    if len(dims) > rank and site.node.op == "GlobalAveragePool":
         return f"its input {format_shape(dims)} has {len(dims)} dims; the limit is {rank}"
     if math.prod(dims[2:]) > cells:
         return f"it averages {size(dims[2:])} = {math.prod(dims[2:])} cells; the limit is {cells}"

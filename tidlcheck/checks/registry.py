@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -159,7 +159,7 @@ class Rulebook:
         return BoundRule(name, row, CHECKS[row.check], limits, found, evidence, source)
 
 
-@lru_cache(maxsize=None)
+@cache
 def _limits_type(check_name: str) -> type[msgspec.Struct]:
     parameters = list(inspect.signature(CHECKS[check_name].test).parameters.values())[1:]
     fields = [(p.name, p.annotation) if p.default is p.empty else (p.name, p.annotation, p.default) for p in parameters]

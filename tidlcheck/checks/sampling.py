@@ -1,11 +1,13 @@
 """Resize, Upsample and Pad."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from tidlcheck.checks.operands import constant_input
 from tidlcheck.checks.registry import CheckSite, check, listing
+from tidlcheck.graph import Array
 from tidlcheck.graph.views import padding, resize_operands, sampling
 
 
@@ -49,7 +51,7 @@ def sampling_modes(site: CheckSite, *, allowed: list[str]) -> str | None:
     return None
 
 
-_ROUNDINGS = {
+ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
     "round_prefer_floor": lambda position: np.ceil(position - 0.5),
@@ -66,7 +68,7 @@ def samples_half_pixels(site: CheckSite) -> str | None:
         if old in (1, new) or (seen.mode == "nearest" and seen.coordinates == "asymmetric"):
             continue
         steps = np.arange(min(new, 2**16))
-        rounding = _ROUNDINGS.get(seen.rounding, np.floor)
+        rounding = ROUNDINGS.get(seen.rounding, np.floor)
         if seen.mode != "nearest" or (rounding(steps * (old - 1) / max(new - 1, 1)) != steps * old // new).any():
             return f"it is {seen.mode} with {seen.coordinates} coordinates, and TIDL samples at half pixels instead"
     return None

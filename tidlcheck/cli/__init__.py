@@ -26,7 +26,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _Version(argparse.Action):
-    def __call__(self, *_: Any) -> NoReturn:  # type: ignore[override]
+    def __call__(self, *_: Any) -> NoReturn:
         from importlib.metadata import version
 
         print("tidlcheck", version("tidlcheck"))

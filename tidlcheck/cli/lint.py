@@ -23,11 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from tidlcheck.api.lint import lint_with
+    from tidlcheck.findings import Report
     from tidlcheck.render.json import render_reports
     from tidlcheck.render.text import render_report
 
     settings = settings_from(args)
-    reports = []
+    reports: list[Report] = []
     for model in args.models:
         report = lint_with(model, settings)
         if report.verdict == "unreadable":

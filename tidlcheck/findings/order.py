@@ -6,12 +6,13 @@ from typing import get_args
 from tidlcheck.findings.finding import Effect, Finding
 from tidlcheck.graph import Graph
 
-_KNOCK_ONS = frozenset({"no-compute-run", "too-many-subgraphs"})
+PARTITION_EFFECTS = frozenset({"no-compute-run", "too-many-subgraphs"})
+"""Findings on nodes that the decision accepts, and that other nodes' faults then put on the CPU."""
 _EFFECTS: tuple[Effect, ...] = get_args(Effect)
 
 
 def is_knock_on(found: Finding) -> bool:
-    return found.name in _KNOCK_ONS or (found.cause is not None and found.output is not None)
+    return found.name in PARTITION_EFFECTS or (found.cause is not None and found.output is not None)
 
 
 def causes_first(findings: Iterable[Finding], graph: Graph) -> list[Finding]:

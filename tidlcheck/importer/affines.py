@@ -124,7 +124,7 @@ def _merge_backwards(network: Network, layer: Layer, source: Layer, parts: list[
         )
         if _fit(bias, scale) and _fit(scale, first):
             if (bias * (scale - first)).any():
-                message = f"TIDL merges it through {named(source.node)}, and scales the bias of {named(part.node)} by other channels' factors"
+                message = f"TIDL merges it into {named(part.node)}, and scales that bias by other channels' factors"
                 network.report("scale-through-concat", "wrong", layer.node, message, edge)
             part.shift = bias * scale + shift
         part.activation, part.activation_node, part.lowest = layer.activation, layer.activation_node, layer.lowest
@@ -157,7 +157,7 @@ def remove_no_ops(network: Network) -> None:
         edge = network.edge_into(activation or layer.entry)
         shared = len(network.readers_of(layer.inputs[0]) + network.readers_of(layer.output)) > 2
         if to_output and shared:
-            message = f"TIDL removes it as a no-op although it makes the output '{layer.output}', and other readers lose their input"
+            message = f"TIDL removes it as a no-op, and renaming the output '{layer.output}' cuts other readers off"
             network.report("no-op-output", "fails", activation or layer.node, message, edge if activation else None)
         elif activation is not None and layer.node not in network.fused and not _is_idle(network, layer):
             message = f"it merges into {named(layer.node)}, which changes nothing and is removed with it"

@@ -10,8 +10,19 @@ from tidlcheck.targets import Evidence
 
 # Reshapes, transposes and constants that the importer may add around a layer, at most.
 _ADDED_LAYERS = {
-    **{"SoftMax": 4, "LayerNorm": 4, "InstanceNorm": 3, "ReduceMean": 3, "ReduceSum": 3, "PatchEmbedding": 8},
-    **{"MatMul": 2, "Gemm": 2, "Blocks": 2, "GridSample": 2, "Gather": 2, "Expand": 1, "Deconv2D": 1},
+    "SoftMax": 4,
+    "LayerNorm": 4,
+    "InstanceNorm": 3,
+    "ReduceMean": 3,
+    "ReduceSum": 3,
+    "PatchEmbedding": 8,
+    "MatMul": 2,
+    "Gemm": 2,
+    "Blocks": 2,
+    "GridSample": 2,
+    "Gather": 2,
+    "Expand": 1,
+    "Deconv2D": 1,
 }
 
 
@@ -110,7 +121,7 @@ def _check_border_types(network: Network) -> None:
                 )
                 _report(network, "boundary-type", "fails", node, message)
             elif effective_rank(tensor.shape or ()) > limits.rank:
-                message = f"its {side} '{name}' is {format_shape(tensor.dims)}, at a subgraph's border; the limit is {limits.rank} dims"
+                message = f"its {side} '{name}' has more than {limits.rank} dims, at a subgraph's border"
                 _report(network, "rank-limit", "fails", node, message)
 
 

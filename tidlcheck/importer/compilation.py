@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tidlcheck.findings import Effect
 from tidlcheck.graph import Node
-from tidlcheck.importer import affines, fusions, merges, padded, shapes, windows
+from tidlcheck.importer import affines, fusions, matrices, merges, padded, shapes, slices, windows
 from tidlcheck.importer.capacity import check_capacity, check_layer_count
 from tidlcheck.importer.layers import Network
 from tidlcheck.importer.subject import QUANTIZERS, Subject
@@ -24,21 +24,24 @@ _PASSES = (
     shapes.propagate_first_shapes,
     fusions.fuse_swishes,
     fusions.fuse_patch_merging,
-    merges.join_slices,
+    slices.check_split_readers,
+    slices.join_slices,
     merges.remove_identities,
     merges.merge_relus,
     affines.merge_affines,
     merges.merge_relus,
-    merges.convert_matrix_layers,
+    matrices.convert_matrix_layers,
     affines.remove_no_ops,
     merges.remove_unit_layers,
     affines.convert_depthwise_scales,
     shapes.convert_pooled_convs,
     shapes.merge_flattens,
     affines.fold_into_convs,
+    shapes.check_batch_slot,
     shapes.check_moved_columns,
     merges.remove_squeezes,
     shapes.join_transposes,
+    matrices.check_sliced_products,
     windows.check_windows,
     padded.check_padded_tensors,
     check_unrecorded_shapes,

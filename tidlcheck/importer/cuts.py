@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 
 from tidlcheck.analysis.cost import multiply_accumulates
-from tidlcheck.findings import Cure, Cut, Tensor, Work
+from tidlcheck.findings import Cure, Cut, Finding, Tensor, Work, codes
+from tidlcheck.findings.order import PARTITION_EFFECTS
 from tidlcheck.graph import UNKNOWN, Node
 from tidlcheck.importer.partition import Partitioner
 from tidlcheck.importer.predict import Prediction
 
 _MAX_CURES = 8
-_KNOCK_ONS = ("no-compute-run", "too-many-subgraphs")
 
 
 def find_cuts(prediction: Prediction) -> tuple[Cut, ...]:
@@ -55,17 +55,29 @@ def measure_work(prediction: Prediction) -> Work:
     return Work(total, share, _cures(prediction, costs, total) if subject.profile.is_osrt else ())
 
 
+def _kind(prediction: Prediction, found: Finding) -> tuple[str, str, str | None]:
+    """What has to be cured. One folding of constants cures many findings, on any operator."""
+    subject = prediction.subject
+    parameters = subject.graph.producers[found.output or ""].reads[1:]
+    folds = found.name == "computed-parameter" and all(name in subject.truth.values for name in parameters)
+    if folds or found.name == "unfolded-arithmetic":
+        return codes()["unfolded-arithmetic"].code, "unfolded-arithmetic", None
+    return found.code, found.name, found.op
+
+
 def _cures(prediction: Prediction, costs: Mapping[Node, int], total: int) -> tuple[Cure, ...]:
     """Partition again for each kind of refusal, as if it and its knock-on effects were gone."""
     subject = prediction.subject
-    refusals = [f for f in prediction.findings if f.effect == "partial" and f.output and f.name not in _KNOCK_ONS]
+    refusals = [
+        f for f in prediction.findings if f.effect == "partial" and f.output and f.name not in PARTITION_EFFECTS
+    ]
     if not refusals:
         return ()
-    roots = {found.output: (found.code, found.name, found.op) for found in refusals if found.cause is None}
+    roots = {found.output: _kind(prediction, found) for found in refusals if found.cause is None}
     roots.update((f.cause, (f.code, f.name, None)) for f in prediction.findings if f.name == "dynamic-input")
     kinds: dict[str | None, set[tuple[str, str, str | None]]] = {}
     for found in refusals:
-        own = (found.code, found.name, found.op)
+        own = _kind(prediction, found)
         kinds.setdefault(found.output, set()).add(own if found.cause is None else roots.get(found.cause, own))
     weights: dict[tuple[str, str, str | None], list[int]] = {}
     for node in subject.nodes:

@@ -1,17 +1,11 @@
-"""Layers that the importer merges into their neighbours: activations, quantisers, identities and slices."""
+"""Layers that the importer merges into their neighbours: activations, quantisers and identities."""
 
 import math
 
-from tidlcheck.checks.convolution import is_patch_embedding, planar
-from tidlcheck.checks.slicing import gather_becomes_slice
-from tidlcheck.graph.views import Window, clip_bounds, cuts
-from tidlcheck.importer.layers import HEIGHT, WIDTH, Layer, Network, named
+from tidlcheck.graph.views import clip_bounds
+from tidlcheck.importer.layers import Layer, Network, named
 
 _FUSED_NAMES = {"gelu": "GELU", "silu": "SiLU", "swish": "Swish"}
-_UNSIGNED_OPS = frozenset({"Relu", "Sigmoid", "Softmax"})
-_KEEP_THE_TYPE = frozenset(
-    {"Pooling", "Reshape", "Flatten", "Squeeze", "Transpose", "Slice", "Pad", "Resize", "Blocks"}
-)
 
 
 def merge_quantizers(network: Network) -> None:
@@ -58,7 +52,7 @@ def remove_squeezes(network: Network) -> None:
         between_borders = network.source(layer).kind == "Input" and network.first_reader(layer, "Output") is not None
         if others and math.prod(shape[:innermost]) == 1 and not between_borders and others[0].kind != "Output":
             message = f"TIDL removes it by renaming its input, which {named(others[0].entry)} still reads"
-            network.report("shared-squeeze", "fails", layer.node, message, network.edge_into(layer.node))
+            network.report("shared-reshape", "fails", layer.node, message, network.edge_into(layer.node))
 
 
 def _remove_identity(network: Network, layer: Layer) -> None:
@@ -108,88 +102,3 @@ def merge_relus(network: Network) -> None:
         source.activation = "clip" if source.activation == "clip" else "relu"
         source.activation_node, source.lowest = source.activation_node or relu.node, 0
         network.absorb_reader(source, relu)
-
-
-def join_slices(network: Network) -> None:
-    """A cut of H and a cut of W become one crop, and the first is deleted whoever else reads it."""
-    cropped: set[Layer] = set()
-    for layer in network.of_kind("Slice", "Gather"):
-        source = network.source(layer)
-        if layer.kind == "Gather" and gather_becomes_slice(network.subject.as_read(layer.node)):
-            network.dissolved.add(layer.node)
-        if source in cropped or {_cut_axis(network, layer), _cut_axis(network, source)} != {HEIGHT, WIDTH}:
-            continue
-        cropped.add(layer)
-        parts = sum(bool(network.readers_of(name)) for name in layer.outputs)
-        if len(network.readers_of(layer.inputs[0])) > 1 or parts > 1:
-            message = f"TIDL joins it with {named(source.node)} into one crop, though more is read of that one's output"
-            network.report("shared-slice", "fails", layer.node, message, network.edge_into(layer.node))
-
-
-def _cut_axis(network: Network, layer: Layer) -> int | None:
-    site = network.subject.as_read(layer.node)
-    if layer.kind == "Slice":
-        seen = cuts(site) if layer.node.op == "Slice" else None
-        return site.from_end(seen[0].axis if seen else site.attr("axis", 0))
-    # With a scalar index, a Reshape follows the cut.
-    if (
-        layer.kind == "Gather"
-        and gather_becomes_slice(site)
-        and (site.rank(1) or layer.node is not network.maker(layer.output).node)
-    ):
-        return site.from_end(site.attr("axis", 0))
-    return None
-
-
-def convert_matrix_layers(network: Network) -> None:
-    """What becomes of an activation that was merged into a patch embedding or a matrix product."""
-    subject = network.subject
-    for layer in network.of_kind("Convolution", "Gemm", "MatMul"):
-        site, activation = subject.as_read(layer.node), layer.activation_node
-        if layer.kind == "Convolution":
-            seen, plane = planar(site), (network.shape(layer.inputs[0]) or ())[-2:]
-            least = subject.profile.release.merges.patch_kernel
-            if seen and not subject.prequantized and is_patch_embedding(seen, site.attr("group", 1), plane, least):
-                _convert_patch_embedding(network, layer, seen)
-        elif activation is None:
-            continue
-        elif layer.kind == "Gemm":
-            bias, shape = site.value(2), network.shape(layer.output)
-            if bias is not None and bias.any() and shape is not None and shape[HEIGHT] > 1:
-                message = f"TIDL applies it before the bias of {named(layer.node)}, which has {shape[HEIGHT]} rows"
-                network.report("gemm-activation", "wrong", activation, message, network.edge_into(activation))
-        elif layer.lowest >= 0 and all(_is_signed(network, network.maker(name)) for name in layer.inputs):
-            message = f"it merges into {named(layer.node)}, and TIDL refuses an unsigned product of signed inputs"
-            effect = "warning" if subject.profile.is_osrt else "fails"
-            network.report("matmul-clip", effect, activation, message, network.edge_into(activation))
-
-
-def _convert_patch_embedding(network: Network, layer: Layer, seen: Window) -> None:
-    side, shifted = seen.kernel[0], any(seen.begin) or layer.pad is not None
-    before, after = network.shape(layer.inputs[0]), network.shape(layer.output)
-    if (shifted or any(seen.end)) and (
-        before is None or after is None or after[-2:] != tuple(n // side for n in before[-2:])
-    ):
-        return
-    layer.kind = "PatchEmbedding"
-    network.dissolved.add(layer.node)
-    if shifted:
-        network.report("shifted-window", "wrong", layer.node, "TIDL makes it a matrix product, and drops its pads")
-    if (activation := layer.activation_node) is not None:
-        message = f"it merges into {named(layer.node)}, which TIDL then makes a matrix product without it"
-        network.report("patch-activation", "wrong", activation, message, network.edge_into(activation))
-
-
-def _is_signed(network: Network, layer: Layer) -> bool:
-    """Whether TIDL gives the layer's output a signed type. A network input counts as signed."""
-    pending, seen = [layer], {layer}
-    while pending:
-        layer = pending.pop()
-        if layer.lowest >= 0 or (layer.node.op in _UNSIGNED_OPS and layer.activation is None):
-            continue
-        if layer.kind not in _KEEP_THE_TYPE and (layer.kind not in ("EltWise", "Concat") or len(layer.inputs) < 2):
-            return True
-        sources = set(map(network.maker, layer.inputs)) - seen
-        seen |= sources
-        pending += sources
-    return False

@@ -23,7 +23,7 @@ def note_optimizer_effects(subject: Subject) -> None:
             changes.setdefault(change, node)
     for change, node in changes.items():
         message = (
-            f"ONNX Runtime's optimiser, which TI's example scripts leave on, can {change}; this verdict is for it off"
+            f"ONNX Runtime's optimiser can {change}; TI's example scripts leave it on, and this verdict assumes it off"
         )
         subject.report_fault("runtime-optimizer", "note", node, message)
 

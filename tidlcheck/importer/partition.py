@@ -86,7 +86,7 @@ class Partitioner:
         run_of = {node: at for at, run in enumerate(runs) for node in run}
         outside = -1
         sources: list[set[int]] = []
-        for at, run in enumerate(runs):
+        for run in runs:
             read = {name for node in run for name in node.inputs if name in self._makers or name not in graph.constants}
             sources.append(
                 {run_of.get(self._makers[name], outside) if name in self._makers else outside for name in read - {""}}

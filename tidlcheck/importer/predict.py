@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tidlcheck.findings import Finding, Placement, Verdict, verdict_of
+from tidlcheck.findings import Finding, Placement, Verdict, finding, verdict_of
 from tidlcheck.graph import Graph, Node, Types
 from tidlcheck.importer.osrt import run_osrt
 from tidlcheck.importer.setup import check_setup
@@ -36,5 +36,14 @@ def predict(graph: Graph, profile: Profile) -> Prediction:
         subgraphs, on_cpu = run_osrt(subject) if profile.is_osrt else run_standalone(subject)
         placements.update(dict.fromkeys(on_cpu, "cpu"))
         placements.update((node, "accelerator") for group in subgraphs for node in group)
-    findings = tuple(dict.fromkeys(subject.findings))
+    findings = tuple(dict.fromkeys(_at_the_root(subject, found) for found in subject.findings))
     return Prediction(verdict_of(findings), findings, placements, subgraphs, subject.truth.types, subject)
+
+
+def _at_the_root(subject: Subject, found: Finding) -> Finding:
+    """On a node that only computes a constant, the limit that it happens to break is beside the point."""
+    if found.output not in subject.truth.values or found.name == "constant-node" or found.code[0] in "MP":
+        return found
+    node = subject.graph.producers[found.output or ""]
+    message = f"it only computes a shape or constant, which TIDL does not fold ({found.message})"
+    return finding("unfolded-arithmetic", found.effect, node, message, found.evidence)

@@ -3,13 +3,14 @@
 import math
 
 from tidlcheck.graph import Shape, format_shape
-from tidlcheck.graph.views import cuts, permutation, softmax_axis
-from tidlcheck.importer.layers import CHANNELS, SLOTS, WIDTH, Layer, Network, named, slots
+from tidlcheck.graph.views import cuts, permutation
+from tidlcheck.importer.layers import CHANNELS, HEIGHT, SLOTS, WIDTH, Layer, Network, named, slots
 
 _FALSE_AT_FIRST = ("ReduceMean", "ReduceSum", "Expand")
 _ELEMENT_WISE = frozenset(
     {"Activation", "Relu", "Clip", "Sigmoid", "Erf", "Sqrt", "Log", "Pow", "Identity", "Quantize"}
 )
+_OWN_DIMS = {"Convolution": (CHANNELS,), "Deconv2D": (CHANNELS,), "Gemm": (WIDTH,), "MatMul": (WIDTH,)}
 _KEEP_THE_SHAPE = _ELEMENT_WISE | {"BatchNorm", "SoftMax", "LayerNorm", "InstanceNorm"}
 
 
@@ -92,11 +93,7 @@ def _false_output(network: Network, layer: Layer, seen: list[Shape], true: list[
     if layer.kind == "Reshape":
         return result
     # Other layers work out some dims themselves, and hand the rest on.
-    own = {"Convolution": (CHANNELS,), "Deconv2D": (CHANNELS,), "Gemm": (WIDTH,), "MatMul": (WIDTH,)}.get(
-        layer.kind, ()
-    )
-    if layer.node.op == "GlobalAveragePool":
-        own = (-2, -1)
+    own = (HEIGHT, WIDTH) if layer.node.op == "GlobalAveragePool" else _OWN_DIMS.get(layer.kind, ())
     errors = [
         next((s[at] - t[at] for s, t in zip(seen, true, strict=True) if s[at] != t[at]), 0) for at in range(SLOTS)
     ]
@@ -150,9 +147,13 @@ def merge_flattens(network: Network) -> None:
     for layer in network.of_kind("Flatten"):
         source = network.source(layer)
         kept, meant = network.shape(layer.inputs[0]), network.shape(layer.output)
-        if source.kind not in ("Reshape", "ReduceMean", "ReduceSum") or len(network.readers_of(source.output)) > 1:
+        others = [reader for reader in network.readers_of(layer.inputs[0]) if reader is not layer]
+        if kept is None or meant is None:
             continue
-        if kept is None or meant is None or kept == meant:
+        if others and kept == meant and math.prod(kept) == kept[WIDTH]:
+            message = f"TIDL removes it by renaming its input, which {named(others[0].entry)} still reads"
+            network.report("shared-reshape", "fails", layer.node, message, network.edge_into(layer.node))
+        if others or kept == meant or source.kind not in ("Reshape", "ReduceMean", "ReduceSum"):
             continue
         # A lone long dim is moved to W for these readers, which here is right.
         if max(kept) == meant[WIDTH] == math.prod(meant) and network.first_reader(layer, "SoftMax", "Gemm", "MatMul"):
@@ -163,9 +164,19 @@ def merge_flattens(network: Network) -> None:
             network.report("dropped-flatten", "wrong", layer.node, message, network.edge_into(layer.node))
 
 
+def check_batch_slot(network: Network) -> None:
+    inputs = network.subject.graph.inputs
+    batch = (network.shape(inputs[0]) or (1,))[0] if inputs else 1
+    for layer in network.of_kind("Reshape") if batch > 1 else ():
+        before, after = network.shape(layer.inputs[0]), network.site(layer).out_shape()
+        if before is not None and after and before[0] == batch and len(after) < SLOTS:
+            message = f"TIDL keeps the batch of {batch} in place of the first dim of {format_shape(after)}"
+            network.report("batch-slot-reshape", "wrong", layer.node, message)
+
+
 def check_moved_columns(network: Network) -> None:
-    """A Reshape to one long dim gets that dim moved to W if a Softmax or a product with a constant follows."""
-    for layer in network.of_kind("Reshape"):
+    """Before a Softmax or a product with a constant, a Reshape (or a reduction's) moves a lone long dim to W."""
+    for layer in network.of_kind("Reshape", "ReduceMean", "ReduceSum"):
         shape, reader = network.shape(layer.output), network.first_reader(layer, "SoftMax", "Gemm", "MatMul")
         if (
             shape is None
@@ -174,9 +185,6 @@ def check_moved_columns(network: Network) -> None:
             or shape[WIDTH] != 1
             or not 1 < max(shape) == math.prod(shape)
         ):
-            continue
-        site = network.site(reader)
-        if reader.kind == "SoftMax" and softmax_axis(site) % (site.rank() or 1) != (site.rank() or 1) - 1:
             continue
         message = f"TIDL turns the column {format_shape(network.site(layer).out_shape())} that it reads into a row"
         network.report("column-as-row", "wrong", reader.node, message, network.edge_into(reader.entry, layer.nodes))
@@ -196,5 +204,5 @@ def join_transposes(network: Network) -> None:
         elif network.first_reader(second, "Output") and [there[axis] for axis in back if axis < len(there)] == sorted(
             back
         ):
-            message = f"it cancels {named(first.node)}; TIDL removes both, and the output '{second.output}' loses its name and comes back empty"
+            message = f"it cancels {named(first.node)}; TIDL removes both, and '{second.output}' comes back empty"
             network.report("lost-output", "wrong", second.node, message, edge)

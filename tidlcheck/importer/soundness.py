@@ -18,7 +18,24 @@ _WITH_WEIGHTS = frozenset(
         *("BatchNormalization", "InstanceNormalization", "LayerNormalization"),
     }
 )
+_FLOATS = ("float16", "float32", "float64")
 _NEWEST_IN_ALL_SUPPORTED_ONNX = 19
+_DEFINED_BY_RUNTIMES = frozenset(
+    {
+        "LayerNormalization",
+        "SimplifiedLayerNormalization",
+        "ImageScaler",
+        "Crop",
+        "Affine",
+        "Scale",
+        "ParametricSoftplus",
+        "ScaledTanh",
+        "DynamicSlice",
+        "ThresholdedRelu",
+        "MeanVarianceNormalization",
+    }
+)
+"""In the standard domain, before or without becoming standard."""
 
 
 def check_soundness(subject: Subject) -> None:
@@ -60,11 +77,10 @@ def _undefined_operator(subject: Subject, node: Node) -> str | None:
     graph = subject.graph
     if node.domain not in graph.opsets:
         return f"it is of the domain '{node.domain}', for which the file names no opset"
-    is_standard = not node.domain and ("", node.op) not in graph.functions
-    if is_standard and graph.opset <= _NEWEST_IN_ALL_SUPPORTED_ONNX and schema_for(node.op, "", graph.opset) is None:
-        # Runtimes define a few more, such as LayerNormalization before it became standard.
-        if node.op not in ("LayerNormalization", "SimplifiedLayerNormalization", "ImageScaler", "Crop", "Affine"):
-            return f"ONNX has no operator {node.op} at opset {graph.opset}"
+    if node.domain or ("", node.op) in graph.functions or node.op in _DEFINED_BY_RUNTIMES:
+        return None
+    if graph.opset <= _NEWEST_IN_ALL_SUPPORTED_ONNX and schema_for(node.op, "", graph.opset) is None:
+        return f"ONNX has no operator {node.op} at opset {graph.opset}"
     return None
 
 
@@ -79,6 +95,3 @@ def _bad_weights(subject: Subject, node: Node) -> str | None:
         if (node.op, index) == ("BatchNormalization", 4) and (values + node.attrs.get("epsilon", 1e-5) <= 0).any():
             return f"its variance '{name}' is negative"
     return None
-
-
-_FLOATS = ("float16", "float32", "float64")

@@ -71,7 +71,7 @@ def _open_reshape(read: CheckSite, true: CheckSite) -> str | None:
         return None
     before = slots(true.dims(0))
     unresolved = [
-        dim == 0 and not any(recorded[at : at + 1]) or (dim == -1 and bool(recorded)) for at, dim in enumerate(wanted)
+        (dim == 0 and not any(recorded[at : at + 1])) or (dim == -1 and bool(recorded)) for at, dim in enumerate(wanted)
     ]
     made = tuple(
         before[at - len(wanted)] if is_open else meant[at]
@@ -81,4 +81,4 @@ def _open_reshape(read: CheckSite, true: CheckSite) -> str | None:
     if not made or made == meant or not math.prod(meant):
         return None
     stored = format_shape(read.type_of(read.node.input(0)).dims)
-    return f"the file stores its input as {stored}, so TIDL makes its output {format_shape(made)} instead of {format_shape(meant)}"
+    return f"the file stores its input as {stored}, so TIDL gives {format_shape(made)} for {format_shape(meant)}"

@@ -105,7 +105,7 @@ def _merge_flaw(network: Network, layer: Layer, reader: Layer, pad: Padding) -> 
         return "which then averages without the padding"
     if reader.node.op == "MaxPool" and any(amounts) and layer.inputs[0] not in network.subject.non_negative:
         rectified = all(
-            later.kind == "Relu" or later.lowest >= 0 and later.kind == "Clip"
+            later.kind == "Relu" or (later.lowest >= 0 and later.kind == "Clip")
             for later in network.readers_of(reader.output)
         )
         return None if rectified else "where its zeros take no part in the maximum"
@@ -160,6 +160,8 @@ def _window_fault(network: Network, layer: Layer, axes: list[_Axis]) -> tuple[st
             sizes = tuple((a.length + a.begin + max(a.own) - a.extent) // a.stride + 1 for a in axes)
             if sizes != tuple(axis.count for axis in axes):
                 return "shifted-window", f"raises its end pads to its start pads, which makes its output {size(sizes)}"
+        if _grows(axes) and any(axis.stride > 1 for axis in axes):
+            return "shifted-window", "pads an output that is larger than the input as if the stride were 1"
         starts = _conv_starts(axes, end_heavy, raises_ends=layer.pad is None and mode == "NOTSET")
     if starts != [axis.begin for axis in axes]:
         meant = [axis.begin for axis in axes]
@@ -179,6 +181,10 @@ def _pool_start(axis: _Axis, end_heavy: bool) -> int:
     return (max(overhang, 0) + (not end_heavy)) // 2
 
 
+def _grows(axes: list[_Axis]) -> bool:
+    return any(axis.count > axis.length for axis in axes) and all(axis.count >= axis.length for axis in axes)
+
+
 def _conv_starts(axes: list[_Axis], end_heavy: bool, raises_ends: bool) -> list[int]:
     pads = [(axis.begin, max(axis.begin, axis.end) if raises_ends else axis.end) for axis in axes]
     if all(axis.extent == 1 for axis in axes):
@@ -190,7 +196,7 @@ def _conv_starts(axes: list[_Axis], end_heavy: bool, raises_ends: bool) -> list[
             max(begin, end - 1) + end_heavy * (math.trunc((axis.overhang + 1) / 2) - 1)
             for axis, (begin, end) in zip(axes, pads, strict=True)
         ]
-    if any(axis.count > axis.length for axis in axes) and all(axis.count >= axis.length for axis in axes):
+    if _grows(axes):
         if all(axis.extent == 2 for axis in axes) and any(begin != end for begin, end in pads):
             return [max(pad) + 1 for pad in pads]
         return [

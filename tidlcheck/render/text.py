@@ -13,6 +13,7 @@ __all__ = ["counted", "plain", "render_report"]
 _SHOWN_GROUPS = 8
 _SHOWN_CUTS = 3
 _SHOWN_NAMES = 2
+_SHOWN_OPS = 6
 _LONGEST_LINE = 400
 _HEADLINES = {
     "fails": "the import errors, crashes or hangs",
@@ -76,12 +77,9 @@ def _grouped(findings: Sequence[Finding], verbose: bool) -> list[list[Finding]]:
         return [[found] for found in findings]
     groups: dict[tuple[object, ...], list[Finding]] = {}
     for found in findings:
-        by_operator = not is_knock_on(found) and found.name not in (
-            "unsupported-operator",
-            "constant-node",
-            "runtime-optimizer",
-        )
-        groups.setdefault((found.code, found.effect, is_knock_on(found), by_operator and found.op), []).append(found)
+        # An operator's limits differ from the next one's, while the other findings say the same of any operator.
+        op = found.op if found.code.startswith("O") and found.name != "unsupported-operator" else None
+        groups.setdefault((found.code, found.effect, is_knock_on(found), op), []).append(found)
     return list(groups.values())
 
 
@@ -94,7 +92,8 @@ def _group_lines(group: Sequence[Finding], report: Report) -> list[str]:
     elif is_knock_on(first) and len(group) > 1:
         return [f"{head}: {counted(len(group), 'node')}, {_knock_on(group, report)}"]
     elif first.severity == "note":
-        return [f"{head}: {_nodes(group)}: {first.message}"]
+        others = f" (and {len(group) - 1} more)" if len(group) > 1 else ""
+        return [f"{head}: {_nodes(group[:1])}: {first.message}{others}"]
     else:
         lines = [
             f"{head}: {_nodes(group)}",
@@ -108,7 +107,7 @@ def _nodes(group: Sequence[Finding]) -> str:
     if len(nodes) == 1:
         return f"{group[0].op} '{group[0].node}'"
     ops = Counter(op for op, _ in nodes)
-    kinds = ", ".join(f"{count} {op}" for op, count in ops.most_common())
+    kinds = ", ".join(f"{count} {op}" for op, count in ops.most_common(_SHOWN_OPS)) + ", ..." * (len(ops) > _SHOWN_OPS)
     more = ", ..." if len(nodes) > _SHOWN_NAMES else ""
     return f"{kinds} (" + ", ".join(f"'{name}'" for _, name in nodes[:_SHOWN_NAMES]) + f"{more})"
 
@@ -145,11 +144,13 @@ def _cut_lines(report: Report, verbose: bool) -> list[str]:
         lines.append(f"cut at {first.op} '{first.name or first.output}'{others}: {traffic}")
     if len(cuts) > len(shown):
         lines.append(f"and {counted(len(cuts) - len(shown), 'smaller cut')}")
-    for cure in (report.work.cures if report.work else ())[: None if verbose else 1]:
-        lines.append(
-            f"{'curing' if verbose else 'most to gain: curing'} {cure.code} {cure.name}{f' on {cure.op}' if cure.op else ''} gives "
+    cures = report.work.cures if report.work else ()
+    for cure in cures if verbose else cures[:1]:
+        what = f"{cure.code} {cure.name}" + (f" on {cure.op}" if cure.op else "")
+        gain = (
             f"{_percent(cure.accelerated_share)} of the multiply-accumulates in {counted(cure.subgraphs, 'subgraph')}"
         )
+        lines.append(f"{'most to gain: ' * (cure is cures[0])}curing {what} gives {gain}")
     return lines
 
 

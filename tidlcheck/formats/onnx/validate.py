@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Set
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 import onnx
 
@@ -39,7 +40,8 @@ def _inner_nodes(node: Node) -> Iterator[onnx.NodeProto]:
 @cache
 def _attribute_types(op: str, opset: int) -> dict[str, int]:
     schema = schema_for(op, "", opset)
-    return {} if schema is None else {name: int(attribute.type) for name, attribute in schema.attributes.items()}
+    attributes: dict[str, Any] = {} if schema is None else schema.attributes
+    return {name: int(attribute.type) for name, attribute in attributes.items()}
 
 
 def _check_attributes(proto: onnx.NodeProto, label: str, opset: int) -> None:

@@ -1,0 +1,90 @@
+"""`lint` against the recorded verdicts of TI's importer."""
+
+import json
+import tarfile
+from functools import cache
+from pathlib import Path
+
+import onnx
+import pytest
+
+from support.linting import lint
+
+CORPUS = Path(__file__).parent.parent / "corpus"
+OSRT, STANDALONE = "osrt/tda4vm/8", "standalone/tda4vm/8"
+OTHER_TARGETS = ("osrt/am62a/8", "osrt/am62a/16", "osrt/tda4vm/16")
+REJECTED = {"fails", "wrong", "unreadable"}
+
+# Each must go on disagreeing, so that this list cannot outlive its reasons.
+DISAGREEMENTS = {
+    "valid, though recorded among the broken: zero weights, zero variance, a float16 grid": {
+        "broken-parameter-p034": (OSRT, STANDALONE),
+        "broken-parameter-p047": (OSRT, STANDALONE),
+        "broken-operand-p004": (OSRT,),
+    },
+    "TIDL computes something else, which the recording's one input did not show": {
+        "constants-routed-p078": (STANDALONE,),
+        "constants-routed-p080": (STANDALONE,),
+        "op-LayerNormalization-layer_norm-k000": (STANDALONE,),
+        "op-PRelu-prelu-k011": (STANDALONE,),
+        "op-PRelu-prelu-p000": (STANDALONE,),
+        "op-Pad-pad-r009": (STANDALONE,),
+    },
+    "129 outputs overrun a table of 128; that it imported once is no promise": {"graph-many_ends-p008": (STANDALONE,)},
+    "stock ONNX Runtime died on a valid file, before TIDL saw it": {"op-Resize-resize-r001": (OSRT,)},
+    "not modelled: an Expand of a constant by a variable shape is accepted, and then fails": {
+        "op-Expand-expand-k008": (OSRT, *OTHER_TARGETS)
+    },
+}
+
+
+@cache
+def recordings(name):
+    with tarfile.open(CORPUS / f"{name}.tar.xz") as archive:
+        files = {member.name: archive.extractfile(member).read() for member in archive}
+    cases = map(json.loads, files["verdicts.jsonl"].splitlines())
+    return [(case, onnx.load_model_from_string(files[case["file"]])) for case in cases]
+
+
+def right_verdicts(case, recorded):
+    if case["family"] == "broken":
+        return REJECTED
+    if recorded.get("verdict", "undefined") == "undefined":
+        return None
+    if recorded.get("how") == "not loaded":
+        return {"fails", "unreadable"}
+    return {recorded["verdict"], "wrong"} if recorded.get("numbers") == "unmeasured" else {recorded["verdict"]}
+
+
+def agrees(case, recorded, report):
+    verdicts = right_verdicts(case, recorded)
+    if verdicts is not None and report.verdict not in verdicts:
+        return False
+    if "cpu" not in recorded or case["family"] == "broken" or recorded.get("how") == "not loaded":
+        return True
+    groups = {}
+    for node in report.nodes:
+        groups.setdefault((node.placement, node.subgraph), set()).add(node.output)
+    offloaded = {frozenset(group) for (placement, _), group in groups.items() if placement == "accelerator"}
+    on_cpu = groups.get(("cpu", None), set())
+    return offloaded == {frozenset(group) for group in recorded["accelerator"] if group} and on_cpu == set(
+        recorded["cpu"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "profile"),
+    [(name, profile) for name in ("probes", "pairs", "lessons", "mixes") for profile in (OSRT, STANDALONE)]
+    + [("probes", profile) for profile in OTHER_TARGETS],
+)
+def test_lint_agrees_with_the_importer(name, profile):
+    flow, device, bits = profile.split("/")
+    cases = [(case, model) for case, model in recordings(name) if profile in case["results"]]
+    found = {
+        Path(case["file"]).stem
+        for case, model in cases
+        if not agrees(case, case["results"][profile], lint(model, flow=flow, device=device, bits=int(bits)))
+    }
+    listed = {stem for files in DISAGREEMENTS.values() for stem, profiles in files.items() if profile in profiles}
+    assert len(cases) > 100
+    assert found == (listed if name == "probes" else set())

@@ -1,0 +1,89 @@
+"""Layers that are, or become, matrix products."""
+
+from tidlcheck.checks.convolution import is_patch_embedding, planar
+from tidlcheck.checks.slicing import gather_becomes_slice
+from tidlcheck.findings import Effect
+from tidlcheck.graph.views import Window
+from tidlcheck.importer.layers import HEIGHT, Layer, Network, named
+
+_UNSIGNED_OPS = frozenset({"Relu", "Sigmoid", "Softmax"})
+_KEEP_THE_TYPE = frozenset(
+    {"Pooling", "Reshape", "Flatten", "Squeeze", "Transpose", "Slice", "Pad", "Resize", "Blocks"}
+)
+
+
+def convert_matrix_layers(network: Network) -> None:
+    """What becomes of an activation that was merged into a patch embedding or a matrix product."""
+    subject = network.subject
+    for layer in network.of_kind("Convolution", "Gemm", "MatMul"):
+        site, activation = subject.as_read(layer.node), layer.activation_node
+        if layer.kind == "Convolution":
+            seen, plane = planar(site), (network.shape(layer.inputs[0]) or ())[-2:]
+            least = subject.profile.release.merges.patch_kernel
+            if seen and not subject.prequantized and is_patch_embedding(seen, site.attr("group", 1), plane, least):
+                _convert_patch_embedding(network, layer, seen)
+        elif activation is None:
+            continue
+        elif layer.kind == "Gemm":
+            bias, shape = site.value(2), network.shape(layer.output)
+            if bias is not None and bias.any() and shape is not None and shape[HEIGHT] > 1:
+                message = f"TIDL applies it before the bias of {named(layer.node)}, which has {shape[HEIGHT]} rows"
+                network.report("gemm-activation", "wrong", activation, message, network.edge_into(activation))
+        elif layer.lowest >= 0 and all(_is_signed(network, network.maker(name)) for name in layer.inputs):
+            message = f"it merges into {named(layer.node)}, and TIDL refuses an unsigned product of signed inputs"
+            # osrt meets this rule only in the model check after calibration, which no recording reaches.
+            effect: Effect = "warning" if subject.profile.is_osrt else "fails"
+            network.report("matmul-clip", effect, activation, message, network.edge_into(activation))
+
+
+def _convert_patch_embedding(network: Network, layer: Layer, seen: Window) -> None:
+    side, shifted = seen.kernel[0], any(seen.begin) or layer.pad is not None
+    before, after = network.shape(layer.inputs[0]), network.shape(layer.output)
+    if (shifted or any(seen.end)) and (
+        before is None or after is None or after[-2:] != tuple(n // side for n in before[-2:])
+    ):
+        return
+    layer.kind = "PatchEmbedding"
+    network.dissolved.add(layer.node)
+    if shifted:
+        network.report("shifted-window", "wrong", layer.node, "TIDL makes it a matrix product, and drops its pads")
+    if (activation := layer.activation_node) is not None:
+        message = f"it merges into {named(layer.node)}, which TIDL then makes a matrix product without it"
+        network.report("patch-activation", "wrong", activation, message, network.edge_into(activation))
+
+
+def _is_signed(network: Network, layer: Layer) -> bool:
+    """Whether TIDL gives the layer's output a signed type. A network input counts as signed."""
+    pending, seen = [layer], {layer}
+    while pending:
+        layer = pending.pop()
+        if layer.lowest >= 0 or (layer.node.op in _UNSIGNED_OPS and layer.activation is None):
+            continue
+        if layer.kind not in _KEEP_THE_TYPE and (layer.kind not in ("EltWise", "Concat") or len(layer.inputs) < 2):
+            return True
+        sources = set(map(network.maker, layer.inputs)) - seen
+        seen |= sources
+        pending += sources
+    return False
+
+
+def check_sliced_products(network: Network) -> None:
+    for layer in network.of_kind("MatMul", "ReduceMean", "ReduceSum"):
+        signed = all(_is_signed(network, network.maker(name)) for name in layer.inputs)
+        if signed and layer.activation is None and _only_slices_read(network, layer):
+            message = "only Slices read it; TIDL refuses it if calibration finds no negative value in them"
+            edge = network.edge_into(network.readers_of(layer.output)[0].entry, layer.nodes)
+            network.report("sliced-matmul", "warning", layer.node, message, edge)
+
+
+def _only_slices_read(network: Network, layer: Layer) -> bool:
+    pending = network.readers_of(layer.output)
+    while pending:
+        reader = pending.pop()
+        if reader.kind in ("Reshape", "Flatten", "Squeeze", "Transpose"):
+            pending += network.readers_of(reader.output)
+        elif reader.kind != "Slice" and not (
+            reader.kind == "Gather" and gather_becomes_slice(network.subject.as_read(reader.node))
+        ):
+            return False
+    return True
