@@ -210,6 +210,9 @@ class Layout:
         """A Gather by a flat tensor of indices, on an axis that has been brought to the front."""
         outer, size, inner = around(self._b.shape(x), axis)
         rows = self.permute(x, (outer, size, inner), (1, 0, 2))
+        if self._is_later_output(self.source(rows)):
+            # TIDL's Gather would read the first output of a Split instead.
+            rows = self._b.barrier(rows)
         picked = self._b.op("Gather", rows, indices, axis=0)
         return self.permute(picked, self._b.shape(picked), (1, 0, 2), result)
 
@@ -237,6 +240,10 @@ class Layout:
                     small = resized(small, axis, large[axis])
             return self.view(x, shape)
         return self.view(b.op("Add", self.view(x, small), np.zeros(large)), shape)
+
+    def _is_later_output(self, x: str) -> bool:
+        maker = self._graph.producers.get(x)
+        return any(x in node.outputs[1:] for node in ([maker] if maker else self._b.edit.added))
 
     def _inner(self, x: str, axis: int) -> tuple[str, int]:
         """`x` in a shape where the axis is one of the last three and nothing lies to the left of those."""

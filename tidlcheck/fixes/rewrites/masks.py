@@ -72,7 +72,9 @@ def masked_softmax(match: Match) -> Build:
 
     def build(b: Builder) -> None:
         # The mean of a row's visible scores is at most their maximum, whatever their scale.
-        mean = b.op("MatMul", b.op("Mul", x, keep / keep.sum(-1, keepdims=True)), np.ones((shape[-1], 1)))
+        weighted = b.op("Mul", x, keep / keep.sum(-1, keepdims=True))
+        # TIDL would fuse the Mul with the product, and transpose `x` under its other readers.
+        mean = b.op("MatMul", b.barrier(weighted), np.ones((shape[-1], 1)))
         floor = b.op("Sub", Layout(match, b).expand(mean, shape), _UNDERFLOW)
         b.replace(b.op("Add", _masked(b, x, keep), _masked(b, floor, ~keep)))
 

@@ -44,7 +44,8 @@ class _Unrolled:
         if op == "GRU" and self._match.attr("linear_before_reset"):
             inner = np.where(np.arange(inner.size) < 2 * self._width, inner, 0)
         projected = b.op("MatMul", x, self._matrix(_WEIGHTS))
-        projected = b.op("Add", projected, outer + inner) if (outer + inner).any() else projected
+        # Straight before a Split, a MatMul fails the importer's model check.
+        projected = b.op("Add", projected, outer + inner) if (outer + inner).any() else b.barrier(projected)
         state, states = self._initial(_HIDDEN), []
         for given in layout.split(projected, 0, [1] * steps):
             state = {"RNN": self._rnn, "GRU": self._gru, "LSTM": self._lstm}[op](given, state)
