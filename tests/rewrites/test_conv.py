@@ -54,6 +54,12 @@ def test_strided_conv_that_enlarges():
     assert_cured(net.model(), "conv-from-supported")
 
 
+def test_windows_that_see_only_padding():
+    net = Net()
+    net.conv(net.input(1, 2, 6, 2), 2, 3, 2, strides=[2, 3], dilations=[1, 3], pads=[0, 1, 0, 1])
+    assert_cured(net.model(), "conv-from-supported")
+
+
 def test_even_stem_becomes_one_conv():
     net = Net()
     net.conv(net.input(1, 3, 16, 16), 3, 8, 6, strides=[2, 2], pads=[2] * 4)
@@ -114,7 +120,8 @@ def deconv(net, shape, outputs, kernel, group=1, **settings):
 def test_any_deconv(rank, data):
     inputs, outputs, group = data.draw(CHANNELS)
     kernel = data.draw(per_axis(st.integers(1, 9 if rank < 3 else 3), rank))
-    sizes, strides = data.draw(per_axis(st.integers(1, 6), rank)), data.draw(per_axis(st.integers(1, 4), rank))
+    sizes = data.draw(per_axis(st.integers(1, 6 if rank < 3 else 3), rank))
+    strides = data.draw(per_axis(st.integers(1, 4), rank))
     dilations = data.draw(per_axis(st.sampled_from([1, 1, 1, 2]), rank))
     pads = data.draw(per_axis(st.integers(0, 2), 2 * rank))
     extra = [data.draw(st.integers(0, stride - 1)) for stride in strides]

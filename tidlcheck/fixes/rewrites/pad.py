@@ -12,7 +12,9 @@ from tidlcheck.fixes.spatial.windows import float_shapes
 from tidlcheck.graph import Shape, views
 
 
-@rewrite("pad-from-supported", cures=["pad-form", "pad-mode", "rank-limit"], ops=["Pad"])
+@rewrite(
+    "pad-from-supported", cures=["pad-form", "pad-mode", "rank-limit", "carried-over-crop", "empty-tensor"], ops=["Pad"]
+)
 def pad_from_supported(match: Match) -> Build:
     """Rebuild a Pad from Slices, Concats and zero padding of H and W."""
     shape, _ = float_shapes(match)

@@ -28,10 +28,12 @@ class Axes(Layout):
 
     def zero_pad(self, x: str, begin: Sequence[int], end: Sequence[int]) -> str:
         """Zeros around H and W of [N, C, H, W]; a negative amount cuts instead."""
-        sizes = [n + min(a, 0) + min(z, 0) for n, a, z in zip(self.b.shape(x)[2:], begin, end, strict=True)]
-        x = self.crop(x, [max(-amount, 0) for amount in begin], sizes)
+        sides = list(zip(self.b.shape(x)[2:], begin, end, strict=True))
+        starts, kept = [max(-a, 0) for a in begin], [n + min(a, 0) + min(z, 0) for n, a, z in sides]
         before, after = ([0, 0, *(max(amount, 0) for amount in side)] for side in (begin, end))
-        return self.b.pad(x, before, after)
+        if min(kept) <= 0:  # Cutting first would leave an empty tensor.
+            return self.crop(self.b.pad(x, before, after), starts, [n + a + z for n, a, z in sides])
+        return self.b.pad(self.crop(x, starts, kept), before, after)
 
     def bordered(self, x: str, axis: int, before: Sequence[int], after: Sequence[int]) -> str:
         """`x` between copies of its own lines at these positions."""
