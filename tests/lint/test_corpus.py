@@ -31,7 +31,6 @@ DISAGREEMENTS = {
         "op-Pad-pad-r009": (STANDALONE,),
     },
     "129 outputs overrun a table of 128; that it imported once is no promise": {"graph-many_ends-p008": (STANDALONE,)},
-    "stock ONNX Runtime died on a valid file, before TIDL saw it": {"op-Resize-resize-r001": (OSRT,)},
     "not modelled: an Expand of a constant by a variable shape is accepted, and then fails": {
         "op-Expand-expand-k008": (OSRT, *OTHER_TARGETS)
     },

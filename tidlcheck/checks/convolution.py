@@ -1,10 +1,14 @@
 """Conv, ConvTranspose and DeformConv."""
 
+import operator
+
 import msgspec
 
 from tidlcheck.checks.registry import CheckSite, check, listing, size
 from tidlcheck.graph import Shape
 from tidlcheck.graph.views import Window, window
+
+_SHIFTED = "with these pads, TIDL shifts its output"
 
 
 class Form(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -156,8 +160,8 @@ def deconv_pads_written(site: CheckSite) -> str | None:
 
 @check(
     "deconv-result",
-    "its stride is 1, or one of {stuffed} gives less than stride times the input, or its pads or "
-    "`output_padding` are uneven",
+    "its stride is 1, or one of {stuffed} is cropped to another size, or an end pad exceeds its start pad, or "
+    "`output_padding` exceeds an end pad",
 )
 def deconv_result(site: CheckSite, *, stuffed: list[Form]) -> str | None:
     seen, before, after = planar(site), site.shape(), site.out_shape()
@@ -166,19 +170,26 @@ def deconv_result(site: CheckSite, *, stuffed: list[Form]) -> str | None:
     if seen.strides == (1, 1):
         return "TIDL runs a ConvTranspose of stride 1 as a Conv, with other values"
     whole = tuple(n * s for n, s in zip(before[2:], seen.strides, strict=True))
-    if any(form.admits(seen.kernel, seen.strides) for form in stuffed):
-        if any(made > full for made, full in zip(after[2:], whole, strict=True)):
-            return None
-        if after[2:] != whole:
-            return f"TIDL makes its output {size(whole)} instead of {size(after[2:])}"
-        start = 1 if seen.kernel == (3, 3) and any(seen.begin) else 0
-        return None if seen.begin == (start, start) or (seen.kernel != (3, 3) and seen.begin == (1, 1)) else _SHIFTED
-    if any(site.attr("output_padding", ())) and any(map(int.__gt__, site.attr("output_padding"), seen.end)):
+    if any(form.admits(seen.kernel, seen.strides) for form in stuffed) and all(map(operator.le, after[2:], whole)):
+        return _as_stuffed_conv(seen, whole, after[2:])
+    begin, end = seen.begin, seen.end
+    if seen.kernel == (3, 3) and seen.strides == (2, 2):
+        # Widened to 4x4, by a row and column of zeros at the start if no start pad is the larger.
+        at_start = all(map(operator.le, begin, end))
+        begin, end = tuple(pad + at_start for pad in begin), tuple(pad + (not at_start) for pad in end)
+    elif any(map(operator.gt, site.attr("output_padding", ()), end)):
         return "TIDL gets the rows and columns that output_padding adds wrong"
-    return _SHIFTED if seen.begin != seen.end else None
+    return _SHIFTED if any(map(operator.lt, begin, end)) else None
 
 
-_SHIFTED = "with these pads, TIDL shifts its output"
+def _as_stuffed_conv(seen: Window, whole: Shape, meant: Shape) -> str | None:
+    """Zeros are put between the input's cells, a Conv runs over that, and a smaller output is cropped from it."""
+    if meant == whole:
+        return None if seen.begin == (1, 1) or (seen.kernel, seen.begin) == ((3, 3), (0, 0)) else _SHIFTED
+    made = tuple(side - 2 * (pad - 1) for side, pad in zip(whole, seen.end, strict=True))
+    if made != meant:
+        return f"TIDL makes its output {size(made)} instead of {size(meant)}"
+    return None if min(seen.begin) > 0 else _SHIFTED
 
 
 @check("deconv-shape", "its stride is 1, which makes it a Conv, and its kernel is none of {forms}")

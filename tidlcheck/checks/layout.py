@@ -29,6 +29,14 @@ def constant_count(site: CheckSite, *, most: int) -> str | None:
     return f"it has {count} constant inputs; TIDL takes {most}" if count > most else None
 
 
+@check("outer-concat", "a dim left of the last three is above 1")
+def single_volume(site: CheckSite) -> str | None:
+    dims = site.dims_of(site.node.output)
+    if math.prod(dims[:-3]) > 1:
+        return f"TI's float kernel gets a Concat of {format_shape(dims)} wrong, which can distort calibration"
+    return None
+
+
 @check("reshape-form", "it has `allowzero` and a 0 in its shape")
 def no_literal_zero(site: CheckSite) -> str | None:
     return "it has allowzero and a 0 in its shape" if site.attr("allowzero") and 0 in (site.ints(1) or ()) else None

@@ -36,13 +36,13 @@ def reduced_axis(site: CheckSite, *, allowed: list[int]) -> str | None:
     return _axis_among(site, axes[0], allowed) if axes else None
 
 
-@check("column-as-row", "its input has one dim above 1, not the last, and it reduces that axis or the last")
+@check("column-as-row", "it reduces a last axis of 1, or the only dim above 1 when that is not the last")
 def not_a_column(site: CheckSite) -> str | None:
     shape, axes = site.shape(), reduced_axes(site)
     if not shape or not axes:
         return None
     long = [at for at, dim in enumerate(shape) if dim > 1]
-    if len(long) == 1 and long[0] != len(shape) - 1 and axes[0] in (long[0], len(shape) - 1):
+    if long and shape[-1] == 1 and (axes[0] == len(shape) - 1 or long == [axes[0]]):
         return f"TIDL turns its input {format_shape(shape)} into a row before reducing it"
     return None
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from tidlcheck.errors import SettingsError, unknown_name
-from tidlcheck.findings import code_named
+from tidlcheck.findings import Effect, Finding, code_named, finding
 from tidlcheck.graph import Graph, Node, Shape, Site, Types
 from tidlcheck.targets import Evidence, Profile
 from tidlcheck.targets.documents import convert
@@ -80,7 +80,7 @@ class Check:
 CHECKS: dict[str, Check] = {}
 
 
-def check(finding: str, wording: str) -> Callable[[Test], Test]:
+def check(raises: str, wording: str) -> Callable[[Test], Test]:
     """Register a function under its own name, with hyphens.
 
     It takes a CheckSite and, as typed keywords, the row's limits. It answers None for a pass, and otherwise says
@@ -89,7 +89,7 @@ def check(finding: str, wording: str) -> Callable[[Test], Test]:
 
     def register(test: Test) -> Test:
         name = test.__name__.replace("_", "-")
-        CHECKS[name] = Check(name, finding, wording, test)
+        CHECKS[name] = Check(name, raises, wording, test)
         return test
 
     return register
@@ -113,6 +113,9 @@ class BoundRule:
     def condition(self) -> str:
         spelled = {key: listing(value) if isinstance(value, list) else value for key, value in self.limits.items()}
         return self.check.wording.format(**spelled)
+
+    def report(self, effect: Effect, node: Node, seen: str) -> Finding:
+        return finding(self.finding, effect, node, seen, self.evidence, help=self.row.help)
 
     def test(self, site: CheckSite) -> str | None:
         return self.check.test(site, **self.limits)

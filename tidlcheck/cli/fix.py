@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from tidlcheck.cli.common import FINDINGS, PASSED, add_fail_on_argument, add_target_arguments, settings_from
-from tidlcheck.errors import SettingsError
+from tidlcheck.errors import ModelError, SettingsError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +58,10 @@ def run(args: argparse.Namespace) -> int:
     )
     if written:
         refuse_to_overwrite(Path(written), [args.model])  # Saving checks again; this spares the wait.
-    result = fix_with(args.model, settings, toolkit, shapes, args.data, name=written or args.model)
+    try:
+        result = fix_with(args.model, settings, toolkit, shapes, args.data, name=written or args.model)
+    except ModelError as error:
+        raise ModelError(f"{args.model}: {error}") from error
     if written:
         result.save(written)
     print((render_fix_json if args.format == "json" else render_fix)(result, written))

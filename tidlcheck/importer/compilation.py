@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tidlcheck.findings import Effect
 from tidlcheck.graph import Node
-from tidlcheck.importer import affines, fusions, matrices, merges, padded, shapes, slices, windows
+from tidlcheck.importer import affines, batches, fusions, matrices, merges, padded, shapes, slices, windows
 from tidlcheck.importer.capacity import check_capacity, check_layer_count
 from tidlcheck.importer.layers import Network
 from tidlcheck.importer.subject import QUANTIZERS, Subject
@@ -29,15 +29,18 @@ _PASSES = (
     merges.remove_identities,
     merges.merge_relus,
     affines.merge_affines,
+    windows.convert_negative_pads,
     merges.merge_relus,
     matrices.convert_matrix_layers,
+    matrices.fuse_weighted_sums,
     affines.remove_no_ops,
     merges.remove_unit_layers,
     affines.convert_depthwise_scales,
     shapes.convert_pooled_convs,
     shapes.merge_flattens,
     affines.fold_into_convs,
-    shapes.check_batch_slot,
+    batches.check_batch_slot,
+    batches.check_batch_groups,
     shapes.check_moved_columns,
     merges.remove_squeezes,
     shapes.join_transposes,

@@ -54,7 +54,7 @@ class Decider:
                 return [self._unknown_shape(node, tensor)]
         elif not broken and not subject.is_constant_node(node):
             broken = list(subject.broken_rules(node, "constraint", "decision"))
-        return [finding(rule.finding, "partial", node, seen, rule.evidence) for rule, seen in broken]
+        return [rule.report("partial", node, seen) for rule, seen in broken]
 
     def _denial(self, node: Node) -> str | None:
         options = self._subject.profile.options

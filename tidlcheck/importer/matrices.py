@@ -4,7 +4,7 @@ from tidlcheck.checks.convolution import is_patch_embedding, planar
 from tidlcheck.checks.slicing import gather_becomes_slice
 from tidlcheck.findings import Effect
 from tidlcheck.graph.views import Window
-from tidlcheck.importer.layers import HEIGHT, Layer, Network, named
+from tidlcheck.importer.layers import CHANNELS, HEIGHT, Layer, Network, named
 
 _UNSIGNED_OPS = frozenset({"Relu", "Sigmoid", "Softmax"})
 _KEEP_THE_TYPE = frozenset(
@@ -65,6 +65,22 @@ def _is_signed(network: Network, layer: Layer) -> bool:
         seen |= sources
         pending += sources
     return False
+
+
+def fuse_weighted_sums(network: Network) -> None:
+    for product in network.of_kind("EltWise"):
+        readers = network.readers_of(product.output)
+        if product.node.op != "Mul" or [reader.kind for reader in readers] != ["MatMul"]:
+            continue
+        a, b = (network.shape(name) or () for name in product.node.inputs)
+        ones = network.site(readers[0]).constant(1)
+        if not a or not b or ones is None or ones.shape[-1:] != (1,) or not (ones.value() == 1).all():
+            continue
+        fuses = 1 in (a[CHANNELS], b[CHANNELS]) and (a[:CHANNELS], a[HEIGHT:]) == (b[:CHANNELS], b[HEIGHT:])
+        others = [other for name in product.inputs for other in network.readers_of(name) if other is not product]
+        if fuses and others:
+            message = f"TIDL fuses it with {named(readers[0].node)}, and rearranges what {named(others[0].entry)} reads"
+            network.report("shared-weighted-sum", "wrong", product.node, message, network.edge_into(readers[0].entry))
 
 
 def check_sliced_products(network: Network) -> None:

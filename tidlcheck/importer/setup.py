@@ -34,9 +34,12 @@ def _versions(subject: Subject) -> None:
             message = f"TI's ONNX Runtime {versions.runtime} cannot load a file of {' and '.join(too_new)}"
             subject.findings.append(finding("version-too-new", "fails", None, message, versions.evidence))
         for node in subject.nodes:
-            for name in (name for name, value in node.attrs.items() if value == () and not node.domain):
-                message = f"its attribute {name} is an empty list, so TI's ONNX Runtime cannot load the file"
-                subject.report_fault("empty-attribute", "fails", node, message)
+            for name, value in node.attrs.items() if not node.domain else ():
+                if value == () or ((node.op, name) == ("Resize", "axes") and min(value) < 0):
+                    message = (
+                        f"its attribute {name} is {list(value)}, with which TI's ONNX Runtime cannot load the file"
+                    )
+                    subject.report_fault("unloadable-attribute", "fails", node, message)
         return
     if graph.opset > versions.standalone_opset:
         message = f"the opset is {graph.opset}; above {versions.standalone_opset} the importer warns and goes on"

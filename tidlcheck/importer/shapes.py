@@ -164,16 +164,6 @@ def merge_flattens(network: Network) -> None:
             network.report("dropped-flatten", "wrong", layer.node, message, network.edge_into(layer.node))
 
 
-def check_batch_slot(network: Network) -> None:
-    inputs = network.subject.graph.inputs
-    batch = (network.shape(inputs[0]) or (1,))[0] if inputs else 1
-    for layer in network.of_kind("Reshape") if batch > 1 else ():
-        before, after = network.shape(layer.inputs[0]), network.site(layer).out_shape()
-        if before is not None and after and before[0] == batch and len(after) < SLOTS:
-            message = f"TIDL keeps the batch of {batch} in place of the first dim of {format_shape(after)}"
-            network.report("batch-slot-reshape", "wrong", layer.node, message)
-
-
 def check_moved_columns(network: Network) -> None:
     """Before a Softmax or a product with a constant, a Reshape (or a reduction's) moves a lone long dim to W."""
     for layer in network.of_kind("Reshape", "ReduceMean", "ReduceSum"):

@@ -55,10 +55,7 @@ def _parsing_order(subject: Subject) -> list[Node]:
 
 def _refuse(subject: Subject, node: Node) -> bool:
     limits = subject.profile.release.limits
-    reasons = [
-        finding(rule.finding, "fails", node, seen, rule.evidence)
-        for rule, seen in subject.broken_rules(node, "crash", "parser")
-    ]
+    reasons = [rule.report("fails", node, seen) for rule, seen in subject.broken_rules(node, "crash", "parser")]
     if subject.operator(node) is None:
         reasons = [unsupported(subject, node, "fails")]
     elif not reasons and effective_rank(dims := subject.site(node).shape() or ()) > limits.rank:

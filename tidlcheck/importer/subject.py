@@ -76,7 +76,7 @@ class Subject:
                         yield rule, seen
 
     def report_rule(self, node: Node, rule: BoundRule, seen: str, effect: Effect) -> None:
-        self.findings.append(finding(rule.finding, effect, node, seen, rule.evidence))
+        self.findings.append(rule.report(effect, node, seen))
 
     def report_fault(
         self, name: str, effect: Effect, node: Node | None, message: str, edge: Edge | None = None

@@ -88,6 +88,24 @@ def merge_pads(network: Network) -> None:
         network.absorb_source(reader, layer)
 
 
+def convert_negative_pads(network: Network) -> None:
+    """The importer does not reset its crop between Pads."""
+    cropped: set[int] = set()
+    for layer in network.of_kind("Pad"):
+        pad = padding(network.site(layer))
+        sides = set() if pad is None else {at for at, amount in enumerate(pad.begin[-2:] + pad.end[-2:]) if amount < 0}
+        shape = network.shape(layer.inputs[0])
+        if (
+            pad
+            and shape
+            and any(shape[at] + min(pad.begin[at], 0) + min(pad.end[at], 0) <= 0 for at in (-2, -1)[-len(pad.begin) :])
+        ):
+            network.report("empty-tensor", "fails", layer.node, "TIDL crops before it pads, which leaves nothing")
+        elif sides and cropped - sides:
+            network.report("carried-over-crop", "wrong", layer.node, "TIDL also crops the sides that another Pad crops")
+        cropped |= sides
+
+
 def _takes(network: Network, reader: Layer, pad: Padding) -> bool:
     if reader.node.op in ("AveragePool", "GlobalAveragePool"):
         return True
@@ -154,7 +172,8 @@ def _window_fault(network: Network, layer: Layer, axes: list[_Axis]) -> tuple[st
     mode = layer.node.attrs.get("auto_pad", "NOTSET")
     end_heavy = all(axis.own[0] < axis.own[1] for axis in axes)
     if layer.kind == "Pooling":
-        starts = [_pool_start(axis, end_heavy or mode == "SAME_UPPER") for axis in axes]
+        end_heavy = end_heavy or mode == "SAME_UPPER"
+        starts = [_pool_start(axis, end_heavy) for axis in axes]
     else:
         if layer.pad is None and mode == "NOTSET":
             sizes = tuple((a.length + a.begin + max(a.own) - a.extent) // a.stride + 1 for a in axes)
@@ -169,9 +188,9 @@ def _window_fault(network: Network, layer: Layer, axes: list[_Axis]) -> tuple[st
     if layer.kind == "Pooling" and any((axis.count - 1) * axis.stride >= axis.length + axis.begin for axis in axes):
         return "shifted-window", "makes a last window that lies wholly in the padding"
     if layer.node.op == "AveragePool" and not all(
-        _same_divisors(a, layer.node.attrs.get("count_include_pad", 0)) for a in axes
+        _same_divisors(a, layer.node.attrs.get("count_include_pad", 0), end_heavy) for a in axes
     ):
-        return "average-divisor", "counts the top and left padding in the divisor, and not the bottom and right"
+        return "average-divisor", "divides by other counts at the border, whatever count_include_pad says"
     return None
 
 
@@ -209,11 +228,14 @@ def _conv_starts(axes: list[_Axis], end_heavy: bool, raises_ends: bool) -> list[
     ]
 
 
-def _same_divisors(axis: _Axis, counts_own_pads: bool) -> bool:
+def _same_divisors(axis: _Axis, counts_own_pads: bool, end_heavy: bool) -> bool:
+    """TIDL counts all start padding, and of the end padding only what the larger pad has over the start."""
+    larger = max(axis.own) + max(axis.merged)
+    larger -= bool(larger and end_heavy and axis.stride == 2 and axis.length % 2 == 0)
     first = -axis.merged[0] - counts_own_pads * axis.own[0]
     last = axis.length + axis.merged[1] + counts_own_pads * axis.own[1]
     for start in (-axis.begin, (axis.count - 1) * axis.stride - axis.begin):
         stop = start + axis.extent
-        if min(stop, last) - max(start, first) != min(stop, axis.length) - start:
+        if min(stop, last) - max(start, first) != min(stop, axis.length + larger - axis.begin) - start:
             return False
     return True

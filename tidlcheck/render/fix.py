@@ -53,7 +53,9 @@ def _applied(changes: Sequence[Change]) -> Iterator[str]:
 
 def _skipped(skipped: Sequence[Skip]) -> Iterator[str]:
     groups: dict[tuple[str, str, str], list[str]] = {}
-    for skip in skipped:
+    # Of the rewrites that decline one node, the first is the one meant for it.
+    declined = {skip.node: skip for skip in reversed(skipped) if skip.kind == "declined" and skip.node}
+    for skip in (skip for skip in skipped if skip.kind != "declined" or declined.get(skip.node or "", skip) is skip):
         groups.setdefault((skip.name, skip.kind, skip.reason), []).extend([skip.node] if skip.node else [])
     if groups:
         yield "Not applied:"

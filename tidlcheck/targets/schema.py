@@ -40,6 +40,7 @@ class Rule(Scoped, frozen=True, kw_only=True):
     stage: Stage
     limits: dict[str, Any] = {}
     finding: str | None = None
+    help: str | None = None
     evidence: Evidence | None = None
     source: str | None = None
 

@@ -26,6 +26,14 @@ def write_defaults(match: Match) -> Build:
     return lambda b: b.update(node, **missing)
 
 
+@rewrite("drop-empty-attributes", cures=["unloadable-attribute"])
+def drop_empty_attributes(match: Match) -> Build:
+    """Leave out attributes that are empty lists, which means the same."""
+    empty = [name for name, value in match.node.attrs.items() if value == ()]
+    require(empty, "none of its attributes is empty")
+    return lambda b: b.update(match.node, **dict.fromkeys(empty))
+
+
 @rewrite("zero-bias", cures=["omitted-operand"], ops=["LayerNormalization"])
 def zero_bias(match: Match) -> Build:
     """Give a LayerNormalization without a bias one of zeros."""
@@ -49,4 +57,4 @@ def drop_empty_operands(match: Match) -> Build:
     return lambda b: b.update(match.node, inputs)
 
 
-REWRITES = (write_defaults, zero_bias, drop_empty_operands)
+REWRITES = (write_defaults, drop_empty_attributes, zero_bias, drop_empty_operands)

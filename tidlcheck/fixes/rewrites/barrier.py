@@ -1,13 +1,19 @@
 """The general cure for a faulty merge: a layer that TIDL merges with nothing."""
 
 from tidlcheck.edit.builder import Builder
-from tidlcheck.findings import codes
 from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
 
-_MERGE_FAULTS = {name for name, code in codes().items() if "LeakyRelu" in code.cure}
+_MERGE_FAULTS = (
+    *("pattern-crash", "depthwise-fold-crash", "fused-tensor-reader", "no-op-output", "logit-after-conv"),
+    *("shared-slice", "matmul-clip", "shared-reshape", "sliced-matmul", "patch-activation", "gemm-activation"),
+    *("relu-replaces-activation", "shift-before-padded-conv", "scale-before-grouped-conv", "pad-merge"),
+    *("false-pattern", "scale-through-concat", "pooled-conv", "no-op-activation", "column-as-row"),
+    *("scale-before-logit", "dropped-flatten", "padded-matmul", "padded-normalization", "shared-transpose"),
+    *("lost-output", "split-output", "shared-weighted-sum"),
+)
 
 
-@rewrite("barrier", cures=_MERGE_FAULTS | {"no-op-activation", "dropped-flatten", "column-as-row"})
+@rewrite("barrier", cures=_MERGE_FAULTS)
 def barrier(match: Match) -> Build:
     """Keep two layers apart with LeakyRelu(alpha=1), or write a Relu as LeakyRelu(alpha=0)."""
     edge = known(match.finding.edge, "no single connection is at fault")

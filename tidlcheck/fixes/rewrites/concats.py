@@ -5,7 +5,11 @@ from tidlcheck.fixes.layout import Layout, fixed_shape, require_float, shapes
 from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
 
 
-@rewrite("plain-concats", cures=["concat-form", "operand-count", "rank-limit", "unknown-shape"], ops=["Concat"])
+@rewrite(
+    "plain-concats",
+    cures=["concat-form", "operand-count", "rank-limit", "unknown-shape", "outer-concat"],
+    ops=["Concat"],
+)
 def plain_concats(match: Match) -> Build:
     """Concatenate along an inner axis, nesting so that each node has few inputs and one constant at most."""
     require_float(match)

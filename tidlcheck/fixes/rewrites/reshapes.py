@@ -150,4 +150,27 @@ def plain_transposes(match: Match) -> Build:
     return lambda b: b.replace(Layout(match, b).permute(x, shape, perm))
 
 
-REWRITES = (one_reshape, lower_rank, lower_neighbour, unsqueeze_to_rank, clear_batch_slot, plain_transposes)
+@rewrite("blocks-as-transpose", cures=["batched-blocks"], ops=["DepthToSpace", "SpaceToDepth"])
+def blocks_as_transpose(match: Match) -> Build:
+    """Write DepthToSpace and SpaceToDepth as Reshape, Transpose, Reshape."""
+    require_float(match)
+    (batch, channels, height, width), result = shapes(match)
+    side = match.attr("blocksize")
+    if match.node.op == "SpaceToDepth":
+        shape, perm = (batch, channels, height // side, side, width // side, side), (0, 3, 5, 1, 2, 4)
+    elif match.attr("mode") == "CRD":
+        shape, perm = (batch, result[1], side, side, height, width), (0, 1, 4, 2, 5, 3)
+    else:
+        shape, perm = (batch, side, side, result[1], height, width), (0, 3, 4, 1, 5, 2)
+    return lambda b: b.replace(Layout(match, b).permute(match.node.inputs[0], shape, perm, result))
+
+
+REWRITES = (
+    blocks_as_transpose,
+    one_reshape,
+    lower_rank,
+    lower_neighbour,
+    unsqueeze_to_rank,
+    clear_batch_slot,
+    plain_transposes,
+)

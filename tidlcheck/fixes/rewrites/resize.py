@@ -15,7 +15,15 @@ from tidlcheck.fixes.spatial.windows import Taps, float_shapes
 from tidlcheck.graph import Array, Shape
 
 _OPS = ("Resize", "Upsample")
-_FINDINGS = ("resize-form", "resize-sampling", "resize-chain", "rank-limit", "unrecorded-shape", "missing-attribute")
+_FINDINGS = (
+    "resize-form",
+    "resize-sampling",
+    "resize-chain",
+    "rank-limit",
+    "unrecorded-shape",
+    "missing-attribute",
+    "unloadable-attribute",
+)
 # Positions are computed in float32.
 _SAME_WEIGHT = 1e-6
 
