@@ -18,9 +18,9 @@ REJECTED = {"fails", "wrong", "unreadable"}
 # Each must go on disagreeing, so that this list cannot outlive its reasons.
 DISAGREEMENTS = {
     "valid, though recorded among the broken: zero weights, zero variance, a float16 grid": {
-        "broken-parameter-p034": (OSRT, STANDALONE),
-        "broken-parameter-p047": (OSRT, STANDALONE),
-        "broken-operand-p004": (OSRT,),
+        "broken-parameter-p034": (OSRT, STANDALONE, *OTHER_TARGETS),
+        "broken-parameter-p047": (OSRT, STANDALONE, *OTHER_TARGETS),
+        "broken-operand-p004": (OSRT, *OTHER_TARGETS),
     },
     "TIDL computes something else, which the recording's one input did not show": {
         "constants-routed-p078": (STANDALONE,),

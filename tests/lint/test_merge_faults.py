@@ -96,8 +96,9 @@ def average_with_end_pads(triggers):
 
 
 def sum_of_one(triggers):
-    net, x = start(1, 4, 5, 1 if triggers else 2)
-    return net.model(net("Exp", net("ReduceSum", x, [3], keepdims=1)))
+    net, x = start(20)
+    rows = net("Reshape", x, [1, 4, 5, 1] if triggers else [1, 2, 5, 2])
+    return net.model(net("Exp", net("ReduceSum", rows, [3], keepdims=1)))
 
 
 def resize_on_axes(triggers):
