@@ -130,6 +130,7 @@ LIMITS = {
     "network outputs": (many_outputs(128), many_outputs(129), {}, "fails", "size-limit"),
     "layers": (chain(1534), chain(1535), {"flow": "standalone"}, "fails", "size-limit"),
     "side": (conv(1, shape=(1, 4, 1, 65535)), conv(1, shape=(1, 4, 1, 65536)), {}, "unknown", "size-limit"),
+    "dim": (single("Relu", (2**31 - 1,)), single("Relu", (2**31,)), {}, "fails", "size-limit"),
     "name": (long_name(511), long_name(512), {}, "fails", "unsafe-name"),
     "opset": (versions(19, 9), versions(20, 9), {}, "fails", "version-too-new"),
     "IR version": (versions(17, 9), versions(17, 10), {}, "fails", "version-too-new"),

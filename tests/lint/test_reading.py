@@ -134,6 +134,21 @@ def test_a_constant_of_gigabytes_is_never_made():
         tidlcheck.fix(net.model())
 
 
+def test_a_custom_operator_that_only_shares_a_name_is_unknown():
+    model = single("AveragePool", (1, 2, 4, 4), kernel_shape=[2, 2], strides=[2, 2]).model()
+    model.graph.node[1].domain = "ours"
+    model.opset_import.append(helper.make_opsetid("ours", 1))
+    assert outcome(model) == ("unknown", {"shadowed-operator"})
+    del model.graph.node[1].attribute[:]
+    assert outcome(model) == ("unknown", {"not-judged", "shadowed-operator"})
+
+
+@pytest.mark.parametrize(("height", "is_offered"), [(2**24, True), (2**24 + 1, False)])
+def test_no_rewrite_is_planned_for_an_absurd_size(height, is_offered):
+    (found,) = named(lint(single("Softplus", (1, height))), "unsupported-operator")
+    assert (found.fix is not None) == is_offered
+
+
 @pytest.mark.parametrize("opset", range(7, onnx.defs.onnx_opset_version() + 1))
 def test_every_opset_is_read(opset):
     assert outcome(convolution(opset=opset), flow="standalone") == PASS

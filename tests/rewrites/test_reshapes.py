@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tidlcheck
 from support.cases import assert_declined, ending, few, source
 from support.fixing import assert_cured
 from support.models import Net, ops
@@ -59,3 +60,18 @@ def test_flatten_after_reshape():
 def test_batch_of_a_rank_6_input_is_not_kept():
     net = Net()
     assert_cured(ending(net, net("Reshape", source(net, (2, 2, 3, 2, 2, 3)), [24, 6])), "clear-batch-slot")
+
+
+@given(st.integers(1, 2), st.integers(1, 3), st.tuples(*[st.integers(2, 3)] * 4))
+def test_a_fold_of_tiles_is_a_transpose(batch, channels, sizes):
+    block_h, block_w, rows, columns = sizes
+    net = Net(opset=18)
+    x = net("Tanh", net.input(batch, channels * block_h * block_w, rows * columns))
+    net("Col2Im", x, [rows * block_h, columns * block_w], [block_h, block_w], strides=[block_h, block_w])
+    assert_cured(net.model(), "fold-as-transpose")
+
+
+def test_a_fold_of_overlapping_blocks_is_left():
+    net = Net(opset=18)
+    net("Col2Im", net.input(1, 4, 9), [4, 4], [2, 2])
+    assert "overlap" in tidlcheck.fix(net.model()).skipped[0].reason

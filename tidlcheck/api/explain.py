@@ -76,7 +76,14 @@ def _whole_graph_facts(profile: Profile) -> dict[str, Fact]:
         **dict.fromkeys(("unsafe-name", "boundary-type", "size-limit"), release.limits),
         **dict.fromkeys(("unmerged-pad", "merged-pad"), release.merges),
         **dict.fromkeys(
-            ("shapes-not-stored", "dynamic-input", "unknown-shape", "unsupported-operator", "unfolded-arithmetic"),
+            (
+                "shapes-not-stored",
+                "dynamic-input",
+                "unknown-shape",
+                "unsupported-operator",
+                "unfolded-arithmetic",
+                "not-judged",
+            ),
             release.partition,
         ),
         **dict.fromkeys(partition, release.partition),

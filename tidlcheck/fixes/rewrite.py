@@ -11,6 +11,10 @@ from tidlcheck.targets import Profile
 
 T = TypeVar("T")
 
+_MAX_AXIS = 2**24
+_MAX_WINDOW = 2**12
+_WINDOW_ATTRIBUTES = ("kernel_shape", "strides", "dilations", "pads")
+
 
 class Declined(Exception):
     """The rewrite does not apply. The user is shown the reason."""
@@ -54,9 +58,19 @@ def rewrite(
 
     def declare(plan: Plan) -> Rewrite:
         summary = (plan.__doc__ or name).strip().splitlines()[0]
-        return Rewrite(name, summary, frozenset(codes()[cured].name for cured in cures), frozenset(ops), safety, plan)
+        names = frozenset(codes()[cured].name for cured in cures)
+        return Rewrite(name, summary, names, frozenset(ops), safety, lambda match: plan(_within_reason(match)))
 
     return declare
+
+
+def _within_reason(match: Match) -> Match:
+    """Rewrites make lists and constants as long as an axis or a window, and a file can claim any size."""
+    node = match.node
+    sizes = [dim for name in node.reads + node.outputs for dim in match.type_of(name).shape or ()]
+    windows = [abs(size) for name in _WINDOW_ATTRIBUTES for size in match.attr(name, ())]
+    require(max(sizes, default=0) <= _MAX_AXIS and max(windows, default=0) <= _MAX_WINDOW, "it is too large to rewrite")
+    return match
 
 
 def require(condition: object, reason: str) -> None:

@@ -41,8 +41,12 @@ def check_capacity(network: Network, nodes: Sequence[Node]) -> None:
         shape = site.shape() or ()
         if 0 not in shape and 0 in (site.out_shape() or ()):
             network.report("empty-tensor", "fails", node, f"its output {format_shape(site.out_shape())} is empty")
-        if node.op in ("Conv", "ConvTranspose", "Resize", "Upsample") and max(shape[2:], default=0) > limits.dim:
-            message = f"its input is {format_shape(shape)}; TIDL's kernels hold a side in 16 bits, up to {limits.dim}"
+        if (longest := max((*shape, *(site.out_shape() or ())), default=0)) > limits.dim:
+            _report(
+                network, "size-limit", "fails", node, f"it has a dim of {longest}; TIDL holds {limits.dim}", "source"
+            )
+        elif node.op in ("Conv", "ConvTranspose", "Resize", "Upsample") and max(shape[2:], default=0) > limits.side:
+            message = f"its input is {format_shape(shape)}; TIDL's kernels hold a side in 16 bits, up to {limits.side}"
             _report(network, "size-limit", "unknown", node, message, "source")
 
 

@@ -32,12 +32,22 @@ def predict(graph: Graph, profile: Profile) -> Prediction:
     check_soundness(subject)
     # TIDL's rules say nothing about a node that makes no sense, or about those behind it.
     if not subject.truth.invalid:
-        check_setup(subject)
-        subgraphs, on_cpu = run_osrt(subject) if profile.is_osrt else run_standalone(subject)
+        subgraphs, on_cpu = _run_flow(subject)
         placements.update(dict.fromkeys(on_cpu, "cpu"))
         placements.update((node, "accelerator") for group in subgraphs for node in group)
     findings = tuple(dict.fromkeys(_at_the_root(subject, found) for found in subject.findings))
     return Prediction(verdict_of(findings), findings, placements, subgraphs, subject.truth.types, subject)
+
+
+def _run_flow(subject: Subject) -> tuple[list[list[Node]], list[Node]]:
+    try:
+        check_setup(subject)
+        return run_osrt(subject) if subject.profile.is_osrt else run_standalone(subject)
+    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
+        # The rules take nodes for valid, which nothing can establish for other domains or opsets beyond `onnx`.
+        message = f"tidlcheck's rules cannot read one of the nodes ({type(error).__name__}: {error})"
+        subject.findings.append(finding("not-judged", "unknown", None, message, "inferred"))
+        return [], []
 
 
 def _at_the_root(subject: Subject, found: Finding) -> Finding:

@@ -90,6 +90,7 @@ class Limits(Fact, frozen=True, kw_only=True):
     name_bytes: int
     safe_name_bytes: int
     name_separators: str
+    side: int
     dim: int
     constant_types: tuple[str, ...]
     input_types: tuple[str, ...]

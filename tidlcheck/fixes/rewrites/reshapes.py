@@ -1,6 +1,7 @@
 """Changes of shape and order, and ranks that TIDL does not take."""
 
 import math
+import operator
 from contextlib import suppress
 from functools import partial
 
@@ -165,8 +166,24 @@ def blocks_as_transpose(match: Match) -> Build:
     return lambda b: b.replace(Layout(match, b).permute(match.node.inputs[0], shape, perm, result))
 
 
+@rewrite("fold-as-transpose", cures=["unsupported-operator"], ops=["Col2Im"])
+def fold_as_transpose(match: Match) -> Build:
+    """Write a Col2Im whose blocks tile the image, as PyTorch's `fold` often is, as Reshape, Transpose, Reshape."""
+    require_float(match)
+    _, result = shapes(match)
+    block, image = known(match.ints(2)), result[2:]
+    strides = match.attr("strides", (1,) * len(block))
+    is_plain = strides == block and not any(match.attr("pads", ())) and set(match.attr("dilations", (1,))) == {1}
+    require(is_plain and not any(map(operator.mod, image, block)), "its blocks overlap, or leave gaps")
+    count = len(block)
+    shape = (math.prod(result[:2]), *block, *map(operator.floordiv, image, block))
+    perm = [0, *(axis for at in range(1, count + 1) for axis in (count + at, at))]
+    return lambda b: b.replace(Layout(match, b).permute(match.node.inputs[0], shape, perm, result))
+
+
 REWRITES = (
     blocks_as_transpose,
+    fold_as_transpose,
     one_reshape,
     lower_rank,
     lower_neighbour,
