@@ -160,6 +160,11 @@ def test_an_ir_version_from_the_future_is_no_broken_file():
     assert outcome(model) == ("fails", {"version-too-new"})
 
 
+def test_metadata_in_another_encoding_does_not_stop_a_fix(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(convolution().SerializeToString().replace(b"test", b"t\xe9st"))
+    assert tidlcheck.fix(tmp_path / "model.onnx").model.graph.name == "t\ufffdst"
+
+
 def test_the_file_s_suffix_does_not_matter(tmp_path):
     (tmp_path / "model.json").write_bytes(convolution().SerializeToString())
     assert outcome(tmp_path / "model.json") == PASS
@@ -208,7 +213,7 @@ def test_a_local_function_is_not_opened_and_may_not_call_itself():
 
 
 def test_external_data_is_not_read_and_never_passes(tmp_path, monkeypatch):
-    onnx.save(convolution(16), tmp_path / "model.onnx", save_as_external_data=True, location="model.data")
+    onnx.save(convolution(16), str(tmp_path / "model.onnx"), save_as_external_data=True, location="model.data")
     monkeypatch.setattr(np, "fromfile", lambda *_, **__: pytest.fail("read the weights"))
     assert outcome(tmp_path / "model.onnx") == ("unknown", {"external-data"})
     assert outcome(tmp_path / "model.onnx", flow="standalone") == ("wrong", {"external-data"})
@@ -217,7 +222,7 @@ def test_external_data_is_not_read_and_never_passes(tmp_path, monkeypatch):
 def test_external_values_are_read_on_demand(tmp_path):
     model = convolution(16)
     expected = numpy_helper.to_array(model.graph.initializer[0])
-    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="model.data", size_threshold=0)
+    onnx.save(model, str(tmp_path / "model.onnx"), save_as_external_data=True, location="model.data", size_threshold=0)
     np.testing.assert_array_equal(read_model(tmp_path / "model.onnx").constants["c0"].value(), expected)
     unloaded = onnx.load(tmp_path / "model.onnx", load_external_data=False)
     assert "pass the model's path" in lint(unloaded).findings[0].message

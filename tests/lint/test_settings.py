@@ -55,7 +55,7 @@ def test_a_pyproject_without_our_table_does_not_end_the_search(project):
         ('ignore = ["pad-merg"]', "did you mean 'pad-merge'"),
         ('ignore_nodes = { conv = ["W6044"] }', "unknown finding code 'W6044'; did you mean 'W6[04]4'"),
         ('release = "9.9"', "unknown release '9.9'"),
-        ("bits = 12", "12"),
+        ("bits = 12", "unknown bits '12'; did you mean '16'"),
         ('bits = "8"', "Expected `int`"),
         ("device = am68a", "not valid TOML"),
         ("fail-on = 'error'\nfail_on = 'error'", "given twice"),

@@ -44,23 +44,23 @@ def convert(data: Any, kind: type[T], origin: str) -> T:
     except msgspec.ValidationError as error:
         message = str(error)
         if unknown := re.search(r"unknown field `(.*?)`", message):
-            message = str(unknown_name("key", unknown[1], _vocabulary(kind)[0]))
-        elif invalid := re.search(r"Invalid enum value '(.*?)'", message):
-            message = str(unknown_name("value", invalid[1], _vocabulary(kind)[1]))
+            message = str(unknown_name("key", unknown[1], _keys(kind)))
+        elif invalid := re.search(r"Invalid enum value (.*) - at `.*?(\w+)(\[\d+\])?`", message):
+            message = str(unknown_name(invalid[2], invalid[1].strip("'"), _keys(kind).get(invalid[2], ())))
         raise SettingsError(f"{origin}: {message.replace('`$.', '`')}") from error
 
 
-def _vocabulary(kind: Any) -> tuple[set[str], set[str]]:
-    """Every key and every listed value that a type takes, at any depth."""
-    keys: set[str] = set()
-    values: set[str] = set()
-    pending: list[Any] = [msgspec.json.schema(kind)]
+def _keys(kind: Any) -> dict[str, set[str]]:
+    """Every key that a type takes, at any depth, with its values where those are listed."""
+    keys: dict[str, set[str]] = {}
+    pending: list[tuple[str, Any]] = [("", msgspec.json.schema(kind))]
     while pending:
-        part = pending.pop()
-        if isinstance(part, dict):
-            keys.update(part.get("properties", ()))
-            values.update(map(str, part.get("enum", ())))
-            pending.extend(part.values())
-        elif isinstance(part, list):
-            pending.extend(part)
-    return keys, values
+        key, part = pending.pop()
+        if isinstance(part, list):
+            pending += [(key, item) for item in part]
+        elif isinstance(part, dict):
+            if key:
+                keys.setdefault(key, set()).update(map(str, part.get("enum", ())))
+            pending += part.get("properties", {}).items()
+            pending += [(key, inner) for name, inner in part.items() if name != "properties"]
+    return keys

@@ -33,7 +33,7 @@ def softmax_on_inner_axis(match: Match) -> Build:
             b.replace(b.op("HardSigmoid", x, alpha=0.0, beta=1.0))
         elif inner == 1:
             b.replace(layout.view(b.op("Softmax", layout.view(x, (outer, size)), axis=1), shape))
-        elif inner <= match.profile.release.limits.dim:
+        elif inner <= match.profile.release.limits.side:
             b.replace(layout.view(b.op("Softmax", layout.view(x, (outer, size, inner)), axis=1), shape))
         else:
             folded = (outer, size, inner // shape[-1], shape[-1])

@@ -106,7 +106,7 @@ def _require_few_moves(match: Match, shape: Shape) -> None:
     indices = known(match.constant(1), _COMPUTED)
     data = fixed_shape(match, match.node.inputs[0])
     row = math.prod(data[match.attr("batch_dims", 0) + indices.shape[-1] :]) if match.node.op.endswith("ND") else 1
-    most = match.profile.release.limits.dim
+    most = match.profile.release.limits.side
     require(max(math.prod(data), math.prod(shape)) // row <= most, f"it would move more than {most} separate pieces")
 
 

@@ -37,7 +37,7 @@ def _select(match: Match, mask: Array, chosen: str, other: str | float) -> Build
     named = [name for name in (chosen, other) if isinstance(name, str)]
     is_finite = not any(may_be_non_finite(match.graph, name) for name in named)
     size = math.prod(result)
-    require(is_finite or 2 * size <= match.profile.release.limits.dim, _NOT_FINITE)
+    require(is_finite or 2 * size <= match.profile.release.limits.side, _NOT_FINITE)
     stored = [match.graph.constants[name] for name in named if name in match.graph.constants]
     require(all(np.isfinite(constant.value()).all() for constant in stored), "fixed point cannot hold its infinities")
 

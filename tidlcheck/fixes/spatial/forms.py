@@ -62,5 +62,5 @@ def forms_for(profile: Profile) -> Forms:
         plane_cells=limits_of(profile, "GlobalAveragePool", "plane").get("cells", math.inf),
         linear_scale=limits_of(profile, "Resize", "steps").get("most", math.inf),
         matrix_size=limits_of(profile, "MatMul", "size").get("most", math.inf),
-        longest_dim=profile.release.limits.dim,
+        longest_dim=profile.release.limits.side,
     )

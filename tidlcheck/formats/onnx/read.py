@@ -1,5 +1,6 @@
 """An ONNX file or message, into the graph."""
 
+import warnings
 from pathlib import Path
 
 import onnx
@@ -16,7 +17,10 @@ from tidlcheck.graph.order import topological
 def read_file(path: Path) -> Graph:
     try:
         # From bytes, since `onnx.load` would choose its parser by the file's suffix.
-        model = onnx.load_model_from_string(path.read_bytes())
+        with warnings.catch_warnings():
+            # Old protobuf warns of trailing bytes, before `onnx` raises for them.
+            warnings.simplefilter("ignore", RuntimeWarning)
+            model = onnx.load_model_from_string(path.read_bytes())
     except (DecodeError, UnicodeDecodeError) as error:
         raise ModelError("the file does not parse as ONNX: it is truncated, corrupt, or of another format") from error
     return read_proto(model, path)

@@ -1,6 +1,7 @@
 """The graph, back into an ONNX message."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import onnx
 from onnx import helper
@@ -20,14 +21,14 @@ def to_proto(graph: Graph, store: Callable[[Constant, str], onnx.TensorProto] = 
     model = onnx.ModelProto(ir_version=graph.ir_version)
     for field in _MODEL_METADATA:
         if source.HasField(field):
-            setattr(model, field, getattr(source, field))
+            setattr(model, field, _as_text(getattr(source, field)))
     model.metadata_props.extend(source.metadata_props)
     model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in graph.opsets.items())
     model.functions.extend(graph.functions.values())
     body = model.graph
-    body.name = source.graph.name or "main"
+    body.name = _as_text(source.graph.name) or "main"
     if source.graph.doc_string:
-        body.doc_string = source.graph.doc_string
+        body.doc_string = _as_text(source.graph.doc_string)
     body.node.extend(map(node_to_proto, graph.nodes))
     for name, constant in graph.constants.items():
         if name not in graph.producers:
@@ -40,6 +41,11 @@ def to_proto(graph: Graph, store: Callable[[Constant, str], onnx.TensorProto] = 
     inner = (name for name in graph.producers if name not in graph.output_set)
     body.value_info.extend(_values(graph, [name for name in inner if graph.stored.get(name, UNKNOWN).dtype], ()))
     return model
+
+
+def _as_text(value: Any) -> Any:
+    """Protobuf reads metadata that is not UTF-8 as bytes, and refuses to write those."""
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def _values(graph: Graph, names: Sequence[str], originals: Sequence[onnx.ValueInfoProto]) -> list[onnx.ValueInfoProto]:
