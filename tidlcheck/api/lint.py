@@ -1,6 +1,7 @@
 """`lint` and the export gate."""
 
 import os
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -10,7 +11,7 @@ from tidlcheck.findings import Finding, NodeReport, Report, code_named, finding
 from tidlcheck.findings.order import causes_first
 from tidlcheck.fixes.hints import fix_hints
 from tidlcheck.formats import ModelSource, read_model
-from tidlcheck.graph import Graph
+from tidlcheck.graph import FORMATS, Graph
 from tidlcheck.importer import predict
 from tidlcheck.importer.cuts import find_cuts, measure_work
 from tidlcheck.render.text import render_report
@@ -53,7 +54,8 @@ def checked(settings: Settings) -> Settings:
     for code in (*settings.ignore, *(code for codes in (settings.ignore_nodes or {}).values() for code in codes)):
         code_named(code)
     if settings.has_user_rules:
-        rulebook(settings.profile).validate()
+        for format in FORMATS:
+            rulebook(replace(settings.profile, format=format)).validate()
     return settings
 
 
@@ -67,13 +69,14 @@ def lint_with(model: ModelSource, settings: Settings) -> Report:
 
 
 def report_on(graph: Graph, settings: Settings, path: str | None = None) -> Report:
-    prediction = predict(graph, settings.profile)
-    findings = causes_first(fix_hints(graph, prediction, settings.profile), graph)
+    profile = settings.profile.for_format(graph.format)
+    prediction = predict(graph, profile)
+    findings = causes_first(fix_hints(graph, prediction, profile), graph)
     ignored = [_is_ignored(found, settings) for found in findings]
     subgraph_of = {node: index for index, group in enumerate(prediction.subgraphs) for node in group}
     return Report(
         path=path,
-        target=settings.profile.target,
+        target=profile.target,
         verdict=prediction.verdict,
         subgraphs=len(prediction.subgraphs),
         nodes=tuple(

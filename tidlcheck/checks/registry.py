@@ -132,7 +132,7 @@ class Rulebook:
     def all_rules(self, op: str) -> list[BoundRule]:
         """For any device, flow and bit width."""
         if op not in self._bound:
-            operator = self._profile.release.onnx.get(op)
+            operator = self._profile.operators.get(op)
             rows = {} if operator is None else operator.rules
             self._bound[op] = [self._bind(op, name, row) for name, row in rows.items() if row.enabled]
         return self._bound[op]
@@ -145,11 +145,11 @@ class Rulebook:
         return self._applicable[op, stage]
 
     def validate(self) -> None:
-        for op in self._profile.release.onnx:
+        for op in self._profile.operators:
             self.all_rules(op)
 
     def _bind(self, op: str, name: str, row: Rule) -> BoundRule:
-        origin = f"rule onnx.{op}.rules.{name}"
+        origin = f"rule {self._profile.format}.{op}.rules.{name}"
         try:
             if row.check not in CHECKS:
                 raise unknown_name("check", row.check, CHECKS)
@@ -157,7 +157,7 @@ class Rulebook:
         except SettingsError as error:
             raise SettingsError(f"{origin}: {error}") from error
         limits = msgspec.structs.asdict(convert(row.limits, _limits_type(row.check), origin))
-        operator = self._profile.release.onnx[op]
+        operator = self._profile.operators[op]
         evidence, source = row.evidence or operator.evidence, row.source or operator.source
         return BoundRule(name, row, CHECKS[row.check], limits, found, evidence, source)
 

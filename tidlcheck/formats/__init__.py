@@ -1,14 +1,15 @@
 """One reader per file format, into the graph. Bad files are refused with a ModelError."""
 
 import os
+from importlib import import_module
 from pathlib import Path
 from typing import TypeAlias
 
 from onnx import ModelProto
 
 from tidlcheck.errors import ModelError
-from tidlcheck.formats.onnx.read import read_file, read_proto
-from tidlcheck.formats.sniff import refuse_other_files
+from tidlcheck.formats.onnx.read import read_proto
+from tidlcheck.formats.sniff import format_of
 from tidlcheck.graph import Graph
 
 ModelSource: TypeAlias = str | os.PathLike[str] | ModelProto
@@ -22,7 +23,8 @@ def read_model(source: ModelSource) -> Graph:
         raise ModelError(f"expected a path or an onnx.ModelProto, not {type(source).__name__}")
     path = Path(source)
     try:
-        refuse_other_files(path)
-        return read_file(path)
+        # By name, so that only the reader in use is imported.
+        graph: Graph = import_module(f"tidlcheck.formats.{format_of(path)}.read").read_file(path)
+        return graph
     except OSError as error:
         raise ModelError(f"cannot read the file: {error.strerror or error}") from error

@@ -1,10 +1,11 @@
-"""Name what a file is when it is not a model that can be read."""
+"""Tell a model's format by its content, and name what a file is when it is no model that can be read."""
 
 import re
 import stat
 from pathlib import Path
 
 from tidlcheck.errors import ModelError
+from tidlcheck.graph import Format
 
 _PROTOBUF_LIMIT = 2**31
 _EXPORT = "export it with torch.onnx.export"
@@ -19,12 +20,11 @@ _SIGNATURES = (
     (rb"PK\x03\x04", "this is a zip archive, such as a PyTorch or Keras checkpoint; unpack it or export it to ONNX"),
     (rb"\x1f\x8b|\xfd7zXZ", "this is a compressed archive, not a model; unpack it first"),
     (rb"\x89HDF", "this is an HDF5 file, such as a Keras model; convert it to ONNX with tf2onnx"),
-    (rb"(?s).{4}TFL3", "this is a TFLite model; only ONNX models are supported"),
     (rb'(?s).{4}\x00{4}\{"', f"this is a safetensors file, which holds weights and no graph; {_EXPORT}"),
 )
 
 
-def refuse_other_files(path: Path) -> None:
+def format_of(path: Path) -> Format:
     status = path.stat()
     if stat.S_ISDIR(status.st_mode):
         raise ModelError("this is a folder, not a model file")
@@ -34,8 +34,11 @@ def refuse_other_files(path: Path) -> None:
         raise ModelError("the file is empty")
     with path.open("rb") as file:
         head = file.read(512)
+    if head[4:8] == b"TFL3":
+        return "tflite"
     for signature, message in _SIGNATURES:
         if re.match(signature, head):
             raise ModelError(message)
     if status.st_size >= _PROTOBUF_LIMIT:
         raise ModelError("the file is above ONNX's limit of 2 GB; save the model with external data")
+    return "onnx"

@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import msgspec
 
 from tidlcheck.graph.tensors import Constant, Types
+
+Format: TypeAlias = Literal["onnx", "tflite", "tensorflow"]
+FORMATS: tuple[Format, ...] = get_args(Format)
 
 
 class Node(msgspec.Struct, frozen=True, eq=False):
@@ -64,6 +67,7 @@ class Graph:
     was_sorted: bool = True
     native: Any = None
     """The format's own model, from which writers take the metadata."""
+    format: Format = "onnx"
 
     @property
     def opset(self) -> int:

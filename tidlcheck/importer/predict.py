@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
+from typing import Protocol, cast
 
+from tidlcheck.analysis.shapes import Sweep
 from tidlcheck.findings import Finding, Placement, Verdict, finding, verdict_of
 from tidlcheck.graph import Graph, Node, Types
 from tidlcheck.importer.osrt import run_osrt
@@ -24,20 +27,37 @@ class Prediction:
     subject: Subject
 
 
+class Stages(Protocol):
+    """What the package `tidlcheck.importer.<format>` offers, for each format but ONNX."""
+
+    def truth_of(self, graph: Graph) -> Sweep: ...
+
+    def run(self, subject: Subject) -> tuple[list[list[Node]], list[Node]]:
+        """Gather all findings on the subject. Answers the subgraphs, and the nodes that are refused."""
+
+
 def predict(graph: Graph, profile: Profile) -> Prediction:
-    subject = Subject(graph, profile)
+    if graph.format == "onnx":
+        subject, run = Subject(graph, profile), _run_onnx
+    else:
+        stages = cast(Stages, import_module(f"tidlcheck.importer.{graph.format}"))
+        subject, run = Subject(graph, profile, stages.truth_of(graph)), stages.run
     placements: dict[Node, Placement] = dict.fromkeys(graph.nodes, "constant")
     placements.update(dict.fromkeys(subject.nodes, "unknown"))
-    subgraphs: list[list[Node]] = []
-    check_soundness(subject)
-    # TIDL's rules say nothing about a node that makes no sense, or about those behind it.
-    if not subject.truth.invalid:
-        check_setup(subject)
-        subgraphs, on_cpu = run_osrt(subject) if profile.is_osrt else run_standalone(subject)
-        placements.update(dict.fromkeys(on_cpu, "cpu"))
-        placements.update((node, "accelerator") for group in subgraphs for node in group)
+    subgraphs, on_cpu = run(subject)
+    placements.update(dict.fromkeys(on_cpu, "cpu"))
+    placements.update((node, "accelerator") for group in subgraphs for node in group)
     findings = tuple(dict.fromkeys(_at_the_root(subject, found) for found in subject.findings))
     return Prediction(verdict_of(findings), findings, placements, subgraphs, subject.truth.types, subject)
+
+
+def _run_onnx(subject: Subject) -> tuple[list[list[Node]], list[Node]]:
+    check_soundness(subject)
+    # TIDL's rules say nothing about a node that makes no sense, or about those behind it.
+    if subject.truth.invalid:
+        return [], []
+    check_setup(subject)
+    return run_osrt(subject) if subject.profile.is_osrt else run_standalone(subject)
 
 
 def _at_the_root(subject: Subject, found: Finding) -> Finding:

@@ -7,14 +7,14 @@ from tidlcheck.importer.subject import Subject
 
 
 def check_setup(subject: Subject) -> None:
-    _device(subject)
+    check_device(subject)
     _versions(subject)
     _inputs(subject)
     _quantization(subject)
-    _lists(subject)
+    check_lists(subject)
 
 
-def _device(subject: Subject) -> None:
+def check_device(subject: Subject) -> None:
     profile = subject.profile
     title, table = profile.device.title, profile.release.devices
     if not profile.device.accelerator:
@@ -99,7 +99,7 @@ def _quantization(subject: Subject) -> None:
         subject.report_fault("quantized-model", "wrong", None, message)
 
 
-def _lists(subject: Subject) -> None:
+def check_lists(subject: Subject) -> None:
     options = subject.profile.options
     listed = {"deny_types": options.deny_types, "deny_nodes": options.deny_nodes, "allow_nodes": options.allow_nodes}
     for option, names in listed.items():

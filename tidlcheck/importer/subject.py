@@ -8,7 +8,7 @@ import numpy as np
 
 from tidlcheck.analysis.inference import Inferrer
 from tidlcheck.analysis.ranges import non_negative_tensors
-from tidlcheck.analysis.shapes import as_onnx_1_14_infers, sweep
+from tidlcheck.analysis.shapes import Sweep, as_onnx_1_14_infers, sweep
 from tidlcheck.checks import BoundRule, CheckSite, rulebook
 from tidlcheck.findings import Edge, Effect, Finding, finding
 from tidlcheck.graph import Array, Constant, Graph, Node, Site, Types
@@ -19,13 +19,20 @@ QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 
 
 class Subject:
-    def __init__(self, graph: Graph, profile: Profile) -> None:
-        inferrer = Inferrer(graph)
-        self.profile = profile
-        self.truth = sweep(graph, inferrer=inferrer)
-        self.recorded: Types = as_onnx_1_14_infers(graph, inferrer) if profile.is_osrt else graph.stored
+    def __init__(self, graph: Graph, profile: Profile, truth: Sweep | None = None) -> None:
+        """Formats other than ONNX bring their own `truth`, and their importers see those shapes."""
+        self.profile = profile = profile.for_format(graph.format)
+        if truth is None:
+            inferrer = Inferrer(graph)
+            truth = sweep(graph, inferrer=inferrer)
+            recorded = as_onnx_1_14_infers(graph, inferrer) if profile.is_osrt else graph.stored
+            graph = _with_dequantised_constants(graph)
+        else:
+            recorded = truth.types
+        self.truth = truth
+        self.recorded: Types = recorded
         """The shapes that the importer reads."""
-        self.graph = _with_dequantised_constants(graph)
+        self.graph = graph
         self.nodes = [node for node in graph.nodes if node.op != "Constant" or node.output not in graph.constants]
         self.findings: list[Finding] = []
         self.patterns: Sequence[list[Node]] = ()
@@ -51,7 +58,7 @@ class Subject:
 
     def operator(self, node: Node) -> Operator | None:
         """The importer goes by the operator's name alone, whatever its domain."""
-        operator = self.profile.release.onnx.get(node.op)
+        operator = self.profile.operators.get(node.op)
         return operator if operator is not None and operator.supported else None
 
     def site(self, node: Node) -> Site:

@@ -1,14 +1,17 @@
 """A target, the importer's options, and the tables that go with them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from tidlcheck.errors import SettingsError
+from tidlcheck.errors import ModelError, SettingsError
+from tidlcheck.graph import Format
 from tidlcheck.targets import tables
-from tidlcheck.targets.schema import Device, Fault, Flow, Release, Scoped
+from tidlcheck.targets.schema import Device, Fault, Flow, Operator, Release, Scoped
 
 __all__ = ["Flow", "Options", "Profile", "Target", "resolve"]
 
@@ -42,6 +45,18 @@ class Profile:
     options: Options
     device: Device
     release: Release
+    format: Format = "onnx"
+    """Whose operator table applies."""
+    flow_is_chosen: bool = True
+    """False where the flow is only the default, and so gives way to the format's."""
+
+    @property
+    def operators(self) -> Mapping[str, Operator]:
+        return self.release.operators(self.format)
+
+    def for_format(self, format: Format) -> "Profile":
+        """The profile that a model of this format is judged under. Raises ModelError if the chosen flow can't read it."""
+        return self if format == self.format else _for_format(self, format)
 
     @property
     def is_osrt(self) -> bool:
@@ -60,6 +75,19 @@ class Profile:
         """The fault of that name, if this target has it."""
         fault = self.release.faults.get(name)
         return fault if fault is not None and self.covers(fault) else None
+
+
+@lru_cache(maxsize=8)
+def _for_format(profile: Profile, format: Format) -> Profile:
+    reader, target = profile.release.readers[format], profile.target
+    if not profile.flow_is_chosen:
+        target = msgspec.structs.replace(target, flow=reader.flows[0])
+    elif target.flow not in reader.flows:
+        raise ModelError(
+            f"TIDL has no {target.flow} flow for {reader.title} models; "
+            f"use --flow {reader.flows[0]}, or convert the model to TFLite or ONNX"
+        )
+    return replace(profile, target=target, format=format)
 
 
 def resolve(target: Target | None = None, options: Options | None = None, rules: Path | None = None) -> Profile:

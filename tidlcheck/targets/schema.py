@@ -1,8 +1,11 @@
 """The form of the tables in `rules/`. Unknown keys are errors. docs/rule-tables.md explains each field."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
 import msgspec
+
+from tidlcheck.graph import Format
 
 Evidence: TypeAlias = Literal["measured", "source", "documented", "reported", "inferred"]
 Flow: TypeAlias = Literal["osrt", "standalone"]
@@ -104,6 +107,12 @@ class Merges(Fact, frozen=True, kw_only=True):
     logit_epsilon: float
 
 
+class Reader(Fact, frozen=True, kw_only=True):
+    title: str
+    flows: tuple[Flow, ...]
+    """The flows that read the format. The first is the default."""
+
+
 class Release(Table, frozen=True, kw_only=True):
     tools: str
     names: tuple[str, ...]
@@ -113,4 +122,10 @@ class Release(Table, frozen=True, kw_only=True):
     limits: Limits
     merges: Merges
     faults: dict[str, Fault]
+    readers: dict[Format, Reader]
     onnx: dict[str, Operator]
+    tflite: dict[str, Operator] = {}
+    tensorflow: dict[str, Operator] = {}
+
+    def operators(self, format: Format) -> Mapping[str, Operator]:
+        return {"onnx": self.onnx, "tflite": self.tflite, "tensorflow": self.tensorflow}[format]

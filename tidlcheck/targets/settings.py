@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -55,10 +55,12 @@ def load_settings(config: str | os.PathLike[str] | Literal[False] | None = None,
         convert(stored, _Keys, str(path))
         if "rules" in stored:
             stored["rules"] = str(path.parent / stored["rules"])
-    keys = convert({**stored, **_tidied(keywords)}, _Keys, "settings")
+    given = {**stored, **_tidied(keywords)}
+    keys = convert(given, _Keys, "settings")
     target = Target(*(getattr(keys, name) for name in Target.__struct_fields__))
     options = Options(*(getattr(keys, name) for name in Options.__struct_fields__))
     profile = resolve(target, options, None if keys.rules is None else Path(keys.rules))
+    profile = replace(profile, flow_is_chosen="flow" in given)
     return Settings(profile, keys.fail_on, keys.ignore, keys.ignore_nodes, keys.rules is not None)
 
 

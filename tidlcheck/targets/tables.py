@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tidlcheck.errors import SettingsError, unknown_name
+from tidlcheck.graph import FORMATS
 from tidlcheck.targets.documents import convert, overlay, read_toml
 from tidlcheck.targets.schema import Device, Release, Scoped
 
@@ -68,7 +69,8 @@ def release_with_user_table(key: str, path: Path) -> Release:
 
 def _checked(document: Mapping[str, Any], origin: str) -> Release:
     table = convert(document, Release, origin)
-    scoped: list[Scoped] = [*table.faults.values(), *(rule for op in table.onnx.values() for rule in op.rules.values())]
+    operators = [op for format in FORMATS for op in table.operators(format).values()]
+    scoped: list[Scoped] = [*table.faults.values(), *(rule for op in operators for rule in op.rules.values())]
     for name in {*table.devices.supported, *(name for fact in scoped for name in fact.devices)}:
         if name not in devices():
             raise SettingsError(f"{origin}: {unknown_name('device family', name, devices())}")
