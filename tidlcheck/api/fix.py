@@ -6,10 +6,9 @@ from typing import Any
 
 from tidlcheck.api.lint import checked, report_on
 from tidlcheck.errors import ModelError
-from tidlcheck.fixes.choice import choose
+from tidlcheck.fixes.choice import Choice, choose
 from tidlcheck.fixes.driver import fix_graph
 from tidlcheck.fixes.result import FixResult
-from tidlcheck.fixes.rounds import Toolkit
 from tidlcheck.fixes.tidy.inputs import InputShapes
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.onnx.save import data_files
@@ -36,23 +35,24 @@ def fix(
     Other keywords are those of `lint`. Raises ModelError if the model is unreadable or invalid, if an input's shape
     is missing, or if no result matches the original.
     """
-    toolkit = choose(select, skip or (), unsafe=unsafe, prelu_to_relu=prelu_to_relu, simplify=simplify)
-    return fix_with(model, checked(load_settings(**settings)), toolkit, input_shapes, data)
+    choice = Choice(select or (), skip or (), unsafe, prelu_to_relu, simplify)
+    return fix_with(model, checked(load_settings(**settings)), choice, input_shapes, data)
 
 
 def fix_with(
     model: ModelSource,
     settings: Settings,
-    toolkit: Toolkit,
+    choice: Choice,
     input_shapes: InputShapes | None,
     data: Data | None,
     name: str | None = None,
 ) -> FixResult:
     """`name` is what the report calls the fixed model."""
     graph = read_model(model)
+    profile, toolkit = settings.profile.for_format(graph.format), choose(choice, graph.format)
     protected = data_files(graph) | ({os.path.realpath(model)} if isinstance(model, str | os.PathLike) else set())
     try:
-        outcome = fix_graph(graph, settings.profile, toolkit, input_shapes or {}, data)
+        outcome = fix_graph(graph, profile, toolkit, input_shapes or {}, data)
     except MemoryError as error:
         raise ModelError("there is not enough memory to fix this model") from error
     return FixResult(outcome, report_on(outcome.graph, settings, name), protected)

@@ -9,7 +9,7 @@ from tidlcheck.errors import ModelError, SettingsError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an ONNX file; it is never changed")
+    add("model", metavar="MODEL", help="an ONNX or TFLite file, or a frozen TensorFlow graph; it is never changed")
     add("-o", "--output", metavar="OUT", help="the file to write")
     add("--dry-run", action="store_true", help="do everything but write the file")
     add(
@@ -42,8 +42,8 @@ def _input_shape(text: str) -> tuple[str, tuple[int, ...]]:
 
 def run(args: argparse.Namespace) -> int:
     from tidlcheck.api.fix import fix_with
-    from tidlcheck.fixes.choice import choose
-    from tidlcheck.formats.onnx.save import refuse_to_overwrite
+    from tidlcheck.fixes.choice import Choice
+    from tidlcheck.formats.output import refuse_to_overwrite
     from tidlcheck.render.fix import render_fix, render_fix_json
 
     written = None if args.dry_run else args.output
@@ -53,13 +53,11 @@ def run(args: argparse.Namespace) -> int:
     if len(shapes) < len(set(args.input_shape)):
         raise SettingsError("--input-shape gives two shapes for one input")
     settings = settings_from(args)
-    toolkit = choose(
-        args.select, args.skip, unsafe=args.unsafe, prelu_to_relu=args.prelu_to_relu, simplify=args.simplify
-    )
+    choice = Choice(args.select, args.skip, args.unsafe, args.prelu_to_relu, args.simplify)
     if written:
         refuse_to_overwrite(Path(written), [args.model])  # Saving checks again; this spares the wait.
     try:
-        result = fix_with(args.model, settings, toolkit, shapes, args.data, name=written or args.model)
+        result = fix_with(args.model, settings, choice, shapes, args.data, name=written or args.model)
     except ModelError as error:
         raise ModelError(f"{args.model}: {error}") from error
     if written:

@@ -1,17 +1,25 @@
 """Applying a batch of edits, which gives a new graph and leaves the old one as it was."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 import msgspec
 
-from tidlcheck.edit.builder import Edit
+from tidlcheck.edit.draft import Edit
 from tidlcheck.formats.onnx.nodes import make_node
 from tidlcheck.graph import Graph, Node
 from tidlcheck.graph.order import topological
 
+Copy: TypeAlias = Callable[[Graph, str, str], Node]
+"""Makes the node that hands a tensor's value on to another tensor, whose producer in the graph was removed."""
 
-def apply_edits(graph: Graph, edits: Sequence[Edit]) -> Graph:
+
+def onnx_identity(graph: Graph, source: str, target: str) -> Node:
+    return make_node("Identity", [source], [target], graph.producers[target].name)
+
+
+def apply_edits(graph: Graph, edits: Sequence[Edit], copy: Copy = onnx_identity) -> Graph:
     """No two edits may remove the same node. Graph inputs and outputs keep their names."""
     removed = {node for edit in edits for node in edit.removed}
     if len(removed) != sum(len(edit.removed) for edit in edits):
@@ -22,13 +30,18 @@ def apply_edits(graph: Graph, edits: Sequence[Edit]) -> Graph:
     nodes = [new for old in graph.nodes for new in (*added.get(old, ()), *(() if old in removed else (old,)))]
     aliases = {old: new for edit in edits for old, new in edit.aliases.items()}
     constants = {**graph.constants, **{name: value for edit in edits for name, value in edit.constants.items()}}
-    renames, copies = _settle_names(graph, nodes, aliases)
+    renames, copies = _settle_names(graph, nodes, aliases, copy)
     nodes = [renamed(node, renames) for node in nodes] + copies
     constants = {renames.get(name, name): value for name, value in constants.items()}
-    return pruned(dataclasses.replace(graph, nodes=topological(nodes), constants=constants))
+    stored = {renames.get(name, name): type_ for edit in edits for name, type_ in edit.stored.items()} | {
+        **graph.stored
+    }
+    return pruned(dataclasses.replace(graph, nodes=topological(nodes), constants=constants, stored=stored))
 
 
-def _settle_names(graph: Graph, nodes: Sequence[Node], aliases: Mapping[str, str]) -> tuple[dict[str, str], list[Node]]:
+def _settle_names(
+    graph: Graph, nodes: Sequence[Node], aliases: Mapping[str, str], copy: Copy
+) -> tuple[dict[str, str], list[Node]]:
     """Which tensors to rename, and the Identity nodes needed where two names must both stay."""
     pinned = {*graph.inputs, *graph.outputs, *(name for node in nodes for name in node.captures)}
     made = {name for node in nodes for name in node.outputs}
@@ -52,7 +65,7 @@ def _settle_names(graph: Graph, nodes: Sequence[Node], aliases: Mapping[str, str
         else:
             name = source if source in graph.producers else olds[0]
         renames.update((old, name) for old in (source, *olds) if old != name and old not in must_stay)
-        copies += [make_node("Identity", [name], [old], graph.producers[old].name) for old in must_stay]
+        copies += [copy(graph, name, old) for old in must_stay]
     return renames, copies
 
 

@@ -4,11 +4,11 @@ from bisect import bisect_left
 
 from tidlcheck.analysis.shapes import contradicts
 from tidlcheck.edit.apply import apply_edits
-from tidlcheck.edit.builder import Builder, Edit, Workshop
+from tidlcheck.edit.draft import Edit, Workshop
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.bench import Bench
 from tidlcheck.fixes.record import Skip, Stage, Use, one_line
-from tidlcheck.fixes.rewrite import Build
+from tidlcheck.fixes.rewrite import AnyBuild
 from tidlcheck.graph import UNKNOWN, Graph, Node, TensorType, format_shape
 
 
@@ -25,9 +25,9 @@ class Batch:
         self._workshop.inferrer = bench.inferrer(graph)
         self._removed: set[Node] = set()
 
-    def build(self, anchor: Node, build: Build) -> Edit:
+    def build(self, anchor: Node, build: AnyBuild) -> Edit:
         """Raises whatever the rewrite does, or BrokenEdit."""
-        builder = Builder(self._workshop, anchor)
+        builder = self._bench.kit.builder(self._workshop, anchor)
         build(builder)
         for old, new in builder.edit.aliases.items():
             _require_same_type(old, self._workshop.types.get(old, UNKNOWN), builder.type_of(new))
@@ -63,7 +63,7 @@ class Batch:
         if not count:
             return self._graph
         try:
-            after = apply_edits(self._graph, [use.edit for use in self.uses[:count] if use.edit])
+            after = apply_edits(self._graph, [use.edit for use in self.uses[:count] if use.edit], self._bench.kit.copy)
             require_sound(self._graph, after, self._bench)
         except (BrokenEdit, ModelError, ValueError) as error:
             return one_line(error)

@@ -4,7 +4,8 @@ import dataclasses
 from functools import lru_cache
 
 from tidlcheck.analysis.inference import Inferrer
-from tidlcheck.analysis.shapes import Sweep, contradicts, merged, sweep
+from tidlcheck.analysis.shapes import Sweep, contradicts, merged
+from tidlcheck.fixes.kit import kit_for
 from tidlcheck.graph import UNKNOWN, Graph, Site, TensorType, Types
 from tidlcheck.importer import Prediction, predict
 from tidlcheck.targets import Profile
@@ -15,6 +16,7 @@ _REMEMBERED_GRAPHS = 4
 class Bench:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
+        self.kit = kit_for(profile.format)
         self._inferrers: dict[object, Inferrer] = {}
         self.sweep = lru_cache(_REMEMBERED_GRAPHS)(self._sweep)
         self.with_shapes = lru_cache(_REMEMBERED_GRAPHS)(self._with_shapes)
@@ -36,7 +38,7 @@ class Bench:
         return self._inferrers[key]
 
     def _sweep(self, graph: Graph) -> Sweep:
-        return sweep(graph, inferrer=self.inferrer(graph))
+        return self.kit.sweep(graph, self)
 
     def _with_shapes(self, graph: Graph) -> Graph:
         """The graph as it would be written: with the true types stored."""

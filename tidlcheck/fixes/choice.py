@@ -1,22 +1,37 @@
 """Which steps and rewrites a run may use."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 from tidlcheck.errors import SettingsError, unknown_name
-from tidlcheck.fixes.catalogue import catalogue
+from tidlcheck.fixes.kit import Kit, kit_for
 from tidlcheck.fixes.rounds import Toolkit
 from tidlcheck.fixes.simplify import simplifier
-from tidlcheck.fixes.tidy.steps import ALWAYS, STEPS
+from tidlcheck.fixes.tidy.steps import ALWAYS
+from tidlcheck.graph import Format
 
 
-def choose(
-    select: Iterable[str] | None, skip: Iterable[str], *, unsafe: bool, prelu_to_relu: bool, simplify: bool
-) -> Toolkit:
-    selected, skipped = _names(select or ()), _names(skip)
+@dataclass(frozen=True)
+class Choice:
+    """What the user asked for. Which names it may hold depends on the model's format."""
+
+    select: Iterable[str] = ()
+    skip: Iterable[str] = ()
+    unsafe: bool = False
+    prelu_to_relu: bool = False
+    simplify: bool = False
+
+
+def choose(choice: Choice, format: Format) -> Toolkit:
+    kit, unsafe, prelu_to_relu = kit_for(format), choice.unsafe, choice.prelu_to_relu
+    safeties = _safeties(kit)
+    selected, skipped = _names(choice.select, safeties), _names(choice.skip, safeties)
+    if choice.simplify and format != "onnx":
+        raise SettingsError("--simplify works on ONNX models only")
     if fixed := sorted(skipped & ALWAYS.keys()):
         raise SettingsError(f"{fixed[0]!r} cannot be skipped: it is part of writing any model")
     flags = {"exact": "", "unsafe": "" if unsafe else "--unsafe", "retrain": "" if prelu_to_relu else "--prelu-to-relu"}
-    for name, safety in _safeties().items():
+    for name, safety in safeties.items():
         if name in selected and flags[safety]:
             raise SettingsError(f"{name!r} changes the results, so selecting it needs {flags[safety]} too")
 
@@ -25,26 +40,26 @@ def choose(
 
     steps = [
         step
-        for step in STEPS
+        for step in kit.steps
         if not flags[step.safety] and (is_chosen(step.name) or (step.safety == "retrain" and step.name not in skipped))
     ]
-    rewrites = [entry for entry in catalogue() if is_chosen(entry.name)]
-    return Toolkit([simplifier(), *steps] if simplify else steps, rewrites, unsafe)
+    rewrites = [entry for entry in kit.rewrites() if is_chosen(entry.name)]
+    return Toolkit([simplifier(), *steps] if choice.simplify else steps, rewrites, unsafe)
 
 
-def _safeties() -> dict[str, str]:
+def _safeties(kit: Kit) -> dict[str, str]:
     return {
         **dict.fromkeys(ALWAYS, "exact"),
-        **{step.name: step.safety for step in STEPS},
-        **{entry.name: entry.safety for entry in catalogue()},
+        **{step.name: step.safety for step in kit.steps},
+        **{entry.name: entry.safety for entry in kit.rewrites()},
     }
 
 
-def _names(given: Iterable[str]) -> set[str]:
+def _names(given: Iterable[str], safeties: Mapping[str, str]) -> set[str]:
     """Each item may be a list with commas, as on the command line."""
     items = [given] if isinstance(given, str) else given
     names = [name.strip() for item in items for name in str(item).split(",") if name.strip()]
     for name in names:
-        if name not in _safeties():
-            raise unknown_name("fix", name, _safeties())
+        if name not in safeties:
+            raise unknown_name("fix", name, safeties)
     return set(names)

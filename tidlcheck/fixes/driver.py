@@ -16,7 +16,6 @@ from tidlcheck.fixes.rounds import Attempt, Toolkit, attempt
 from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
 from tidlcheck.fixes.tidy.steps import ALWAYS
 from tidlcheck.fixes.verify import Mismatch, Verification, Verifier
-from tidlcheck.formats.onnx.save import with_data_placed
 from tidlcheck.graph import Graph
 from tidlcheck.importer import Prediction, predict
 from tidlcheck.numeric.feeds import Data, user_feeds
@@ -41,21 +40,21 @@ class Outcome:
 def fix_graph(
     given: Graph, profile: Profile, toolkit: Toolkit, input_shapes: InputShapes, data: Data | None = None
 ) -> Outcome:
-    if len(given.native.functions) != len(given.functions):
-        raise ModelError("it has overloaded local functions; inline them first, with onnx.inliner")
     bench = Bench(profile)
+    bench.kit.admit(given)
     original, pins = pinned(given, input_shapes)
     for node, fault in bench.sweep(original).invalid.items():
         under = f" (given that {'; '.join(pins)})" if pins else ""
         raise ModelError(f"{node.op} node {node.label!r} is invalid: {fault}{under}")
     verifier = Verifier(original, bench, None if data is None else user_feeds(data, original))
-    start = dataclasses.replace(with_data_placed(pruned(original)), was_sorted=True)
+    start = dataclasses.replace(bench.kit.as_written(pruned(original)), was_sorted=True)
     work_before = total_multiply_accumulates(start, bench.types(original))
 
     best, verification = _verified_attempt(given, start, bench, toolkit, verifier)
     graph = _as_written(best.graph, bench)
     applied = _implicit_changes(given, start, pins) + changes(best.stages, verification.errors)
-    if any(given.stored.get(name) != type_ for name, type_ in graph.stored.items() if name not in graph.inputs):
+    inner = (name for name in graph.stored if name not in graph.inputs)
+    if bench.kit.stores_shapes and any(given.stored.get(name) != graph.stored[name] for name in inner):
         applied += (Change("write-shapes", "exact", ALWAYS["write-shapes"], 1),)
     work = (work_before, total_multiply_accumulates(graph, bench.types(best.graph)))
     return Outcome(graph, applied, best.skipped, verification, work, deny_list(graph, best.prediction, profile))
@@ -91,13 +90,13 @@ def _verified_attempt(
 
 
 def _as_written(graph: Graph, bench: Bench) -> Graph:
-    return with_data_placed(bench.with_shapes(graph))
+    return bench.kit.as_written(bench.with_shapes(graph))
 
 
 def _implicit_changes(given: Graph, start: Graph, pins: Sequence[str]) -> tuple[Change, ...]:
     live = set(start.nodes)
     dead = tuple(node.label for node in given.nodes if node not in live)
-    inlined = sum(bool(given.constants[name].file) and not value.file for name, value in start.constants.items())
+    inlined = sum(not value.file and bool(given.constants[name].file) for name, value in start.constants.items())
     done = (
         ("pin-shapes", len(pins), (), "; ".join(pins)),
         ("sort-nodes", int(not given.was_sorted), (), ""),

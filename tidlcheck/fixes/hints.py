@@ -4,43 +4,29 @@ from functools import cached_property
 
 import msgspec
 
-from tidlcheck.analysis.evaluate import is_foldable
-from tidlcheck.analysis.ranges import non_negative_tensors
 from tidlcheck.findings import Finding, FixHint, Safety
-from tidlcheck.fixes.catalogue import catalogue
+from tidlcheck.fixes.kit import kit_for
 from tidlcheck.fixes.rewrite import Match
-from tidlcheck.fixes.tidy.names import is_safe_name
-from tidlcheck.fixes.tidy.no_ops import no_ops
-from tidlcheck.fixes.tidy.pads import plan_fold
-from tidlcheck.formats.onnx.save import needs_external_data
-from tidlcheck.graph import UNKNOWN, Graph, Node, Site
+from tidlcheck.graph import Graph, Node
 from tidlcheck.importer import Prediction
 from tidlcheck.targets import Profile
 
-_ALWAYS_CURED_BY = {
-    "unsorted-nodes": "sort-nodes",
-    "duplicate-node-name": "mend-names",
-    "stale-shapes": "write-shapes",
-    "shapes-not-stored": "write-shapes",
-    "unrecorded-shape": "write-shapes",
-    "dynamic-input": "pin-shapes",
-}
-_ABOUT_PADS = frozenset({"pad-merge", "merged-pad", "unmerged-pad"})
-_SIZED_BY_DATA = frozenset({"NonZero", "NonMaxSuppression", "Unique", "Compress", "Loop"})
 # A deny list is the user's wish, and an invalid node stops `fix` altogether.
 _NEVER_CURED = frozenset({"denied-node", "invalid-node", "bad-weights"})
 
 
 def fix_hints(graph: Graph, prediction: Prediction, profile: Profile) -> tuple[Finding, ...]:
     """The prediction's findings, each with the step or rewrite that answers it, if there is one."""
-    hinter = _Hinter(graph, prediction, profile)
+    hinter = kit_for(graph.format).hinter(graph, prediction, profile)
     return tuple(
         msgspec.structs.replace(found, fix=FixHint(*cure)) if (cure := hinter.cure(found)) else found
         for found in prediction.findings
     )
 
 
-class _Hinter:
+class Hinter:
+    """Knows of the rewrites. A format's own hinter adds what its tidying cures."""
+
     def __init__(self, graph: Graph, prediction: Prediction, profile: Profile) -> None:
         self._graph = graph
         self._types = prediction.types
@@ -52,74 +38,20 @@ class _Hinter:
         node = self._graph.producers.get(found.output or "")
         if name := self._of_the_graph(found) or (node and self._of_the_node(found, node)):
             return name, "exact"
-        if node is not None and (rewrite := self._rewrite(found, node)):
-            return rewrite
-        is_about_types = found.name in ("boundary-type", "constant-type")
-        tensors = node.reads + node.outputs if node else self._graph.inputs + self._graph.outputs
-        if is_about_types and any(self._types.get(name, UNKNOWN).dtype in ("float16", "float64") for name in tensors):
-            return "float32", "unsafe"
-        return None
+        return (node and self._rewrite(found, node)) or self._last_resort(found, node)
 
     def _of_the_graph(self, found: Finding) -> str | None:
-        graph, versions = self._graph, self._profile.release.versions
-        if found.name == "version-too-new":
-            return "lower-opset" if graph.opset > versions.max_opset else "lower-ir-version"
-        if found.name == "unvalidated-opset":
-            return "lower-opset" if graph.opset > versions.standalone_opset else "sort-domains"
-        if found.name == "external-data" and not needs_external_data(graph):
-            return "inline-data"
-        return _ALWAYS_CURED_BY.get(found.name)
+        return "pin-shapes" if found.name == "dynamic-input" else None
 
     def _of_the_node(self, found: Finding, node: Node) -> str | None:
-        graph = self._graph
-        if node not in self._live:
-            return "remove-dead-nodes"
-        if (node.domain, node.op) in graph.functions:
-            return "inline-functions"
-        if node.output in self._foldable:
-            return "store-constants" if node.op == "Constant" else "fold-constants"
-        if node.op == "If" and node.input(0) in self._foldable:
-            return "fold-branches"
-        if node in self._no_ops:
-            return "remove-no-ops"
-        if found.name == "computed-parameter" and self._parameters_fold(node):
-            return "fold-constants"
-        if found.name == "constant-type" and any(self._is_untensored(name) for name in node.reads):
-            return "store-constants"
-        if found.name == "unknown-shape":
-            return self._gives_shapes(node)
-        if found.name == "unsafe-name" and self._has_only_inner_unsafe_names(node):
-            return "mend-names"
-        return "fold-pad" if found.name in _ABOUT_PADS and self._pad_folds(node) else None
+        return None if node in self._live else "remove-dead-nodes"
 
-    def _parameters_fold(self, node: Node) -> bool:
-        computed = [name for name in node.inputs[1:] if name and name not in self._graph.constants]
-        return bool(computed) and all(name in self._foldable for name in computed)
-
-    def _is_untensored(self, name: str) -> bool:
-        source = self._graph.producers.get(name)
-        return source is not None and source.op == "Constant" and "value" not in source.attrs
-
-    def _gives_shapes(self, node: Node) -> str | None:
-        shapes = [self._types.get(name, UNKNOWN).shape for name in (node.input(0), node.output)]
-        if all(shape is not None and 0 not in shape for shape in shapes):
-            return "fold-constants"
-        return "pin-shapes" if self._has_open_inputs and node.output not in self._data_dependent else None
-
-    def _has_only_inner_unsafe_names(self, node: Node) -> bool:
-        border = (name for name in node.reads + node.outputs if name in (*self._graph.inputs, *self._graph.outputs))
-        return all(is_safe_name(name, self._profile) for name in border)
-
-    def _pad_folds(self, node: Node) -> bool:
-        pad = node if node.op == "Pad" else self._graph.producers.get(node.input(0))
-        if pad is None or pad.op != "Pad":
-            return False
-        site, readers = Site(self._graph, pad, self._types), self._graph.readers(pad.output)
-        return bool(readers) and all(plan_fold(site, site.at(reader), self._non_negative) for reader in readers)
+    def _last_resort(self, found: Finding, node: Node | None) -> tuple[str, Safety] | None:
+        return None
 
     def _rewrite(self, found: Finding, node: Node) -> tuple[str, Safety] | None:
         match = Match(self._graph, node, self._types, found, self._profile)
-        for entry in catalogue() if found.effect != "note" else ():
+        for entry in kit_for(self._graph.format).rewrites() if found.effect != "note" else ():
             if entry.answers(found):
                 try:
                     entry.plan(match)
@@ -131,34 +63,3 @@ class _Hinter:
     @cached_property
     def _live(self) -> frozenset[Node]:
         return frozenset(self._graph.live_nodes)
-
-    @cached_property
-    def _no_ops(self) -> dict[Node, str]:
-        return no_ops(self._graph, self._types)
-
-    @cached_property
-    def _non_negative(self) -> frozenset[str]:
-        return non_negative_tensors(self._graph)
-
-    @cached_property
-    def _has_open_inputs(self) -> bool:
-        return any(self._types.get(name, UNKNOWN).shape is None for name in self._graph.inputs)
-
-    @cached_property
-    def _data_dependent(self) -> set[str]:
-        """The tensors whose shapes may stay open however the inputs are pinned."""
-        found: set[str] = set()
-        for node in self._graph.nodes:
-            if node.op in _SIZED_BY_DATA or node.domain or not found.isdisjoint(node.reads):
-                found.update(node.outputs)
-        return found
-
-    @cached_property
-    def _foldable(self) -> set[str]:
-        """The constants, and what would become one."""
-        found = set(self._graph.constants)
-        for node in self._graph.nodes:
-            is_pinned = node.op in ("Shape", "Size") and self._has_open_inputs
-            if is_foldable(node, self._types, found) or (is_pinned and node.output not in self._data_dependent):
-                found.update(node.outputs)
-        return found

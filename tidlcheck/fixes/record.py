@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from tidlcheck.edit.builder import Edit
+from tidlcheck.edit.draft import Edit
 from tidlcheck.findings import Effect, Safety
 from tidlcheck.graph import Graph
 

@@ -3,13 +3,11 @@
 import os
 from functools import cached_property
 from pathlib import Path
-
-import onnx
+from typing import Any
 
 from tidlcheck.findings import Report
 from tidlcheck.fixes.driver import Outcome
-from tidlcheck.formats.onnx.save import needs_external_data, save
-from tidlcheck.formats.onnx.write import to_proto
+from tidlcheck.fixes.kit import kit_for
 
 _LARGE_GROWTH = 0.10
 
@@ -48,10 +46,10 @@ class FixResult:
         return (self.growth or 0) > _LARGE_GROWTH
 
     @cached_property
-    def model(self) -> onnx.ModelProto:
-        """The fixed model, with all its weights in memory."""
-        return to_proto(self._graph)
+    def model(self) -> Any:
+        """The fixed model, with all its weights in memory: an `onnx.ModelProto`, or for other formats bytes."""
+        return kit_for(self._graph.format).model(self._graph)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole file or nothing, and never over the input. Above 2 GB the weights go to `path`.data."""
-        save(self._graph if needs_external_data(self._graph) else self.model, Path(path), self._protected)
+        kit_for(self._graph.format).save(self._graph, Path(path), self._protected)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.findings import Finding, Safety, codes
@@ -28,7 +28,9 @@ class Match(Site):
 
 
 Build: TypeAlias = Callable[[Builder], None]
-Plan: TypeAlias = Callable[[Match], Build]
+AnyBuild: TypeAlias = Callable[[Any], None]
+"""A Build for the builder of whichever format."""
+Plan: TypeAlias = Callable[[Match], AnyBuild]
 """Decides from shapes, attributes and small constants, and raises Declined. Only the Build may read weights."""
 
 

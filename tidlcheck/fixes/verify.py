@@ -7,7 +7,7 @@ from itertools import groupby
 
 import msgspec
 
-from tidlcheck.edit.apply import apply_edits
+from tidlcheck.edit.apply import Copy, apply_edits
 from tidlcheck.fixes.bench import Bench
 from tidlcheck.fixes.record import Stage, Use
 from tidlcheck.graph import Graph
@@ -100,7 +100,7 @@ class Verifier:
             return
         differences, fault = _outcome(reference, end)
         if fault:
-            raise _blame(reference, stages, fault)
+            raise _blame(reference, stages, fault, self._bench.kit.copy)
         tally.differences += differences
         advice = "give realistic inputs with --data"
         for name in reference.blank_outputs():
@@ -118,7 +118,7 @@ def _outcome(reference: Reference, graph: Graph) -> tuple[list[Difference], str]
     return differences, next((str(difference) for difference in differences if not difference.matches), "")
 
 
-def _blame(reference: Reference, stages: Sequence[Stage], fault: str) -> Mismatch:
+def _blame(reference: Reference, stages: Sequence[Stage], fault: str, copy: Copy) -> Mismatch:
     """Bisect the stages, and then the edits of the first bad one."""
 
     def is_bad(graph: Graph) -> bool:
@@ -129,5 +129,5 @@ def _blame(reference: Reference, stages: Sequence[Stage], fault: str) -> Mismatc
         return Mismatch(fault, None)
     stage = stages[index]
     edits = [use.edit for use in stage.uses if use.edit]
-    count = bisect_left(range(1, len(edits)), True, key=lambda n: is_bad(apply_edits(stage.before, edits[:n])))
+    count = bisect_left(range(1, len(edits)), True, key=lambda n: is_bad(apply_edits(stage.before, edits[:n], copy)))
     return Mismatch(fault, stage.uses[count])

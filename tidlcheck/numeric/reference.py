@@ -11,7 +11,7 @@ from tidlcheck.graph import Graph, Types
 from tidlcheck.numeric.compare import NOISE_FACTOR, Difference, compare, distance
 from tidlcheck.numeric.feeds import Feeds, nudged, seeded_feeds
 from tidlcheck.numeric.probes import cut_open, exposed, find_probes
-from tidlcheck.numeric.runtime import CannotRun, Session, loadable
+from tidlcheck.numeric.runtime import CannotRun, Runner, loadable, open_session
 
 _NOISE_RUNS = 3
 
@@ -22,7 +22,7 @@ class Reference:
     def __init__(self, graph: Graph, types: Types, samples: Sequence[Feeds] | None = None) -> None:
         self._graph = loadable(graph)
         self._probes = find_probes(graph, types)
-        session = Session(exposed(self._graph, [probe.tensor for probe in self._probes]))
+        session = open_session(exposed(self._graph, [probe.tensor for probe in self._probes]))
         if samples:
             self._runs = [(dict(feeds), session.run(feeds)) for feeds in samples]
         else:
@@ -41,7 +41,7 @@ class Reference:
         for probe in self._probes:
             if probe.is_random:
                 names.pop(probe.tensor, None)
-        session = Session(cut_open(candidate, probes) if probes else candidate)
+        session = open_session(cut_open(candidate, probes) if probes else candidate)
         found: dict[str, list[Difference]] = {name: [] for name in names}
         for index, (feeds, expected) in enumerate(self._runs):
             actual = session.run(feeds)
@@ -55,7 +55,7 @@ class Reference:
 
     def change(self, candidate: Graph) -> float:
         """For a model that is meant to differ: the largest change of an output, as a share of its scale."""
-        session = Session(candidate)
+        session = open_session(candidate)
         changes = [0.0]
         for feeds, expected in self._runs:
             for name, actual in session.run(feeds).items():
@@ -76,7 +76,7 @@ class Reference:
     @cached_property
     def _noise(self) -> list[dict[str, float]]:
         """How far the reference's own results move when its inputs move in their last digits."""
-        session = Session(cut_open(self._graph, {probe.tensor: probe for probe in self._probes}))
+        session = open_session(cut_open(self._graph, {probe.tensor: probe for probe in self._probes}))
         handed_over = {probe.feed for probe in self._probes}
         noise = []
         for feeds, expected in self._runs:
@@ -87,7 +87,7 @@ class Reference:
         return noise
 
 
-def _until_finite(session: Session, samples: Iterable[Feeds]) -> list[tuple[Feeds, Feeds]]:
+def _until_finite(session: Runner, samples: Iterable[Feeds]) -> list[tuple[Feeds, Feeds]]:
     runs, errors = [], []
     for feeds in samples:
         try:

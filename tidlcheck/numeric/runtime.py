@@ -1,12 +1,13 @@
-"""A graph, run by whichever build of ONNX Runtime is installed."""
+"""Running a graph: ONNX by whichever build of ONNX Runtime is installed, other formats by their own modules."""
 
 import dataclasses
 import os
 import re
 import tempfile
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
@@ -30,8 +31,22 @@ class CannotRun(Exception):
         self.remedy = remedy
 
 
+class Runner(Protocol):
+    """What `Session(graph)` gives, here and in `tidlcheck.numeric.<format>`. Both calls raise CannotRun."""
+
+    def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        """The graph's outputs by name. Feeds that the graph has no input for are ignored."""
+
+
+def open_session(graph: Graph) -> Runner:
+    kind = Session if graph.format == "onnx" else import_module(f"tidlcheck.numeric.{graph.format}").Session
+    return kind(graph)
+
+
 def loadable(graph: Graph, *, keep_shapes: bool = False) -> Graph:
     """The same computation, without what runtimes refuse for form's sake: IR version, node names, stored shapes."""
+    if graph.format != "onnx":
+        return graph
     stored = {name: TensorType(graph.stored[name].dtype) for name in graph.outputs if name in graph.stored}
     stored.update((name, graph.stored[name]) for name in graph.inputs if name in graph.stored)
     nodes = graph.nodes

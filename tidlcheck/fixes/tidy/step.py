@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from tidlcheck.findings import Safety
 from tidlcheck.fixes.bench import Bench
-from tidlcheck.fixes.rewrite import Build
+from tidlcheck.fixes.rewrite import AnyBuild, Build
 from tidlcheck.graph import Graph, Node
 
 
@@ -21,7 +21,7 @@ class Rebuilt:
 
 Proposals: TypeAlias = list[tuple[Node, Build]]
 """Edits that stand or fall one by one, each with its anchor."""
-Work: TypeAlias = Callable[[Graph, Bench], Rebuilt | Proposals | None]
+Work: TypeAlias = Callable[[Graph, Bench], Rebuilt | Sequence[tuple[Node, AnyBuild]] | None]
 """Gives nothing when there is nothing to do, and raises Declined when it cannot be done."""
 
 

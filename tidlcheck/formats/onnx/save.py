@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import tempfile
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -10,9 +9,9 @@ from typing import BinaryIO
 
 import onnx
 
-from tidlcheck.errors import ModelError
 from tidlcheck.formats.onnx.tensors import constant_to_proto, inlined
 from tidlcheck.formats.onnx.write import to_proto
+from tidlcheck.formats.output import staged
 from tidlcheck.graph import Constant, Graph
 
 INLINE_LIMIT = 2**31 - 2**26
@@ -43,36 +42,14 @@ def data_files(graph: Graph) -> frozenset[str]:
     return frozenset(value.file for value in constants if isinstance(value, Constant) and value.file)
 
 
-def refuse_to_overwrite(path: Path, protected: Iterable[str | Path]) -> None:
-    try:
-        if path.is_dir():
-            raise ModelError(f"cannot write {path}: it is a folder")
-        if not path.parent.is_dir():
-            raise ModelError(f"cannot write {path}: its folder does not exist")
-        if path.exists() and not path.is_file():
-            raise ModelError(f"cannot write {path}: it is not a regular file")
-        if path.exists() and any(os.path.exists(source) and path.samefile(source) for source in protected):
-            raise ModelError(f"will not overwrite {path}: it is the input model or its external data")
-    except (OSError, ValueError) as error:
-        raise ModelError(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from error
-
-
 def save(model: onnx.ModelProto | Graph, path: Path, protected: Iterable[str | Path] = ()) -> None:
     """A graph is written with its weights in `path`.data, and a message as it is."""
     data = path.parent / f"{path.name}.data"
-    targets, protected = ([data, path] if isinstance(model, Graph) else [path]), list(protected)
-    for target in reversed(targets):
-        refuse_to_overwrite(target, protected)
-    try:
-        with tempfile.TemporaryDirectory(prefix=".tidlcheck-", dir=path.parent) as folder:
-            if isinstance(model, Graph):
-                with (Path(folder) / data.name).open("wb") as file:
-                    model = to_proto(model, partial(_store, file, data.name))
-            (Path(folder) / path.name).write_bytes(model.SerializeToString())
-            for target in targets:
-                os.replace(Path(folder) / target.name, target)
-    except (OSError, ValueError) as error:
-        raise ModelError(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from error
+    with staged([data, path] if isinstance(model, Graph) else [path], protected) as folder:
+        if isinstance(model, Graph):
+            with (folder / data.name).open("wb") as file:
+                model = to_proto(model, partial(_store, file, data.name))
+        (folder / path.name).write_bytes(model.SerializeToString())
 
 
 def _goes_outside(constant: Constant) -> bool:
