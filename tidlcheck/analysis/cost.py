@@ -10,6 +10,8 @@ _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 def multiply_accumulates(site: Site) -> int:
     """For convolutions, matrix products and recurrent layers; 0 for the rest. An open dim counts as 1."""
     op, node = site.node.op, site.node
+    if site.graph.format == "tflite":
+        return _in_tflite(site)
     if op not in ("Conv", "DeformConv", "ConvTranspose", "MatMul", "Gemm", "Einsum", *_GATES):
         return 0
     data, weights, result = (_sizes(site, name) for name in (node.input(0), node.input(1), node.output))
@@ -28,6 +30,16 @@ def multiply_accumulates(site: Site) -> int:
             sizes.update(zip(reversed(term.replace("...", "+*#")), reversed(shape), strict=False))
         return math.prod(sizes.values())
     return math.prod(result) * data[0 if site.attr("transA") else -1]
+
+
+def _in_tflite(site: Site) -> int:
+    node = site.node
+    weights = _sizes(site, node.input(1))
+    if node.op == "TRANSPOSE_CONV":
+        return math.prod(_sizes(site, node.input(2))) * math.prod(weights[:3])
+    depths = {"CONV_2D": weights[1:], "FULLY_CONNECTED": weights[1:], "DEPTHWISE_CONV_2D": weights[1:3]}
+    depths["BATCH_MATMUL"] = _sizes(site, node.input(0))[-1:]
+    return math.prod(_sizes(site, node.output)) * math.prod(depths[node.op]) if node.op in depths else 0
 
 
 def total_multiply_accumulates(graph: Graph, types: Types) -> int:

@@ -15,6 +15,8 @@ from tidlcheck.targets import Evidence, Profile
 from tidlcheck.targets.documents import convert
 from tidlcheck.targets.schema import Rule, Stage
 
+SLOTS = 6
+"""TIDL gives every tensor this many dims."""
 Test = TypeVar("Test", bound=Callable[..., str | None])
 
 

@@ -20,7 +20,8 @@ def deny_list(graph: Graph, prediction: Prediction, profile: Profile) -> tuple[s
         faults = [found for found in prediction.findings if found.effect in ("fails", "wrong")]
         nodes = (graph.producers.get(found.output or "") for found in faults)
         # A cut makes new subgraph borders, which can have faults of their own.
-        more = [node.name for node in nodes if node is not None and node.name and node.name not in denied]
+        names = (node.label if graph.format == "tflite" else node.name for node in nodes if node is not None)
+        more = [name for name in names if name and name not in denied]
         if not more:
             return ()
         denied.update(dict.fromkeys(more))

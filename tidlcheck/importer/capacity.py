@@ -27,7 +27,7 @@ _ADDED_LAYERS = {
 
 
 def check_capacity(network: Network, nodes: Sequence[Node]) -> None:
-    _check_counts(network)
+    check_counts(network)
     _check_names(network, nodes)
     _check_external_data(network, nodes)
     if network.subject.profile.is_osrt:
@@ -53,7 +53,7 @@ def _report(
     subject.findings.append(finding(name, effect, node, message, evidence or subject.profile.release.limits.evidence))
 
 
-def _check_counts(network: Network) -> None:
+def check_counts(network: Network) -> None:
     profile, graph = network.subject.profile, network.subject.graph
     limits, whole = profile.release.limits, "a subgraph" if profile.is_osrt else "the network"
     # Stand-alone, tensors around refused nodes would not be borders in a model that imports.

@@ -50,7 +50,7 @@ _PASSES = (
     check_unrecorded_shapes,
     check_layer_count,
 )
-_EFFECTS: dict[Stage, Effect] = {"late": "fails", "unpredictable": "unknown", "silent": "wrong", "warning": "warning"}
+EFFECTS: dict[Stage, Effect] = {"late": "fails", "unpredictable": "unknown", "silent": "wrong", "warning": "warning"}
 
 
 def compile_network(subject: Subject, nodes: Sequence[Node]) -> None:
@@ -88,7 +88,7 @@ def _check_node(network: Network, node: Node) -> None:
         return
     if node.domain or ("", node.op) in subject.graph.functions:
         _report_shadowing(subject, node)
-    for stage, effect in _EFFECTS.items():
+    for stage, effect in EFFECTS.items():
         broken = list(subject.broken_rules(node, stage, merged=True))
         for rule, seen in broken:
             hidden = effect == "wrong" and _why_harmless(network, node, rule.finding)

@@ -6,7 +6,7 @@ from tidlcheck.analysis.cost import multiply_accumulates
 from tidlcheck.findings import Cure, Cut, Finding, Tensor, Work, codes
 from tidlcheck.findings.order import PARTITION_EFFECTS
 from tidlcheck.graph import UNKNOWN, Node
-from tidlcheck.importer.partition import Partitioner
+from tidlcheck.importer.partition import partitioner_for
 from tidlcheck.importer.predict import Prediction
 
 _MAX_CURES = 8
@@ -83,7 +83,7 @@ def _cures(prediction: Prediction, costs: Mapping[Node, int], total: int) -> tup
     for node in subject.nodes:
         for kind in kinds.get(node.output, ()):
             weights.setdefault(kind, []).append(costs[node])
-    partitioner = Partitioner(subject)
+    partitioner = partitioner_for(subject)
     cures = []
     for kind in sorted(weights, key=lambda kind: (-sum(weights[kind]), -len(weights[kind])))[:_MAX_CURES]:
         remaining = {output for output, reasons in kinds.items() if reasons != {kind}}

@@ -2,8 +2,9 @@
 
 from tidlcheck.findings import Effect, Finding, finding
 from tidlcheck.graph import UNKNOWN, Node, format_shape
-from tidlcheck.importer.setup import is_listable
+from tidlcheck.importer.setup import is_listable, type_names
 from tidlcheck.importer.subject import Subject
+from tidlcheck.targets import Options
 
 
 def missing_shape(subject: Subject, node: Node) -> str | None:
@@ -21,12 +22,17 @@ def missing_shape(subject: Subject, node: Node) -> str | None:
     return None
 
 
+def denial(options: Options, node: Node) -> str | None:
+    listable = is_listable(node.label)
+    if options.allow_nodes and not (listable and node.label in options.allow_nodes):
+        return "it is not on the allow list"
+    by_type = any(name in options.deny_types for name in type_names(node))
+    return "it is on a deny list" if by_type or (listable and node.label in options.deny_nodes) else None
+
+
 class Decider:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        options = subject.profile.options
-        self._allowed = frozenset(filter(is_listable, options.allow_nodes))
-        self._denied = frozenset(filter(is_listable, options.deny_nodes))
         self._origins: dict[str, str] = {}
         for node in subject.nodes:
             open_inputs = (name for name in node.reads if subject.recorded.get(name, UNKNOWN).shape is None)
@@ -36,7 +42,7 @@ class Decider:
 
     def refusals(self, node: Node) -> list[Finding]:
         subject = self._subject
-        if denied := self._denial(node):
+        if denied := denial(subject.profile.options, node):
             return [finding("denied-node", "partial", node, denied, "source")]
         if subject.operator(node) is None:
             return [unsupported(subject, node, "partial")]
@@ -55,12 +61,6 @@ class Decider:
         elif not broken and not subject.is_constant_node(node):
             broken = list(subject.broken_rules(node, "constraint", "decision"))
         return [rule.report("partial", node, seen) for rule, seen in broken]
-
-    def _denial(self, node: Node) -> str | None:
-        options = self._subject.profile.options
-        if options.allow_nodes and node.label not in self._allowed:
-            return "it is not on the allow list"
-        return "it is on a deny list" if node.op in options.deny_types or node.label in self._denied else None
 
     def _unknown_shape(self, node: Node, tensor: str) -> Finding:
         recorded = self._subject.recorded.get(tensor, UNKNOWN)

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from tidlcheck.checks.registry import SLOTS
 from tidlcheck.findings import Edge, Effect, finding
 from tidlcheck.graph import Array, Node, Shape, Site
 from tidlcheck.importer.subject import Subject
 
-SLOTS = 6
 CHANNELS, HEIGHT, WIDTH = -3, -2, -1
 _ONE_TENSOR = frozenset({"Activation", "Clip", "Pad", "Expand", "Pow", "Reshape", "Resize", "Quantize"})
 

@@ -41,17 +41,19 @@ def _check_stored_shapes(subject: Subject) -> None:
         subject.findings.append(finding("shapes-not-stored", "warning", None, message, "measured"))
 
 
+def report_surplus(subject: Subject, partition: Partition, most: int) -> None:
+    count, evidence = len(partition.subgraphs) + len(partition.surplus), subject.profile.release.partition.evidence
+    for node in (node for group in partition.surplus for node in group):
+        message = f"it is accepted, but the graph falls into {count} subgraphs and TIDL keeps {most}"
+        subject.findings.append(finding("too-many-subgraphs", "partial", node, message, evidence))
+
+
 def _report_partition(subject: Subject, partitioner: Partitioner, partition: Partition) -> None:
     evidence = subject.profile.release.partition.evidence
     for node in partition.without_compute:
         message = "it is accepted, but lies in a run of nodes that compute nothing"
         subject.findings.append(finding("no-compute-run", "partial", node, message, evidence))
-    count = len(partition.subgraphs) + len(partition.surplus)
-    for node in (node for group in partition.surplus for node in group):
-        message = (
-            f"it is accepted, but the graph falls into {count} subgraphs and TIDL keeps {partitioner.max_subgraphs}"
-        )
-        subject.findings.append(finding("too-many-subgraphs", "partial", node, message, evidence))
+    report_surplus(subject, partition, partitioner.max_subgraphs)
     for group in partition.split:
         message = f"a subgraph of {len(group)} nodes is cut into pieces; the limit is {partitioner.max_nodes}"
         subject.findings.append(finding("subgraph-split", "warning", None, message, evidence))

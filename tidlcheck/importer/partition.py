@@ -136,3 +136,29 @@ class Partitioner:
         return [g for at, g in enumerate(groups) if at in chosen], [
             g for at, g in enumerate(groups) if at not in chosen
         ]
+
+
+class TflitePartitioner:
+    """TFLite's runtime does the grouping, and TIDL keeps the first groups."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._nodes, profile = subject.nodes, subject.profile
+        self.max_subgraphs = profile.options.max_num_subgraphs or profile.release.partition.max_subgraphs
+
+    def partition(self, refused: Container[str | None]) -> Partition:
+        """Turns alternate between the two sides, starting with the first node's. Each takes all that is ready."""
+        turn_of: dict[str, int] = {}
+        groups: dict[int, Group] = {}
+        for node in self._nodes:
+            ready = max((turn_of.get(name, 0) for name in node.reads), default=0)
+            is_second = (node.output in refused) != (self._nodes[0].output in refused)
+            turn = ready + (ready % 2 != is_second)
+            turn_of.update(dict.fromkeys(node.outputs, turn))
+            if node.output not in refused:
+                groups.setdefault(turn, []).append(node)
+        ordered = [groups[turn] for turn in sorted(groups)]
+        return Partition(ordered[: self.max_subgraphs], [], ordered[self.max_subgraphs :], [])
+
+
+def partitioner_for(subject: Subject) -> Partitioner | TflitePartitioner:
+    return TflitePartitioner(subject) if subject.graph.format == "tflite" else Partitioner(subject)

@@ -1,7 +1,7 @@
 """What the target makes of the file as a whole, before it looks at any node."""
 
 from tidlcheck.findings import Effect, finding
-from tidlcheck.graph import UNKNOWN, Dim, format_shape
+from tidlcheck.graph import UNKNOWN, Dim, Node, format_shape
 from tidlcheck.graph.views import window
 from tidlcheck.importer.subject import Subject
 
@@ -105,7 +105,8 @@ def check_lists(subject: Subject) -> None:
     for option, names in listed.items():
         if not names:
             continue
-        present = {node.op if option == "deny_types" else node.label for node in subject.nodes}
+        by_type = option == "deny_types"
+        present = {name for node in subject.nodes for name in (type_names(node) if by_type else (node.label,))}
         unmatched = [name for name in names if name not in present or not is_listable(name)]
         if not subject.profile.is_osrt:
             message = f"the stand-alone importer has no {option}; it is not applied"
@@ -115,6 +116,11 @@ def check_lists(subject: Subject) -> None:
         else:
             continue
         subject.findings.append(finding("unmatched-option", "note", None, message, "source"))
+
+
+def type_names(node: Node) -> tuple[str, ...]:
+    """What a deny list may call the node's operator. TI's list for TFLite takes the builtin's number."""
+    return (node.op, str(node.attrs["builtin_code"])) if "builtin_code" in node.attrs else (node.op,)
 
 
 def is_listable(name: str) -> bool:

@@ -55,7 +55,7 @@ def check_soundness(subject: Subject) -> None:
             report("duplicate-node-name", node, f"the model is invalid: {count} nodes have this name")
         if undefined := _undefined_operator(subject, node):
             report("invalid-node", node, f"the model is invalid: {undefined}")
-        if node.op in _WITH_WEIGHTS and (bad := _bad_weights(subject, node)):
+        if node.op in _WITH_WEIGHTS and (bad := bad_weights(subject, node)):
             report("bad-weights", node, bad)
         for name in () if stale else node.outputs:
             stored, true = graph.stored.get(name, UNKNOWN), subject.truth.types.get(name, UNKNOWN)
@@ -84,7 +84,7 @@ def _undefined_operator(subject: Subject, node: Node) -> str | None:
     return None
 
 
-def _bad_weights(subject: Subject, node: Node) -> str | None:
+def bad_weights(subject: Subject, node: Node) -> str | None:
     for index, name in enumerate(node.inputs):
         weights = subject.truth.values.get(name)
         if weights is None or weights.file or weights.size > SCANNED_ELEMENTS or weights.dtype not in _FLOATS:

@@ -12,7 +12,7 @@ from tidlcheck.analysis.shapes import Sweep, as_onnx_1_14_infers, sweep
 from tidlcheck.checks import BoundRule, CheckSite, rulebook
 from tidlcheck.findings import Edge, Effect, Finding, finding
 from tidlcheck.graph import Array, Constant, Graph, Node, Site, Types
-from tidlcheck.targets import Profile
+from tidlcheck.targets import Evidence, Profile
 from tidlcheck.targets.schema import Operator, Stage
 
 QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
@@ -86,11 +86,17 @@ class Subject:
         self.findings.append(rule.report(effect, node, seen))
 
     def report_fault(
-        self, name: str, effect: Effect, node: Node | None, message: str, edge: Edge | None = None
+        self,
+        name: str,
+        effect: Effect,
+        node: Node | None,
+        message: str,
+        edge: Edge | None = None,
+        evidence: Evidence | None = None,
     ) -> None:
         """Report one of the release's faults, if this target has it."""
         if (fault := self.profile.fault(name)) is not None:
-            self.findings.append(finding(name, effect, node, message, fault.evidence, edge=edge))
+            self.findings.append(finding(name, effect, node, message, evidence or fault.evidence, edge=edge))
 
 
 def _with_dequantised_constants(graph: Graph) -> Graph:

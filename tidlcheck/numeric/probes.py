@@ -10,13 +10,14 @@ from dataclasses import dataclass
 
 import msgspec
 
-from tidlcheck.graph import UNKNOWN, Graph, Node, Site, TensorType, Types
+from tidlcheck.graph import UNKNOWN, Dim, Graph, Node, Site, TensorType, Types
 
 _JUMPS = frozenset(
     {
         *("TopK", "ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "NonZero", "Unique", "ThresholdedRelu"),
         *("QuantizeLinear", "DynamicQuantizeLinear", "Round", "Floor", "Ceil", "Sign", "Mod", "Shrink"),
         *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
+        *("ARG_MAX", "ARG_MIN", "TOPK_V2", "QUANTIZE", "CUSTOM", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5"),
     }
 )
 _RANDOM = frozenset({"RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli"})
@@ -30,6 +31,8 @@ class Probe:
     step: Node
     is_random: bool = False
     """Drawn afresh on each run: handed over, but not compared."""
+    dims: tuple[Dim, ...] | None = None
+    """For TFLite, which has no inputs of unknown rank."""
 
     @property
     def feed(self) -> str:
@@ -52,7 +55,8 @@ def find_probes(graph: Graph, types: Types) -> list[Probe]:
         for name in node.outputs if is_random else node.inputs if _jumps(Site(graph, node, types)) else ():
             dtype = types.get(name, UNKNOWN).dtype
             if dtype in _FLOATS and name in graph.producers and name not in graph.constants:
-                probes.setdefault(name, Probe(name, str(dtype), node, is_random))
+                dims = types[name].dims if graph.format == "tflite" else None
+                probes.setdefault(name, Probe(name, str(dtype), node, is_random, dims))
     return list(probes.values())
 
 
@@ -74,6 +78,6 @@ def cut_open(graph: Graph, probes: Mapping[str, Probe]) -> Graph:
         msgspec.structs.replace(node, inputs=tuple(feeds.get(name, name) for name in node.inputs))
         for node in graph.nodes
     )
-    stored = {**graph.stored, **{probe.feed: TensorType(probe.dtype) for probe in probes.values()}}
+    stored = {**graph.stored, **{probe.feed: TensorType(probe.dtype, probe.dims) for probe in probes.values()}}
     opened = dataclasses.replace(graph, nodes=nodes, inputs=(*graph.inputs, *feeds.values()), stored=stored)
     return exposed(opened, list(probes))

@@ -41,6 +41,8 @@ class Rule(Scoped, frozen=True, kw_only=True):
 
     check: str
     stage: Stage
+    like: str | None = None
+    """An ONNX rule, as "Operator.rule", that supplies what this row leaves out. It is tested on the node's layer."""
     limits: dict[str, Any] = {}
     finding: str | None = None
     help: str | None = None
@@ -113,6 +115,15 @@ class Reader(Fact, frozen=True, kw_only=True):
     """The flows that read the format. The first is the default."""
 
 
+class TfliteRuntime(Fact, frozen=True, kw_only=True):
+    version: str
+    newest: dict[str, int]
+    custom: tuple[str, ...]
+    input_types: tuple[str, ...]
+    input_ranks: tuple[int, ...]
+    requantizing_devices: tuple[str, ...]
+
+
 class Release(Table, frozen=True, kw_only=True):
     tools: str
     names: tuple[str, ...]
@@ -123,6 +134,7 @@ class Release(Table, frozen=True, kw_only=True):
     merges: Merges
     faults: dict[str, Fault]
     readers: dict[Format, Reader]
+    tflite_runtime: TfliteRuntime
     onnx: dict[str, Operator]
     tflite: dict[str, Operator] = {}
     tensorflow: dict[str, Operator] = {}

@@ -67,8 +67,29 @@ def release_with_user_table(key: str, path: Path) -> Release:
     return _checked(overlay(_document(key), changes), str(path))
 
 
+def _with_shared_rules(document: Mapping[str, Any], origin: str) -> Mapping[str, Any]:
+    """Each row with `like` laid over the ONNX row that it names."""
+
+    def rules_of(table: Any, op: str) -> Mapping[str, Any]:
+        for key in (op, "rules"):
+            table = table.get(key) if isinstance(table, dict) else None
+        return table if isinstance(table, dict) else {}
+
+    for format in (name for name in FORMATS if name != "onnx" and isinstance(document.get(name), dict)):
+        shared: dict[str, Any] = {}
+        for op in document[format]:
+            for name, row in rules_of(document[format], op).items():
+                if isinstance(row, dict) and isinstance(like := row.get("like"), str):
+                    source, _, rule = like.partition(".")
+                    if not isinstance(base := rules_of(document.get("onnx"), source).get(rule), dict):
+                        raise SettingsError(f"{origin}: rule {format}.{op}.rules.{name} is like no rule: {like!r}")
+                    shared.setdefault(op, {"rules": {}})["rules"][name] = overlay(base, row)
+        document = overlay(document, {format: shared})
+    return document
+
+
 def _checked(document: Mapping[str, Any], origin: str) -> Release:
-    table = convert(document, Release, origin)
+    table = convert(_with_shared_rules(document, origin), Release, origin)
     operators = [op for format in FORMATS for op in table.operators(format).values()]
     scoped: list[Scoped] = [*table.faults.values(), *(rule for op in operators for rule in op.rules.values())]
     for name in {*table.devices.supported, *(name for fact in scoped for name in fact.devices)}:

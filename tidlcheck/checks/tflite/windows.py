@@ -1,0 +1,111 @@
+"""Convolutions, pools and resizes, where TIDL's TFLite readers differ from its ONNX reader."""
+
+import msgspec
+
+from tidlcheck.analysis.tflite.twin import nominal_pads
+from tidlcheck.checks.convolution import Form, outside_forms
+from tidlcheck.checks.registry import CheckSite, check, size
+from tidlcheck.graph import Shape
+from tidlcheck.graph.tflite import window
+from tidlcheck.graph.views import Window
+
+
+def _is_global(site: CheckSite, seen: Window) -> bool:
+    return site.node.op == "AVERAGE_POOL_2D" and seen.kernel == site.dims(0)[1:3]
+
+
+def _admits(form: Form, seen: Window, pads: Shape) -> bool:
+    return form.admits(seen.kernel, seen.strides, seen.dilations) and (form.pad is None or set(pads) == {form.pad})
+
+
+@check("shifted-window", "SAME pads unevenly where TIDL pads evenly, so that the output has another size")
+def same_size(site: CheckSite) -> str | None:
+    seen, meant = window(site), (site.out_shape() or ())[1:3]
+    if seen is None or not meant:
+        return None
+    axes = zip(site.dims(0)[1:3], nominal_pads(site, seen), seen.extent, seen.strides, strict=True)
+    made = (1, 1) if _is_global(site, seen) else tuple((n + 2 * pad - extent) // s + 1 for n, pad, extent, s in axes)
+    return None if made == meant else f"TIDL pads it so that its output is {size(made)} instead of {size(meant)}"
+
+
+@check("pool-shape", "it is none of {forms}; an average over the whole plane is exempt")
+def padded_pool_form(site: CheckSite, *, forms: list[Form]) -> str | None:
+    seen = window(site)
+    if seen is None or _is_global(site, seen) or any(_admits(form, seen, nominal_pads(site, seen)) for form in forms):
+        return None
+    return f"it is {site.attr('padding')}, with " + outside_forms(seen, forms)
+
+
+@check("substitute-weights", "it has groups, which the importer does not read")
+def ungrouped(site: CheckSite) -> str | None:
+    channels, depth = site.dims(0)[3:], site.dims(1)[3:]
+    if channels and depth and channels != depth:
+        return f"it has {channels[0] // depth[0]} groups; TIDL takes it for one, which its weights do not fill"
+    return None
+
+
+@check("deconv-shape", "it is none of {forms}, where the delegate sees no padding at all")
+def tflite_deconv_form(site: CheckSite, *, forms: list[Form]) -> str | None:
+    seen = window(site)
+    if seen is None:
+        return None
+    pads = (0, 0) if site.profile.is_osrt else nominal_pads(site, seen)
+    if any(_admits(form, seen, pads) for form in forms):
+        return None
+    return f"TIDL reads its pads as {list(pads)}, and it has " + outside_forms(seen, forms)
+
+
+@check(
+    "deconv-result", "it has a bias or a stride of 1, or the delegate, which reads no padding, gives it another size"
+)
+def tflite_deconv_result(site: CheckSite) -> str | None:
+    seen, bias, meant = window(site), site.value(3), (site.out_shape() or ())[1:3]
+    if site.node.input(3) and (bias is None or bias.any()):
+        return "TIDL drops its bias"
+    if seen is None:
+        return None
+    if seen.strides == (1, 1):
+        return "TIDL runs a TRANSPOSE_CONV of stride 1 as a convolution, with other values"
+    made = tuple((n - 1) * s + k for n, s, k in zip(site.dims(2)[1:3], seen.strides, seen.kernel, strict=True))
+    if site.profile.is_osrt and made != meant:
+        return f"TIDL makes its output {size(made)} instead of {size(meant)}"
+    return None
+
+
+class Banned(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """At one stride, kernels whose sides are both above a size, unless a side is excepted or equals the stride."""
+
+    stride: int
+    above: int = 0
+    unless: int = 0
+
+    def __str__(self) -> str:
+        kernels = f"above {self.above}" if self.above else f"other than {self.unless}"
+        return f"(kernels {kernels} at stride {self.stride})"
+
+
+@check("conv-shape", "its strides differ, or it is one of {banned}")
+def unbanned_conv(site: CheckSite, *, banned: list[Banned]) -> str | None:
+    seen = window(site)
+    if seen is None:
+        return None
+    found = f"it has kernel {size(seen.kernel)} with stride {size(seen.strides)}"
+    if seen.strides[0] != seen.strides[1]:
+        return f"{found}; TIDL takes equal strides"
+    for ban in banned if seen.kernel != seen.strides else ():
+        if seen.strides[0] == ban.stride and min(seen.kernel) > ban.above and ban.unless not in seen.kernel:
+            return f"{found}; TIDL refuses {ban}"
+    return None
+
+
+@check("resize-sampling", "its samples differ from half-pixel ones")
+def half_pixel_centers(site: CheckSite) -> str | None:
+    before, after = site.dims(0)[1:3], (site.out_shape() or ())[1:3]
+    axes = [(old, new) for old, new in zip(before, after, strict=False) if old not in (0, 1, new)]
+    if not axes or (site.attr("half_pixel_centers") and not site.attr("align_corners")):
+        return None
+    if site.attr("align_corners"):
+        return "it has align_corners, and TIDL samples at half pixels instead"
+    if site.node.op == "RESIZE_NEAREST_NEIGHBOR" and all(new % old == 0 for old, new in axes):
+        return None
+    return "it lacks half_pixel_centers, and TIDL samples at half pixels all the same"

@@ -1,0 +1,51 @@
+"""Fixing TFLite files."""
+
+from collections.abc import Sequence
+
+from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.analysis.tflite.sweep import sweep
+from tidlcheck.edit.tflite import TfliteBuilder
+from tidlcheck.errors import ModelError
+from tidlcheck.fixes.bench import Bench
+from tidlcheck.fixes.catalogue import catalogue
+from tidlcheck.fixes.kit import Kit
+from tidlcheck.fixes.rewrite import Rewrite
+from tidlcheck.fixes.tflite.tidy import STEPS, TfliteHinter
+from tidlcheck.formats.tflite.read import corruption_refused
+from tidlcheck.formats.tflite.write import to_bytes
+from tidlcheck.graph import Graph, Node
+
+_WITH_EFFECTS = ("ASSIGN_VARIABLE", "CALL_ONCE", "HASHTABLE_IMPORT")
+
+
+class TfliteKit(Kit):
+    builder = TfliteBuilder
+    hinter = TfliteHinter
+    steps = STEPS
+    stores_shapes = False
+
+    def rewrites(self) -> Sequence[Rewrite]:
+        return catalogue("tidlcheck.fixes.tflite")
+
+    def sweep(self, graph: Graph, bench: Bench) -> Sweep:
+        return sweep(graph)
+
+    def copy(self, graph: Graph, source: str, target: str) -> Node:
+        if graph.stored[target].dtype != "float32":
+            raise ValueError(f"it would leave the output {target!r} without a node of its own")
+        return Node("", "LEAKY_RELU", (source,), (target,), {"alpha": 1.0})
+
+    def model(self, graph: Graph) -> bytes:
+        return to_bytes(graph, sweep(graph).types)
+
+    def admit(self, graph: Graph) -> None:
+        for node in graph.nodes:
+            # No output depends on such a node, so it would be dropped, and one run would not show it.
+            if node.op in _WITH_EFFECTS or not node.output:
+                raise ModelError(f"its {node.op} node keeps state between runs; convert the model without variables")
+            with corruption_refused():
+                if node.native.LargeCustomOptionsSize():
+                    raise ModelError(f"node {node.label!r} keeps its options outside the flatbuffer")
+
+
+KIT = TfliteKit()

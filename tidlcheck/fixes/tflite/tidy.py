@@ -1,0 +1,48 @@
+"""What is done to every TFLite graph, and the findings that this cures."""
+
+import dataclasses
+
+from tidlcheck.analysis.tflite.inference import SIZING_INPUTS
+from tidlcheck.edit.apply import pruned
+from tidlcheck.findings import Finding
+from tidlcheck.fixes.bench import Bench
+from tidlcheck.fixes.hints import Hinter
+from tidlcheck.fixes.tidy.step import Rebuilt, step
+from tidlcheck.graph import Graph, Node
+from tidlcheck.importer import Prediction
+from tidlcheck.targets import Profile
+
+
+@step("fold-constants")
+def fold_constants(graph: Graph, bench: Bench) -> Rebuilt | None:
+    """Store float16 weights as float32, and the sizes that are computed from fixed shapes."""
+    values = bench.sweep(graph).values
+    folded = {name: values[name] for name in graph.producers if name in values and name not in graph.output_set}
+    if not folded:
+        return None
+    nodes = tuple(node for node in graph.nodes if node.output not in folded)
+    return Rebuilt(
+        pruned(dataclasses.replace(graph, nodes=nodes, constants={**graph.constants, **folded})), list(folded)
+    )
+
+
+STEPS = (fold_constants,)
+
+
+class TfliteHinter(Hinter):
+    def __init__(self, graph: Graph, prediction: Prediction, profile: Profile) -> None:
+        super().__init__(graph, prediction, profile)
+        self._values = prediction.subject.truth.values
+
+    def _of_the_graph(self, found: Finding) -> str | None:
+        return "sort-nodes" if found.name == "unsorted-nodes" else super()._of_the_graph(found)
+
+    def _of_the_node(self, found: Finding, node: Node) -> str | None:
+        if node.output in self._values:
+            return "fold-constants"
+        if found.name in ("computed-parameter", "dynamic-tensor"):
+            parameters = map(node.input, SIZING_INPUTS.get(node.op, range(1, len(node.inputs))))
+            computed = [name for name in parameters if name and name not in self._graph.constants]
+            if computed and all(name in self._values for name in computed):
+                return "fold-constants"
+        return super()._of_the_node(found, node)

@@ -1,0 +1,119 @@
+"""The table's rules on TFLite nodes, and the merges that follow, which both of TIDL's readers share."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from tidlcheck.analysis.tflite.twin import twin_of
+from tidlcheck.checks import BoundRule, CheckSite, rulebook
+from tidlcheck.findings import Edge, Effect, Finding, finding
+from tidlcheck.graph import Node, format_shape
+from tidlcheck.graph.tflite import stored_tensor
+from tidlcheck.importer import affines, fusions, matrices, merges, windows
+from tidlcheck.importer.capacity import check_counts, check_layer_count
+from tidlcheck.importer.compilation import EFFECTS
+from tidlcheck.importer.layers import Network
+from tidlcheck.importer.subject import Subject
+from tidlcheck.targets.schema import Stage
+
+# Those of the importer's passes that TFLite's layers can set off, in its order.
+_PASSES = (
+    check_counts,
+    affines.convert_arithmetic,
+    fusions.fuse_silus,
+    merges.merge_clips,
+    windows.merge_pads,
+    merges.merge_relus,
+    affines.merge_affines,
+    merges.merge_relus,
+    matrices.convert_matrix_layers,
+    affines.remove_no_ops,
+    affines.convert_depthwise_scales,
+    affines.fold_into_convs,
+    check_layer_count,
+)
+
+
+class Judge:
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self._twin = twin_of(subject.graph, subject.truth)
+        self._layers = Subject(self._twin.graph, subject.profile, self._twin.truth)
+        self._origins = {layer.output: node for node, made in self._twin.layers.items() for layer in made}
+
+    def broken_rules(self, node: Node, *stages: Stage) -> Iterator[tuple[BoundRule, str]]:
+        subject = self.subject
+        for stage in stages:
+            for rule in rulebook(subject.profile).rules(node.op, stage):
+                if seen := rule.test(self._layer_site(node) if rule.row.like else subject.as_read(node)):
+                    yield rule, seen
+
+    def _layer_site(self, node: Node) -> CheckSite:
+        layer, twin = self._twin.layers[node][0], self._twin
+        # Without a shape, the checks do not take a pool for a global one, which the twin has settled already.
+        types = {} if layer.op == "AveragePool" else twin.truth.types
+        return CheckSite(twin.graph, layer, types, self.subject.profile, types)
+
+    def refusals(self, node: Node, effect: Effect) -> list[Finding]:
+        """Why the reader does not take the node. What crashes it is reported at once."""
+        subject = self.subject
+        if subject.operator(node) is None:
+            message = f"TIDL has no layer for {node.domain or node.op}"
+            message += "" if subject.profile.is_osrt else "; the importer bypasses it, and goes on with a broken graph"
+            return [finding("unsupported-operator", effect, node, message, "measured")]
+        limits, site = subject.profile.release.limits, subject.as_read(node)
+        if len(dims := site.dims(site.first_variable)) > limits.rank:
+            message = f"its input {format_shape(dims)} has {len(dims)} dims; the limit is {limits.rank}"
+            return [finding("rank-limit", effect, node, message, limits.evidence)]
+        for rule, seen in self.broken_rules(node, "crash"):
+            subject.report_rule(node, rule, seen, "fails")
+        broken = list(self.broken_rules(node, "parser"))
+        if not broken and not subject.is_constant_node(node):
+            broken = list(self.broken_rules(node, "constraint"))
+        return [rule.report(effect, node, seen) for rule, seen in broken]
+
+    def compile(self, nodes: Sequence[Node], fused: frozenset[Node] = frozenset()) -> None:
+        """What goes wrong in one network of accepted nodes. The rules do not apply to `fused` ones."""
+        subject = self.subject
+        for node in nodes:
+            if subject.is_constant_node(node):
+                message = "all its inputs are constant; TIDL folds nothing, and takes it for an input without a shape"
+                subject.report_fault("constant-node", "fails", node, message)
+            elif node not in fused:
+                self._check_node(node)
+        self._merge([node for node in nodes if not subject.is_constant_node(node)])
+
+    def _check_node(self, node: Node) -> None:
+        subject = self.subject
+        for name in node.reads + node.outputs:
+            if subject.as_read(node).type_of(name).shape is None:
+                message = f"the shape of '{name}' is not known at this input size"
+                subject.findings.append(finding("unknown-shape", "unknown", node, message, "inferred"))
+                return
+        tensor, limits = stored_tensor(subject.graph, node.output), subject.profile.release.limits
+        if tensor is not None and (length := len(tensor.name.encode())) > limits.name_bytes:
+            message = f"its output's name has {length} bytes, and TIDL's field for it holds {limits.name_bytes}"
+            subject.findings.append(finding("unsafe-name", "warning", node, message, "source"))
+        for stage, effect in EFFECTS.items():
+            broken = list(self.broken_rules(node, stage))
+            for rule, seen in broken:
+                subject.report_rule(node, rule, seen, effect)
+            if broken:
+                break
+
+    def _merge(self, nodes: Sequence[Node]) -> None:
+        self._layers.findings = []
+        network = Network(self._layers, [layer for node in nodes for layer in self._twin.layers[node]])
+        for run_pass in _PASSES:
+            run_pass(network)
+        self.subject.findings += map(self._on_the_model, self._layers.findings)
+
+    def _on_the_model(self, found: Finding) -> Finding:
+        """The merges were measured on ONNX models; that they treat TFLite's layers alike was read in the source."""
+        node, edge, advice = self._origins.get(found.output or ""), found.edge, None
+        if edge is not None:
+            reader, maker = self._origins[edge.reader], self._origins.get(edge.tensor)
+            edge = Edge(edge.tensor if maker is None else maker.output, reader.output)
+            advice = "Keep the two layers apart with a LEAKY_RELU of alpha 1."
+        moved = finding(found.name, found.effect, node, found.message, "source", help=advice)
+        return msgspec.structs.replace(moved, edge=edge)
