@@ -12,6 +12,8 @@ def multiply_accumulates(site: Site) -> int:
     op, node = site.node.op, site.node
     if site.graph.format == "tflite":
         return _in_tflite(site)
+    if site.graph.format == "tensorflow":
+        return _in_tensorflow(site)
     if op not in ("Conv", "DeformConv", "ConvTranspose", "MatMul", "Gemm", "Einsum", *_GATES):
         return 0
     data, weights, result = (_sizes(site, name) for name in (node.input(0), node.input(1), node.output))
@@ -30,6 +32,13 @@ def multiply_accumulates(site: Site) -> int:
             sizes.update(zip(reversed(term.replace("...", "+*#")), reversed(shape), strict=False))
         return math.prod(sizes.values())
     return math.prod(result) * data[0 if site.attr("transA") else -1]
+
+
+def _in_tensorflow(site: Site) -> int:
+    weights = _sizes(site, site.node.input(1))
+    inner = weights[1:] if site.attr("transpose_b") else weights[:1]
+    depth = {"Conv2D": weights[:3], "DepthwiseConv2dNative": weights[:2], "MatMul": inner}.get(site.node.op)
+    return math.prod(_sizes(site, site.node.output)) * math.prod(depth) if depth else 0
 
 
 def _in_tflite(site: Site) -> int:

@@ -1,7 +1,8 @@
 """The true shapes of a graph, and the shapes that `onnx` 1.14 would write into it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol, TypeAlias
 
 from tidlcheck.analysis.evaluate import evaluate, is_foldable
 from tidlcheck.analysis.inference import Inferrer, InvalidNode
@@ -10,6 +11,15 @@ from tidlcheck.graph import UNKNOWN, Constant, Dim, Graph, Node, TensorType, Typ
 
 SHAPE_ARITHMETIC_BYTES = 4096
 """Enough to follow any computation of a shape, and too little to touch weights."""
+
+
+class Infers(Protocol):
+    def outputs(self, node: Node, types: Types, values: Mapping[str, Constant]) -> tuple[TensorType, ...]: ...
+
+
+Evaluate: TypeAlias = Callable[
+    [Graph, Node, Types, Mapping[str, Constant], Sequence[TensorType]], list[Constant] | None
+]
 
 
 @dataclass(frozen=True)
@@ -47,7 +57,9 @@ class _Held:
                 self._room += self._values.pop(name).nbytes
 
 
-def sweep(graph: Graph, fold_bytes: int | None = None, inferrer: Inferrer | None = None) -> Sweep:
+def sweep(
+    graph: Graph, fold_bytes: int | None = None, inferrer: Infers | None = None, evaluate: Evaluate = evaluate
+) -> Sweep:
     """Infer every type from the inputs alone, folding constants on the way.
 
     By default only shape arithmetic is folded. With `fold_bytes`, everything constant is, as long as the results

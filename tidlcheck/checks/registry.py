@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 import msgspec
@@ -127,6 +128,8 @@ class Rulebook:
     """A release's rules by operator, bound when first asked for."""
 
     def __init__(self, profile: Profile) -> None:
+        if profile.format != "onnx":
+            import_module(f"tidlcheck.checks.{profile.format}")  # That registers the format's own checks.
         self._profile = profile
         self._applicable: dict[tuple[str, Stage], list[BoundRule]] = {}
         self._bound: dict[str, list[BoundRule]] = {}

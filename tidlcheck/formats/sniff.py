@@ -5,40 +5,92 @@ import stat
 from pathlib import Path
 
 from tidlcheck.errors import ModelError
+from tidlcheck.formats.commands import convert_keras, export_pytorch, freeze_checkpoint
 from tidlcheck.graph import Format
 
 _PROTOBUF_LIMIT = 2**31
-_EXPORT = "export it with torch.onnx.export"
+_HEAD_BYTES = 4096
+_LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
+_COMMENTS = rb"(?:\s|#[^\n]*\n)*"
+_TENSORFLOW = {
+    (False, False): rb"\n" + _LENGTH + rb"\n",
+    (False, True): _COMMENTS + rb"(node|versions|library)\s*:?\s*[{<]",
+    (True, False): rb"\x08\x01\x12" + _LENGTH + rb"[\n\x12]",
+    (True, True): _COMMENTS + rb"(saved_model_schema_version\s*:|meta_graphs\s*:?\s*[{<])",
+}
+"""How a file starts, by whether it is a SavedModel and whether it is text."""
+_CHECKPOINT = (
+    "this is part of a TensorFlow checkpoint; export one of TensorFlow 2 from its program with tf.saved_model.save, "
+    "and freeze one of TensorFlow 1 with: {checkpoint}"
+)
+_CAFFE = "this is a Caffe model, which TIDL imports and tidlcheck does not cover"
 _SIGNATURES = (
     (rb"version https://git-lfs", "this is a Git LFS pointer, not the model; run 'git lfs pull'"),
     (
         rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)",
         "this is a web page (HTML), not a model; download the raw file",
     ),
-    (rb"(?s)PK\x03\x04.*\.pkl", f"this is a PyTorch checkpoint (a zip archive), not an ONNX model; {_EXPORT}"),
-    (rb"\x80[\x02-\x05]", f"this is a Python pickle, such as a PyTorch checkpoint, not an ONNX model; {_EXPORT}"),
-    (rb"PK\x03\x04", "this is a zip archive, such as a PyTorch or Keras checkpoint; unpack it or export it to ONNX"),
+    (rb"(?s)PK\x03\x04.*\.pkl", "this is a PyTorch checkpoint (a zip archive); export it with: {pytorch}"),
+    (rb"\x80[\x02-\x05]", "this is a Python pickle, such as a PyTorch checkpoint; export that with: {pytorch}"),
+    (rb"(?s)PK\x03\x04.*(metadata\.json|config\.json)", "this is a Keras model; convert it with: {keras}"),
+    (rb"PK\x03\x04", "this is a zip archive, not a model; unpack it first"),
     (rb"\x1f\x8b|\xfd7zXZ", "this is a compressed archive, not a model; unpack it first"),
-    (rb"\x89HDF", "this is an HDF5 file, such as a Keras model; convert it to ONNX with tf2onnx"),
-    (rb'(?s).{4}\x00{4}\{"', f"this is a safetensors file, which holds weights and no graph; {_EXPORT}"),
+    (rb"\x89HDF", "this is an HDF5 file, such as a Keras model; convert that with: {keras}"),
+    (rb'(?s).{4}\x00{4}\{"', "this is a safetensors file, which holds no graph; export the model with: {safetensors}"),
+    (rb"model_checkpoint_path:|\n" + _LENGTH + rb"\x12" + _LENGTH + rb"\n", _CHECKPOINT),
+    (_COMMENTS + rb"(name\s*:|input\s*:|layers?\s*\{)(?s:.*)\b(top|bottom|input_dim)\s*:", _CAFFE),
+    (
+        rb"(\n[\x00-\x7f][ -~]*)?(\xa2\x06" + _LENGTH + rb"\n|\x1a\x04data|\x12" + _LENGTH + rb"[\x12\x1a]\x04data)",
+        _CAFFE,
+    ),
 )
 
 
 def format_of(path: Path) -> Format:
     status = path.stat()
     if stat.S_ISDIR(status.st_mode):
-        raise ModelError("this is a folder, not a model file")
+        saved_model_file(path)
+        return "tensorflow"
     if not stat.S_ISREG(status.st_mode):
         raise ModelError("this is not a regular file")
     if status.st_size == 0:
         raise ModelError("the file is empty")
     with path.open("rb") as file:
-        head = file.read(512)
+        head = file.read(_HEAD_BYTES)
     if head[4:8] == b"TFL3":
         return "tflite"
     for signature, message in _SIGNATURES:
         if re.match(signature, head):
-            raise ModelError(message)
+            raise _refusal(message, path)
+    # A checkpoint's data is bare numbers, so only its name tells.
+    if re.search(r"\.(index|data-\d{5}-of-\d{5})$", path.name):
+        raise _refusal(_CHECKPOINT, path)
     if status.st_size >= _PROTOBUF_LIMIT:
-        raise ModelError("the file is above ONNX's limit of 2 GB; save the model with external data")
-    return "onnx"
+        raise ModelError("the file is above protobuf's limit of 2 GB; save an ONNX model with external data")
+    return "tensorflow" if tensorflow_form(head) else "onnx"
+
+
+def tensorflow_form(data: bytes) -> tuple[bool, bool] | None:
+    """Whether this is a SavedModel, and whether it is text. None if it is not TensorFlow's."""
+    forms = sorted(_TENSORFLOW, key=lambda form: not form[1])  # Text may start with blank lines, as binary does.
+    return next((form for form in forms if re.match(_TENSORFLOW[form], data[:_HEAD_BYTES])), None)
+
+
+def saved_model_file(folder: Path) -> Path:
+    for name in ("saved_model.pb", "saved_model.pbtxt"):
+        if (folder / name).is_file():
+            return folder / name
+    if (folder / "checkpoint").is_file():
+        raise _refusal(_CHECKPOINT, folder)
+    raise ModelError("this is a folder without a saved_model.pb, so neither a model file nor a SavedModel")
+
+
+def _refusal(message: str, path: Path) -> ModelError:
+    return ModelError(
+        message.format(
+            pytorch=export_pytorch(path),
+            safetensors=export_pytorch(path, is_safetensors=True),
+            keras=convert_keras(path),
+            checkpoint=freeze_checkpoint(path),
+        )
+    )

@@ -42,9 +42,9 @@ def predict(graph: Graph, profile: Profile) -> Prediction:
     else:
         stages = cast(Stages, import_module(f"tidlcheck.importer.{graph.format}"))
         subject, run = Subject(graph, profile, stages.truth_of(graph)), stages.run
+    subgraphs, on_cpu = run(subject)
     placements: dict[Node, Placement] = dict.fromkeys(graph.nodes, "constant")
     placements.update(dict.fromkeys(subject.nodes, "unknown"))
-    subgraphs, on_cpu = run(subject)
     placements.update(dict.fromkeys(on_cpu, "cpu"))
     placements.update((node, "accelerator") for group in subgraphs for node in group)
     findings = tuple(dict.fromkeys(_at_the_root(subject, found) for found in subject.findings))

@@ -5,13 +5,17 @@ import msgspec
 from tidlcheck.analysis.tflite.twin import nominal_pads
 from tidlcheck.checks.convolution import Form, outside_forms
 from tidlcheck.checks.registry import CheckSite, check, size
-from tidlcheck.graph import Shape
-from tidlcheck.graph.tflite import window
+from tidlcheck.graph import Shape, tensorflow, tflite
 from tidlcheck.graph.views import Window
 
 
+def window(site: CheckSite) -> Window | None:
+    """Both stand-alone readers of NHWC models end in the same final check."""
+    return tensorflow.window(site) if site.graph.format == "tensorflow" else tflite.window(site)
+
+
 def _is_global(site: CheckSite, seen: Window) -> bool:
-    return site.node.op == "AVERAGE_POOL_2D" and seen.kernel == site.dims(0)[1:3]
+    return site.node.op in ("AVERAGE_POOL_2D", "AvgPool") and seen.kernel == site.dims(0)[1:3]
 
 
 def _admits(form: Form, seen: Window, pads: Shape) -> bool:
@@ -106,6 +110,6 @@ def half_pixel_centers(site: CheckSite) -> str | None:
         return None
     if site.attr("align_corners"):
         return "it has align_corners, and TIDL samples at half pixels instead"
-    if site.node.op == "RESIZE_NEAREST_NEIGHBOR" and all(new % old == 0 for old, new in axes):
+    if site.node.op in ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor") and all(new % old == 0 for old, new in axes):
         return None
     return "it lacks half_pixel_centers, and TIDL samples at half pixels all the same"

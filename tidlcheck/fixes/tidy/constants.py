@@ -1,8 +1,9 @@
 """Constants stored directly, which is the only way that TIDL reads them."""
 
 import dataclasses
+from collections.abc import Callable
 
-from tidlcheck.analysis.shapes import sweep
+from tidlcheck.analysis.shapes import Sweep, sweep
 from tidlcheck.edit.apply import pruned
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.bench import Bench
@@ -27,10 +28,14 @@ def store_constants(graph: Graph, bench: Bench) -> Rebuilt | None:
 @step("fold-constants")
 def fold_constants(graph: Graph, bench: Bench) -> Rebuilt | None:
     """Store what is computed from constants and fixed shapes, such as slopes, weights and sizes."""
-    found = bench.sweep(graph)
+    return folded(graph, bench.sweep(graph), lambda budget: sweep(graph, budget, bench.inferrer(graph)))
+
+
+def folded(graph: Graph, found: Sweep, sweep_within: Callable[[int], Sweep]) -> Rebuilt | None:
+    """`found` folds only what is small, and `sweep_within` all that fits in so many bytes."""
     if found.too_large:
         budget = _SPARE_BYTES + 2 * sum(constant.nbytes for constant in graph.constants.values())
-        found = sweep(graph, budget, bench.inferrer(graph))
+        found = sweep_within(budget)
     if found.too_large:
         node, size = next(iter(found.too_large)), sum(found.too_large.values())
         others = f" and {len(found.too_large) - 1} more" if len(found.too_large) > 1 else ""
@@ -41,5 +46,5 @@ def fold_constants(graph: Graph, bench: Bench) -> Rebuilt | None:
     nodes = tuple(node for node in graph.nodes if node.output not in found.values or node.output in graph.constants)
     if len(nodes) == len(graph.nodes):
         return None
-    folded = pruned(dataclasses.replace(graph, nodes=nodes, constants=found.values))
-    return Rebuilt(folded, [node.label for node in graph.nodes if node.output not in folded.producers])
+    result = pruned(dataclasses.replace(graph, nodes=nodes, constants=found.values))
+    return Rebuilt(result, [node.label for node in graph.nodes if node.output not in result.producers])

@@ -1,0 +1,135 @@
+"""Convolutions, pools and resizes, where TIDL's TensorFlow reader differs from its others."""
+
+import math
+
+from tidlcheck.checks.convolution import Form, outside_forms
+from tidlcheck.checks.registry import CheckSite, check, size
+from tidlcheck.formats.tensorflow.tensors import is_packed
+from tidlcheck.graph import Shape
+from tidlcheck.graph.tensorflow import window
+from tidlcheck.graph.views import Window
+
+
+def _undilated(site: CheckSite) -> Window | None:
+    seen = window(site)
+    return seen and Window(seen.kernel, seen.strides, (1, 1), seen.begin, seen.end)
+
+
+def _is_depthwise(site: CheckSite) -> bool:
+    return site.node.op == "DepthwiseConv2dNative" or site.dims(1)[2:] == (1, 1)
+
+
+@check("depthwise-shape", "it is depthwise, and none of {forms}")
+def depthwise_kernel(site: CheckSite, *, forms: list[Form], why: str = "") -> str | None:
+    seen = _undilated(site)
+    if seen is None or not _is_depthwise(site) or any(form.admits(seen.kernel, seen.strides) for form in forms):
+        return None
+    return f"it is depthwise, with {outside_forms(seen, forms)}{why}"
+
+
+@check("conv-shape", "it is none of {forms}, nor a square kernel that equals its stride")
+def validated_kernel(site: CheckSite, *, forms: list[Form]) -> str | None:
+    seen = _undilated(site)
+    if seen is None or len({*seen.kernel, *seen.strides}) == 1 or seen.strides[0] != seen.strides[1]:
+        return None
+    if any(form.admits(seen.kernel, seen.strides) for form in forms):
+        return None
+    return f"TI has not validated kernel {size(seen.kernel)} with stride {size(seen.strides)}"
+
+
+@check("depthwise-shape", "its depth multiplier is above 1")
+def no_multiplier(site: CheckSite) -> str | None:
+    multiplier = math.prod(site.dims(1)[3:])
+    return f"its depth multiplier is {multiplier}; TIDL takes 1" if multiplier > 1 else None
+
+
+@check("misread-window", "it is dilated, its kernel is not square, or its padding is EXPLICIT")
+def window_as_read(site: CheckSite) -> str | None:
+    seen = window(site)
+    if seen is None:
+        return None
+    if seen.extent != seen.kernel:
+        return f"its dilation is {size(seen.dilations)}, which TIDL does not read"
+    if site.attr("padding") == "EXPLICIT" and any(seen.pads):
+        return f"its explicit pads are {list(seen.pads)}, which TIDL does not read"
+    if seen.kernel[0] != seen.kernel[1] and "ksize" not in site.node.attrs:
+        return f"TIDL reads its kernel of {size(seen.kernel)} as {size(seen.kernel[::-1])}"
+    return None
+
+
+@check("misread-window", "it strides or pools over the batch or the channels")
+def slides_over_plane(site: CheckSite) -> str | None:
+    for name in ("strides", "ksize") if site.attr("data_format") != "NCHW" else ():
+        if isinstance(sizes := site.attr(name), tuple) and sizes[::3] != (1, 1):
+            return f"its {name} are {list(sizes)}, and TIDL reads only those of H and W"
+    return None
+
+
+@check("average-divisor", "its window reaches padding, which TensorFlow leaves out of the divisor")
+def unpadded_average(site: CheckSite) -> str | None:
+    seen = window(site)
+    if seen is None or not any(seen.pads):
+        return None
+    return f"TIDL counts its pads {list(seen.pads)} in the divisor, and TensorFlow does not"
+
+
+@check("global-pool-size", "it averages a whole plane of more than {cells} cells, which TIDL's other readers refuse")
+def averaged_cells(site: CheckSite, *, cells: int) -> str | None:
+    plane = site.dims(0)[1:3]
+    if math.prod(plane) <= cells or (site.out_shape() or ())[1:3] not in ((1, 1), site.dims(0)[3:]):
+        return None
+    return f"it averages {size(plane)} = {math.prod(plane)} cells; TIDL's other readers refuse more than {cells}"
+
+
+def _size_as_read(site: CheckSite, plane: Shape, guess: int) -> Shape:
+    """From a Const itself, or as the factors that are the second operand of a Mul."""
+    maker = site.graph.producers.get(site.node.inputs[1])
+    is_product = maker is not None and maker.op == "Mul"
+    constant = site.at(maker).constant(1) if maker and is_product else None if maker else site.constant(1)
+    if constant is None or constant.file or constant.size != 2 or constant.dtype != "int32" or not is_packed(constant):
+        return tuple(side * guess for side in plane)
+    numbers = constant.value().ravel().tolist()
+    return tuple(side * factor for side, factor in zip(plane, numbers, strict=True)) if is_product else tuple(numbers)
+
+
+@check("guessed-size", "its size is neither a Const nor a Mul by one, and is not {guess} times the input's")
+def resize_size_found(site: CheckSite, *, guess: int) -> str | None:
+    if not (plane := site.dims(0)[1:3]) or 0 in plane:
+        return None
+    made, meant = _size_as_read(site, plane, guess), (site.out_shape() or ())[1:3]
+    if made == meant:
+        return None
+    return f"TIDL cannot read its size, and makes it {size(made)} instead of {size(meant) or 'what is computed'}"
+
+
+@check("resize-form", "its factors are unequal, or not a power of two")
+def even_factors(site: CheckSite) -> str | None:
+    before, after = site.dims(0)[1:3], (site.out_shape() or ())[1:3]
+    factors = {new / old for old, new in zip(before, after, strict=False) if old}
+    if len(factors) > 1 or any(factor < 1 or math.log2(factor) % 1 for factor in factors):
+        return f"it resizes {size(before)} to {size(after)}; TIDL's other readers take one power of two for both"
+    return None
+
+
+@check("resize-chain", "it enlarges by more than {most}")
+def one_resize_step(site: CheckSite, *, most: int) -> str | None:
+    before, after = site.dims(0)[1:3], (site.out_shape() or ())[1:3]
+    if any(old > 1 and new > most * old for old, new in zip(before, after, strict=False)):
+        return f"TIDL resizes {size(before)} to {size(after)} in steps of at most {most}, which is smoother"
+    return None
+
+
+@check("conv-shape", "it is one of {forms}")
+def kernel_excluded(site: CheckSite, *, forms: list[Form]) -> str | None:
+    seen = window(site)
+    if seen is not None and any(form.admits(seen.kernel, seen.strides) for form in forms):
+        return f"this device does not take kernel {size(seen.kernel)} with stride {size(seen.strides)}"
+    return None
+
+
+@check("substitute-weights", "it has groups, which the importer does not read")
+def ungrouped_filter(site: CheckSite) -> str | None:
+    channels, depth = site.dims(0)[3:], site.dims(1)[2:3]
+    if channels and depth and channels != depth and site.attr("data_format") != "NCHW":
+        return f"it has {channels[0] // max(depth[0], 1)} groups; TIDL takes it for one, and makes up its weights"
+    return None

@@ -1,0 +1,69 @@
+"""Fixing frozen TensorFlow graphs."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import msgspec
+
+from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.analysis.tensorflow import sweep
+from tidlcheck.edit.tensorflow import Builder
+from tidlcheck.errors import ModelError
+from tidlcheck.fixes.bench import Bench
+from tidlcheck.fixes.catalogue import catalogue
+from tidlcheck.fixes.kit import Kit
+from tidlcheck.fixes.rewrite import Rewrite
+from tidlcheck.fixes.tensorflow.folds import fold_batch_norm, fold_pad
+from tidlcheck.fixes.tensorflow.hints import TensorFlowHinter, why_unfixable
+from tidlcheck.fixes.tensorflow.no_ops import merge_reshapes, remove_no_ops
+from tidlcheck.fixes.tensorflow.storage import fold_constants, pack_constants, plain_graph
+from tidlcheck.fixes.tensorflow.transposes import cancel_transposes
+from tidlcheck.formats.tensorflow.nodes import make_node
+from tidlcheck.formats.tensorflow.tensors import MAX_BYTES
+from tidlcheck.formats.tensorflow.write import to_proto
+from tidlcheck.graph import Graph, Node
+
+
+class TensorFlowKit(Kit):
+    builder = Builder
+    hinter = TensorFlowHinter
+    steps = (
+        plain_graph,
+        fold_constants,
+        remove_no_ops,
+        cancel_transposes,
+        merge_reshapes,
+        fold_batch_norm,
+        fold_pad,
+        pack_constants,
+    )
+    stores_shapes = False
+
+    def rewrites(self) -> Sequence[Rewrite]:
+        return catalogue("tidlcheck.fixes.tensorflow.rewrites")
+
+    def sweep(self, graph: Graph, bench: Bench) -> Sweep:
+        return sweep(graph)
+
+    def copy(self, graph: Graph, source: str, target: str) -> Node:
+        attrs = graph.producers[target].attrs
+        return make_node("Identity", [source], target, T=attrs.get("T") or attrs.get("DstT") or attrs["dtype"])
+
+    def model(self, graph: Graph) -> bytes:
+        return bytes(to_proto(graph).SerializeToString())
+
+    def admit(self, graph: Graph) -> None:
+        if reason := why_unfixable(graph):
+            raise ModelError(reason)
+        if sum(constant.nbytes for constant in graph.constants.values()) > MAX_BYTES // 2:
+            raise ModelError("its constants take more than 1 GB once they are written out, as TIDL needs them")
+
+    def as_written(self, graph: Graph) -> Graph:
+        """A node's name is that of its output."""
+        if all(node.name == node.output for node in graph.nodes):
+            return graph
+        nodes = tuple(msgspec.structs.replace(node, name=node.output) for node in graph.nodes)
+        return dataclasses.replace(graph, nodes=nodes)
+
+
+KIT = TensorFlowKit()

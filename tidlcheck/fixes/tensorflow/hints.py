@@ -1,0 +1,63 @@
+"""Which findings the tidying of a TensorFlow graph cures."""
+
+from functools import cached_property
+
+from tidlcheck.analysis.tensorflow.values import FOLDED
+from tidlcheck.findings import Finding, Safety
+from tidlcheck.fixes.hints import Hinter
+from tidlcheck.fixes.tensorflow.folds import plan_affine_fold, plan_pad_fold
+from tidlcheck.fixes.tensorflow.no_ops import handed_on
+from tidlcheck.fixes.tensorflow.transposes import meets_its_inverse
+from tidlcheck.graph import Graph, Node, Site
+
+_CURED_BY = {"graph-form": "plain-graph", "unread-constant": "remove-dead-nodes", "unpacked-constant": "pack-constants"}
+_CONTROL_FLOW = frozenset({"Switch", "RefSwitch", "Merge", "RefMerge", "Enter", "RefEnter", "NextIteration"})
+
+
+def why_unfixable(graph: Graph) -> str | None:
+    if graph.native.freeze:
+        return f"it has variables, whose values are not in the graph; freeze it first: {graph.native.freeze}"
+    if node := next((node for node in graph.nodes if node.op in _CONTROL_FLOW), None):
+        return f"it has a loop or a branch, at {node.op} node {node.label!r}; TIDL has neither, so export it without"
+    return None
+
+
+class TensorFlowHinter(Hinter):
+    def cure(self, found: Finding) -> tuple[str, Safety] | None:
+        return super().cure(found) if self._is_fixable else None
+
+    def _of_the_graph(self, found: Finding) -> str | None:
+        return _CURED_BY.get(found.name) or super()._of_the_graph(found)
+
+    def _of_the_node(self, found: Finding, node: Node) -> str | None:
+        site = Site(self._graph, node, self._types)
+        if node.op == "NoOp" or (found.name == "operand-count" and node.captures):
+            return "plain-graph"
+        if name := super()._of_the_node(found, node):
+            return name
+        computed = [name for name in node.inputs[1:] if name not in self._graph.constants]
+        is_about_parameters = found.name in ("computed-parameter", "guessed-size") and computed
+        if node.output in self._foldable or (is_about_parameters and self._foldable.issuperset(computed)):
+            return "fold-constants"
+        if handed_on(site):
+            return "remove-no-ops"
+        if found.name == "bypassed-operator" and meets_its_inverse(site):
+            return "cancel-transposes"
+        if found.effect == "fails" and plan_affine_fold(site):
+            return "fold-batch-norm"
+        readers = self._graph.readers(node.output) if node.op == "Pad" else ()
+        return "fold-pad" if readers and all(plan_pad_fold(site.at(reader)) for reader in readers) else None
+
+    @cached_property
+    def _is_fixable(self) -> bool:
+        return why_unfixable(self._graph) is None
+
+    @cached_property
+    def _foldable(self) -> set[str]:
+        """The constants, and what would become one."""
+        found = set(self._graph.constants)
+        for node in self._graph.nodes:
+            is_measure = node.op in ("Shape", "Size") and Site(self._graph, node, self._types).shape() is not None
+            if is_measure or (node.op in FOLDED and found.issuperset(node.inputs)):
+                found.add(node.output)
+        return found

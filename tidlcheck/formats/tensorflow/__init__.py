@@ -1,0 +1,1 @@
+"""Frozen graphs and SavedModels, read and written without TensorFlow."""

@@ -1,0 +1,149 @@
+"""Where the importer's merges of layers change the result. They are the ones that it runs on ONNX models too."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from tidlcheck.analysis.tensorflow.affines import Affine, affine
+from tidlcheck.findings import Edge, Effect, finding
+from tidlcheck.graph import Node, Shape, Site
+from tidlcheck.graph.tensorflow import (
+    CONVOLUTIONS,
+    POOLS,
+    is_non_negative,
+    plane_pads,
+    positions,
+    sole_user,
+    source_of,
+    window,
+)
+from tidlcheck.graph.views import Window
+from tidlcheck.importer.subject import Subject
+
+_AFFINES = ("BiasAdd", "FusedBatchNorm")
+
+
+def check_merges(subject: Subject, network: Sequence[Node]) -> None:
+    accepted = set(network)
+    for node in network:
+        reader = sole_user(subject.graph, node.output)
+        reader = reader if reader in accepted else None
+        if node.op == "Pad":
+            _check_pad(subject, node, reader)
+        elif node.op in _AFFINES and reader is not None and reader.op not in _AFFINES:
+            _check_affine(subject, node, reader)
+
+
+def as_merged(subject: Subject, node: Node) -> Node:
+    """A pool that takes over a Pad is judged as a padded one."""
+    pad = _sole_source(subject, node) if node.op in POOLS else None
+    if pad is None or pad.op != "Pad" or not (merged := _merged_window(subject, pad, node)) or not any(merged.pads):
+        return node
+    return msgspec.structs.replace(node, attrs={**node.attrs, "padding": "SAME"})
+
+
+def _report(
+    subject: Subject, name: str, effect: Effect, node: Node, message: str, help: str, edge: Edge | None
+) -> None:
+    if subject.profile.fault(name) is not None:
+        subject.findings.append(finding(name, effect, node, message, "source", help=help, edge=edge))
+
+
+def _sole_source(subject: Subject, node: Node) -> Node | None:
+    source = source_of(subject.graph, node.input(0))
+    return source if source is not None and sole_user(subject.graph, source.output) is node else None
+
+
+def _merged_window(subject: Subject, pad: Node, reader: Node) -> Window | None:
+    """The reader's window with the Pad's amounts in place of its own, if the importer merges the two."""
+    amounts = plane_pads(subject.site(pad))
+    seen = window(subject.site(reader)) if reader.op in (*CONVOLUTIONS, *POOLS) else None
+    if amounts is None or seen is None:
+        return None
+    if reader.op != "AvgPool" and tuple(map(max, *amounts)) != tuple(side // 2 for side in seen.kernel):
+        return None
+    return Window(seen.kernel, seen.strides, (1, 1), *amounts)
+
+
+def _check_pad(subject: Subject, pad: Node, reader: Node | None) -> None:
+    merged = None if reader is None else _merged_window(subject, pad, reader)
+    if reader is None or merged is None:
+        help = "Use SAME padding where that is the same, or pad by half the kernel before a VALID convolution."
+        _report(subject, "unmerged-pad", "warning", pad, "it stays a layer of its own", help, None)
+    elif fault := _pad_fault(subject.site(pad), subject.site(reader), merged):
+        message = f"TIDL merges it into {reader.op} '{reader.label}', and {fault}"
+        help = "Put a 1x1 MaxPool after the Pad, or do without the Pad."
+        _report(subject, "pad-merge", "wrong", pad, message, help, Edge(reader.inputs[0], reader.output))
+
+
+def _pad_fault(pad: Site, reader: Site, merged: Window) -> str | None:
+    own, sizes = window(reader), (pad.shape() or ())[1:3]
+    if own is None or not any(merged.pads):
+        return None
+    if any(own.pads):
+        return "drops that node's own padding"
+    if reader.node.op == "AvgPool":
+        return "does not count all of its zeros in the divisor"
+    if reader.node.op == "MaxPool" and not is_non_negative(pad.graph, pad.node.inputs[0]):
+        return "no longer counts its zeros towards the maximum"
+    return "starts the windows at another pixel" if sizes and _starts(merged, sizes) != merged.begin else None
+
+
+def _starts(seen: Window, sizes: Shape) -> Shape:
+    """At a stride above 1, the importer works out the pads afresh from the sizes."""
+    if max(seen.strides) == 1:
+        return seen.begin
+    larger_first = all(begin >= end for begin, end in zip(seen.begin, seen.end, strict=True))
+    axes = zip(positions(seen, sizes), seen.strides, seen.kernel, sizes, strict=True)
+    return tuple((max((count - 1) * s + k - n, 0) + larger_first) // 2 for count, s, k, n in axes)
+
+
+def _check_affine(subject: Subject, last: Node, reader: Node) -> None:
+    """A run of them is one layer, which goes into a convolution before it, or else into one after it."""
+    whole: Affine | None = None
+    node: Node | None = last
+    while node is not None and node.op in _AFFINES:
+        if (step := affine(subject.site(node))) is None:
+            return
+        whole, node = step if whole is None else whole.after(step), _sole_source(subject, node)
+    if whole is None or (node is not None and node.op in (*CONVOLUTIONS, "MatMul")):
+        return
+    if node is not None and node.op == "ConcatV2" and _check_concat(subject, node, last, whole):
+        return
+    if reader.op in ("Relu", "Relu6") and whole.changes_nothing:
+        message = f"it changes nothing, and TIDL removes it together with {reader.op} '{reader.label}'"
+        _report(subject, "no-op-activation", "wrong", last, message, "Delete the no-op.", None)
+    _check_fold(subject, last, reader, whole)
+
+
+def _check_fold(subject: Subject, last: Node, reader: Node, whole: Affine) -> None:
+    conv = sole_user(subject.graph, reader.output) if reader.op == "Pad" else reader
+    if conv is None or conv.op not in CONVOLUTIONS or whole.changes_nothing:
+        return
+    seen = window(subject.site(conv)) if conv is reader else _merged_window(subject, reader, conv)
+    help = "Set foldPreBnConv2D = 0 in the import config, or put a 1x1 MaxPool between them."
+    edge = Edge(reader.inputs[0], reader.output)
+    if seen is not None and conv.op == "DepthwiseConv2dNative":
+        message = f"TIDL folds it into the depthwise '{conv.label}' as if that were dense"
+        _report(subject, "scale-before-grouped-conv", "wrong", last, message, help, edge)
+    elif seen is not None and any(seen.pads) and whole.shift.any():
+        message = f"TIDL folds its shift into '{conv.label}', whose zero padding is then shifted too"
+        _report(subject, "shift-before-padded-conv", "wrong", last, message, help, edge)
+
+
+def _check_concat(subject: Subject, concat: Node, last: Node, whole: Affine) -> bool:
+    """Whether the layer goes into the convolutions that the concat joins."""
+    graph, biased = subject.graph, False
+    for at, name in enumerate(concat.inputs[:-1]):
+        part = source_of(graph, name)
+        if part is not None and sole_user(graph, part.output) is not concat:
+            return False
+        while part is not None and part.op in _AFFINES:
+            part, biased = _sole_source(subject, part), biased or at > 0
+        if part is None or part.op not in CONVOLUTIONS:
+            return False
+    if biased and (whole.scale != whole.scale[:1]).any():
+        message = f"TIDL merges it into the convolutions before '{concat.label}', and scales their biases wrongly"
+        edge = Edge(concat.output, graph.readers(concat.output)[0].output)
+        _report(subject, "scale-through-concat", "wrong", last, message, "Put a 1x1 MaxPool after the concat.", edge)
+    return True
