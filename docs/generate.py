@@ -1,11 +1,13 @@
 """Write the pages that come from the tables: `python docs/generate.py`. With `--check`, fail if one is stale."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from tidlcheck.api.explain import finding_page, operator_page
 from tidlcheck.findings import codes
-from tidlcheck.fixes.catalogue import catalogue
+from tidlcheck.fixes.kit import kit_for
+from tidlcheck.graph import FORMATS
 from tidlcheck.render.pages import markdown_table, render_page_markdown
 from tidlcheck.targets import resolve
 
@@ -15,9 +17,9 @@ FINDINGS = """# Findings
 `tidlcheck explain CODE` shows the same. The letter says what kind of finding it is: **M** the model is broken,
 **G** the graph as a whole, **O** an operator's limit, **P** the partition, **F** a late failure, **W** a wrong result.
 Sources are files of TI's importer, release 11.02.04."""
-OPERATORS = """# ONNX operators in TIDL 11.2
+OPERATORS = """# {title} operators in TIDL 11.2
 
-`tidlcheck explain OPERATOR` shows the same. An operator that is not listed has no layer. A refused node runs on the
+`tidlcheck explain {prefix}OPERATOR` shows the same. An operator that is not listed has no layer. A refused node runs on the
 CPU in `osrt`, and sinks the stand-alone import. What goes wrong between nodes is under [findings](findings.md)."""
 REWRITES = """# Rewrites
 
@@ -27,18 +29,25 @@ The steps that always run are in [fix](fix.md)."""
 
 def pages() -> dict[str, str]:
     profile = resolve()
-    rewrites = tuple(
-        (f"`{entry.name}`", ", ".join(sorted(entry.ops)) or "any", entry.summary, entry.safety)
-        for entry in sorted(catalogue(), key=lambda entry: entry.name)
-    )
     parts = {
         "findings.md": [FINDINGS, *(render_page_markdown(finding_page(code, profile)) for code in codes().values())],
-        "operators.md": [
-            OPERATORS,
-            *(render_page_markdown(operator_page(op, profile)) for op in sorted(profile.release.onnx)),
-        ],
-        "rewrites.md": [REWRITES, markdown_table(("Name", "Operators", "What it does", "Safety"), rewrites)],
+        "rewrites.md": [REWRITES],
     }
+    for format in FORMATS:
+        reader, title = replace(profile, format=format), profile.release.readers[format].title
+        name, prefix = ("operators.md", "") if format == "onnx" else (f"operators-{format}.md", f"{format}:")
+        parts[name] = [
+            OPERATORS.format(title=title, prefix=prefix),
+            *(render_page_markdown(operator_page(op, reader)) for op in sorted(reader.operators)),
+        ]
+        rewrites = tuple(
+            (f"`{entry.name}`", ", ".join(sorted(entry.ops)) or "any", entry.summary, entry.safety)
+            for entry in sorted(kit_for(format).rewrites(), key=lambda entry: entry.name)
+        )
+        parts["rewrites.md"] += [
+            f"## {title}",
+            markdown_table(("Name", "Operators", "What it does", "Safety"), rewrites),
+        ]
     return {name: "\n\n".join([NOTICE, *texts]) + "\n" for name, texts in parts.items()}
 
 

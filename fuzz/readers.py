@@ -20,7 +20,9 @@ with atheris.instrument_imports(include=["tidlcheck"]):
     from tidlcheck.targets.settings import load_settings
 
     # These are otherwise imported on first use, too late to be instrumented.
-    for package in map(import_module, ("tidlcheck.formats", "tidlcheck.importer", "tidlcheck.fixes.kits")):
+    for package in map(
+        import_module, ("tidlcheck.formats", "tidlcheck.checks", "tidlcheck.importer", "tidlcheck.fixes.kits")
+    ):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)
 

@@ -9,11 +9,11 @@ import onnx
 import pytest
 
 from support.linting import lint
+from support.recordings import agrees
 
 CORPUS = Path(__file__).parent.parent / "corpus"
 OSRT, STANDALONE = "osrt/tda4vm/8", "standalone/tda4vm/8"
 OTHER_TARGETS = ("osrt/am62a/8", "osrt/am62a/16", "osrt/tda4vm/16")
-REJECTED = {"fails", "wrong", "unreadable"}
 
 # Each must go on disagreeing, so that this list cannot outlive its reasons.
 DISAGREEMENTS = {
@@ -43,32 +43,6 @@ def recordings(name):
         files = {member.name: archive.extractfile(member).read() for member in archive}
     cases = map(json.loads, files["verdicts.jsonl"].splitlines())
     return [(case, onnx.load_model_from_string(files[case["file"]])) for case in cases]
-
-
-def right_verdicts(case, recorded):
-    if case["family"] == "broken":
-        return REJECTED
-    if recorded.get("verdict", "undefined") == "undefined":
-        return None
-    if recorded.get("how") == "not loaded":
-        return {"fails", "unreadable"}
-    return {recorded["verdict"], "wrong"} if recorded.get("numbers") == "unmeasured" else {recorded["verdict"]}
-
-
-def agrees(case, recorded, report):
-    verdicts = right_verdicts(case, recorded)
-    if verdicts is not None and report.verdict not in verdicts:
-        return False
-    if "cpu" not in recorded or case["family"] == "broken" or recorded.get("how") == "not loaded":
-        return True
-    groups = {}
-    for node in report.nodes:
-        groups.setdefault((node.placement, node.subgraph), set()).add(node.output)
-    offloaded = {frozenset(group) for (placement, _), group in groups.items() if placement == "accelerator"}
-    on_cpu = groups.get(("cpu", None), set())
-    return offloaded == {frozenset(group) for group in recorded["accelerator"] if group} and on_cpu == set(
-        recorded["cpu"]
-    )
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from support.models import Net
 from tidlcheck.checks import rulebook
 from tidlcheck.checks.registry import CHECKS
 from tidlcheck.findings import codes
-from tidlcheck.targets import resolve
+from tidlcheck.graph import FORMATS
+from tidlcheck.targets import Target, resolve
 
 UNSUPPORTED = single("Softplus", (1, 4)).model()
 POOL = single("GlobalAveragePool", (1, 2, 32, 32)).model()
@@ -139,8 +140,9 @@ def test_a_mistake_in_a_user_s_table_is_named_even_if_the_model_lacks_that_opera
 
 
 def test_the_shipped_tables_and_the_checks_cover_each_other():
-    profile = resolve()
-    rules = [rule for op in profile.release.onnx for rule in rulebook(profile).all_rules(op)]
+    profile = resolve(Target(flow="standalone"))
+    readers = [profile.for_format(format) for format in FORMATS]
+    rules = [rule for reader in readers for op in reader.operators for rule in rulebook(reader).all_rules(op)]
     assert {rule.check.name for rule in rules} == set(CHECKS)
     assert all(rule.condition and rule.source for rule in rules)
     assert set(profile.release.faults) <= set(codes())

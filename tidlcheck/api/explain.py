@@ -1,11 +1,15 @@
 """The pages of `explain`, made from the same tables and registries that `lint` and `fix` use."""
 
+from dataclasses import replace
+from functools import cache
+
 from tidlcheck.checks import BoundRule, rulebook
 from tidlcheck.errors import unknown_name
 from tidlcheck.findings import Code, codes
 from tidlcheck.findings.page import Page
-from tidlcheck.fixes.catalogue import catalogue
+from tidlcheck.fixes.kit import kit_for
 from tidlcheck.formats.onnx.nodes import schema_for
+from tidlcheck.graph import FORMATS, Format
 from tidlcheck.targets import Profile
 from tidlcheck.targets.schema import Fact, Scoped, Stage
 
@@ -23,16 +27,38 @@ _ANY_OPSET = 1000
 
 
 def explain(topic: str, profile: Profile) -> Page:
-    """`topic` is a finding's code or name, or an operator, in any letter case."""
+    """`topic` is a finding's code or name, or an operator, in any letter case.
+
+    Where formats share a name, the exact spelling decides, and then ONNX. "tflite:" or "tensorflow:" before it chooses.
+    """
     spellings = {spelling.lower(): code for code in codes().values() for spelling in (code.code, code.name)}
-    operators = {op.lower(): op for op in profile.release.onnx}
-    key = topic.strip().lower()
-    if key in spellings:
-        return finding_page(spellings[key], profile)
-    if key in operators or (op := _standard_operator(key)) is not None:
-        return operator_page(operators.get(key) or op or "", profile)
-    names = [*profile.release.onnx, *(name for code in codes().values() for name in (code.code, code.name))]
-    raise unknown_name("finding code or operator", topic, names)
+    if topic.strip().lower() in spellings:
+        return finding_page(spellings[topic.strip().lower()], profile)
+    prefix, _, name = topic.strip().rpartition(":")
+    formats = [format for format in FORMATS if prefix.lower() in ("", format)]
+    known = [(format, op) for format in formats for op in _operators(profile, format)]
+    if "onnx" in formats and (standard := _standard_operator(name.lower())) is not None:
+        known.insert(0, ("onnx", standard))
+    for format, op in sorted(known, key=lambda entry: entry[1] != name):
+        if op.lower() == name.lower():
+            return operator_page(op, replace(profile, format=format))
+    raise unknown_name("finding code or operator", topic, [*(op for _, op in known), *_code_names()])
+
+
+def _code_names() -> list[str]:
+    return [name for code in codes().values() for name in (code.code, code.name)]
+
+
+def _operators(profile: Profile, format: Format) -> list[str]:
+    """Those with a layer, and those without that are known by name."""
+    rewritten = (op for rewrite in kit_for(format).rewrites() for op in sorted(rewrite.ops))
+    builtins = profile.release.tflite_runtime.newest if format == "tflite" else ()
+    return [*profile.release.operators(format), *rewritten, *builtins]
+
+
+def _titled(name: str, profile: Profile) -> str:
+    """ONNX's names go unmarked."""
+    return name if profile.format == "onnx" else f"{profile.release.readers[profile.format].title} {name}"
 
 
 def _standard_operator(lower_case: str) -> str | None:
@@ -42,17 +68,25 @@ def _standard_operator(lower_case: str) -> str | None:
     return next((name for name in names if schema_for(name, "", _ANY_OPSET)), None)
 
 
+@cache
+def _by_format(profile: Profile) -> list[Profile]:
+    """Kept, so that each format's rules are bound once for all pages."""
+    return [replace(profile, format=format) for format in FORMATS]
+
+
 def finding_page(code: Code, profile: Profile) -> Page:
     release = profile.release
     paragraphs = [("", code.rule), ("Example", code.example), ("Cure", code.cure)]
-    if rewrites := [rewrite for rewrite in catalogue() if code.name in rewrite.cures]:
-        paragraphs.append(("Rewrites", ", ".join(rewrite.name for rewrite in rewrites)))
     rules: dict[tuple[str, ...], list[str]] = {}
     sources: dict[str, None] = {}
-    for op in release.onnx:
-        for rule in rulebook(profile).all_rules(op):
+    for reader in _by_format(profile):
+        if rewrites := [rewrite.name for rewrite in kit_for(reader.format).rewrites() if code.name in rewrite.cures]:
+            paragraphs.append(
+                (_titled("rewrites", reader) if reader.format != "onnx" else "Rewrites", ", ".join(rewrites))
+            )
+        for op, rule in ((op, rule) for op in reader.operators for rule in rulebook(reader).all_rules(op)):
             if rule.finding == code.name:
-                rules.setdefault(_cells(rule), []).append(op)
+                rules.setdefault(_cells(rule), []).append(_titled(op, reader))
                 sources.update(dict.fromkeys(rule.source.split(", ")))
     if (fault := release.faults.get(code.name)) is not None and fault.enabled:
         paragraphs += [("Evidence", fault.evidence + _scope(fault)), ("Source", fault.source)]
@@ -84,10 +118,10 @@ def _whole_graph_facts(profile: Profile) -> dict[str, Fact]:
 
 
 def operator_page(op: str, profile: Profile) -> Page:
-    operator = profile.release.onnx.get(op)
-    rewrites = [rewrite for rewrite in catalogue() if op in rewrite.ops]
+    operator = profile.operators.get(op)
+    rewrites = [rewrite for rewrite in kit_for(profile.format).rewrites() if op in rewrite.ops]
     cures = [(f"Rewrite {rewrite.name}", rewrite.summary) for rewrite in rewrites]
-    release = f"TIDL {profile.target.release}"
+    release, title = f"TIDL {profile.target.release}", _titled(op, profile)
     if operator is None or not operator.supported:
         code = codes()["unsupported-operator"]
         text = (
@@ -95,12 +129,12 @@ def operator_page(op: str, profile: Profile) -> Page:
         )
         facts = profile.release.partition
         return Page(
-            op, (("", text), ("Cure", code.cure), *cures, ("Evidence", facts.evidence), ("Source", facts.source))
+            title, (("", text), ("Cure", code.cure), *cures, ("Evidence", facts.evidence), ("Source", facts.source))
         )
     rows = tuple((f"{codes()[r.finding].code} {r.finding}", *_cells(r)) for r in rulebook(profile).all_rules(op))
     text = f"{release} takes it{', except as listed' if rows else ''}."
     paragraphs = (("", text), *cures, ("Evidence", operator.evidence), ("Source", operator.source))
-    return Page(op, paragraphs, ("Finding", "When", "Then", "Evidence"), rows)
+    return Page(title, paragraphs, ("Finding", "When", "Then", "Evidence"), rows)
 
 
 def _cells(rule: BoundRule) -> tuple[str, ...]:

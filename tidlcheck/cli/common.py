@@ -35,7 +35,7 @@ def add_target_arguments(parser: argparse.ArgumentParser, options: bool = True) 
         "--flow",
         type=str.lower,
         choices=("osrt", "standalone"),
-        help="behind ONNX Runtime (default), or tidl_model_import.out",
+        help="behind ONNX Runtime or TFLite (default), or tidl_model_import.out (default for TensorFlow)",
     )
     target.add_argument("--bits", type=int, choices=(8, 16), help="default: 8")
     files = parser.add_argument_group("settings")

@@ -6,7 +6,7 @@ from tidlcheck.cli.common import PASSED, add_target_arguments, settings_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("topic", metavar="CODE|OPERATOR", help="such as W604, pad-merge or Conv")
+    parser.add_argument("topic", metavar="CODE|OPERATOR", help="such as W604, pad-merge, Conv or tflite:ADD")
     add_target_arguments(parser, options=False)
 
 

@@ -14,7 +14,9 @@ from tidlcheck.cli.common import (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("models", nargs="+", metavar="MODEL", help="an ONNX file")
+    parser.add_argument(
+        "models", nargs="+", metavar="MODEL", help="an ONNX or TFLite file, a frozen graph or a SavedModel"
+    )
     parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
     parser.add_argument("-v", "--verbose", action="store_true", help="list every finding and every cut")
     add_fail_on_argument(parser)

@@ -42,7 +42,6 @@ class File:
 
     data: bytes
     tensors: Mapping[str, StoredTensor]
-    subgraphs: int
     versions: tuple[tuple[str, int], ...]
     """The operators that the file declares, for all its subgraphs."""
 

@@ -216,6 +216,7 @@ def split_axis(site: Site) -> int:
 
 def _split(site: Site, shape: Shape) -> list[Shape]:
     axis, count = split_axis(site), len(site.node.outputs)
+    _need(site.attr("num_splits") == count, f"its num_splits is not that of its {count} outputs")
     given = (shape[axis] // count,) * count if site.node.op == "SPLIT" else _ints(site, 1, count)
     rest = shape[axis] - sum(size for size in given if size != -1)
     sizes = [rest if size == -1 else size for size in given]

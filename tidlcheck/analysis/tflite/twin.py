@@ -28,8 +28,15 @@ from tidlcheck.graph.views import Window
 OPAQUE = "Atan"
 """Stands for a layer that merges with nothing, and whose result can have either sign."""
 _NAMES = {
-    "RELU": "Relu", "LOGISTIC": "Sigmoid", "TANH": "Tanh", "RESHAPE": "Reshape", "MEAN": "GlobalAveragePool",
-    "ADD": "Add", "SUB": "Sub", "MUL": "Mul", "DIV": "Div",
+    "RELU": "Relu",
+    "LOGISTIC": "Sigmoid",
+    "TANH": "Tanh",
+    "RESHAPE": "Reshape",
+    "MEAN": "GlobalAveragePool",
+    "ADD": "Add",
+    "SUB": "Sub",
+    "MUL": "Mul",
+    "DIV": "Div",
 }
 _OPSET = 10
 _NUMBERS = ("float32", "int32", "int8", "uint8")

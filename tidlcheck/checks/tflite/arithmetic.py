@@ -39,6 +39,14 @@ def vector_axis(site: CheckSite) -> str | None:
     return None
 
 
+@check("broadcast-shape", "its constant has several dims above 1, and fewer dims than its input's 4")
+def constant_of_full_rank(site: CheckSite) -> str | None:
+    constant, variable = _operands(site) or ((), ())
+    if len(_long_axes(constant)) > 1 and len(constant) < len(variable) == 4:
+        return f"TIDL lines its constant {format_shape(constant)} up with C,H,W, and the model with H,W,C"
+    return None
+
+
 @check("broadcast-shape", "its constant has several dims above 1{instead}")
 def vector_at_most(site: CheckSite, *, instead: str = "") -> str | None:
     constant, _ = _operands(site) or ((), ())

@@ -108,8 +108,11 @@ def half_pixel_centers(site: CheckSite) -> str | None:
     axes = [(old, new) for old, new in zip(before, after, strict=False) if old not in (0, 1, new)]
     if not axes or (site.attr("half_pixel_centers") and not site.attr("align_corners")):
         return None
+    is_nearest = site.node.op in ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor")
     if site.attr("align_corners"):
+        if is_nearest and not site.attr("half_pixel_centers") and all(new == 2 * old for old, new in axes):
+            return None
         return "it has align_corners, and TIDL samples at half pixels instead"
-    if site.node.op in ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor") and all(new % old == 0 for old, new in axes):
+    if is_nearest and all(new % old == 0 for old, new in axes):
         return None
     return "it lacks half_pixel_centers, and TIDL samples at half pixels all the same"

@@ -211,7 +211,7 @@ def rebuild_average(match: Match) -> AnyBuild:
             # TFLite leaves the padding out of the count.
             rows, columns = (_cells_inside(seen, at, shape[at + 1], b.shape(result)[at + 1]) for at in (0, 1))
             factors = cells / np.outer(rows, columns)[None, :, :, None]
-            result = b.op("MUL", result, np.broadcast_to(factors, b.shape(result)))
+            result = b.op("MUL", result, factors)
         b.replace(b.activate(result, activation(match)))
 
     return build

@@ -78,7 +78,7 @@ class _Reader:
             self._constants.pop(name, None)
         self._check_wiring(nodes, inputs, outputs)
         ordered = topological(nodes)
-        file = File(self._data, self._tensors, len(subgraphs), tuple((op, version) for op, _, version, _ in codes))
+        file = File(self._data, self._tensors, tuple((op, version) for op, _, version, _ in codes))
         return Graph(
             ordered,
             tuple(dict.fromkeys(inputs)),

@@ -138,8 +138,11 @@ class _Writer:
 
     def _is_as_filed(self, name: str) -> bool:
         record, constant = self._file.tensors.get(name), self._graph.constants.get(name)
-        if record is None or constant is not None:
-            return record is not None and constant is not None and constant.native is record
+        if record is None:
+            return False
+        if constant is not None:
+            # Values that are not aligned for their type are stored again, as LiteRT would print a warning.
+            return constant.native is record and constant.value().flags.aligned
         shape = self._types.get(name, UNKNOWN).shape
         return shape is None or (shape == record.shape and not record.is_open)
 

@@ -43,9 +43,10 @@ def check_dilations(subject: Subject, nodes: Sequence[Node]) -> None:
         last = None if middle is None else graph.sole_reader(middle.output)
         if middle in members and last in members and middle and last:
             folded.update((node, last))
-            if middle.op not in CONVOLUTIONS or last.op != "BATCH_TO_SPACE_ND":
-                message = f"TIDL takes it, {middle.op} and {last.op} for a dilated convolution"
-                subject.report_fault("false-pattern", "wrong", node, message, evidence="source")
+            message = f"TIDL takes it, {middle.op} and {last.op} for a dilated convolution"
+            if middle.op in CONVOLUTIONS and last.op == "BATCH_TO_SPACE_ND":
+                message += ", whose output had the wrong size in every recording"
+            subject.report_fault("false-pattern", "wrong", node, message, evidence="source")
         if node.op in ("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND") and node not in folded:
             message = "TIDL accepts it, but has a layer for it only as part of a dilated convolution"
             subject.report_fault("pattern-crash", "fails", node, message, evidence="source")
