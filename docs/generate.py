@@ -19,8 +19,9 @@ FINDINGS = """# Findings
 Sources are files of TI's importer, release 11.02.04."""
 OPERATORS = """# {title} operators in TIDL 11.2
 
-`tidlcheck explain {prefix}OPERATOR` shows the same. An operator that is not listed has no layer. A refused node runs on the
-CPU in `osrt`, and sinks the stand-alone import. What goes wrong between nodes is under [findings](findings.md)."""
+`tidlcheck explain {prefix}OPERATOR` shows the same. An operator that is not listed has no layer.
+A refused node runs on the CPU in `osrt`, and sinks the stand-alone import. What goes wrong between nodes is under
+[findings](findings.md)."""
 REWRITES = """# Rewrites
 
 `fix` applies one of these only where `lint` has a finding that it cures. `--select` and `--skip` take their names.

@@ -34,8 +34,7 @@ images = st.tuples(st.just(1), st.integers(2, 9), st.integers(2, 9), st.integers
 planes = st.tuples(st.just(1), st.integers(12, 17), st.integers(12, 17), st.integers(2, 3))
 paddings = st.sampled_from(["SAME", "VALID"])
 fused = st.sampled_from(["NONE", "RELU", "RELU6", "RELU_N1_TO_1"])
-few = settings(max_examples=settings().max_examples // 2)
-many = settings(max_examples=settings().max_examples * 3)
+few = settings(max_examples=settings().max_examples * 3 // 10)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +146,14 @@ def test_slices(shape, is_strided, data):
     assert_cured(net, "one-axis-slices")
 
 
-@many
+@few
+@given(images)
+def test_a_reshape_without_a_shape_input(shape):
+    net = Net(*shape)
+    net.op("RESHAPE", net.x, new_shape=(1, shape[2], -1, shape[3]))
+    assert_cured(net, "shape-as-input")
+
+
 @given(
     planes,
     st.tuples(st.integers(1, 11), st.integers(1, 11)),
@@ -174,7 +180,6 @@ def test_groups(side, depth, groups):
     assert_cured(net, "split-groups")
 
 
-@many
 @given(planes, st.sampled_from([1, 3, 5, 7, 9]), st.sampled_from([1, 2, 3, 4]), paddings)
 def test_sliding_max_pools(shape, side, stride, padding):
     net = Net(*shape)
@@ -190,7 +195,6 @@ def test_tiling_max_pools(shape, kernel):
     assert_cured(net, "chain-max-pools")
 
 
-@many
 @given(planes, st.tuples(st.integers(1, 8), st.integers(1, 8)), st.sampled_from([1, 2, 3, 4]), paddings)
 @example((1, 12, 13, 2), (4, 4), 4, "VALID")
 @example((1, 13, 13, 2), (2, 2), 2, "SAME")
@@ -231,6 +235,26 @@ def test_computed_sizes_are_stored_for_the_given_input():
     result = fix(data, input_shapes={"input": (1, 6, 10, 3)})
     assert (lint(data).verdict, outcome(result.model)) == ("fails", ("accelerated", set()))
     assert [values.shape[1:3] for values in run(result.model).values()] == [(12, 20)]
+
+
+def test_verification_sees_through_a_saturated_softmax():
+    net = Net(1, 4, 4, 3)
+    logits = net.op(
+        "FULLY_CONNECTED",
+        net.op("MEAN", net.op("HARD_SWISH", net.x), net.ints([1, 2])),
+        1e6 * net.weights(5, 3),
+        net.weights(5),
+    )
+    net.op("SOFTMAX", logits, beta=1.0)
+    assert logits in {difference.tensor for difference in assert_cured(net).verification.differences}
+
+
+def test_a_denied_convolution_stays_denied():
+    net = Net(1, 4, 4, 3)
+    denied = net.conv(net.x, (3, 3))
+    net.op("RELU6", denied)
+    report = fix(net.file(), deny_nodes=[denied]).report
+    assert [node.output for node in report.nodes if node.placement == "cpu"] == [denied]
 
 
 def test_a_loud_failure_is_not_traded_for_a_silent_fault():

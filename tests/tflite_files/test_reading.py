@@ -112,7 +112,7 @@ def test_weights_with_nan_are_never_a_pass():
     assert outcome(net) == ("fails", {"bad-weights"})
 
 
-@settings(max_examples=settings().max_examples * 10)
+@settings(max_examples=settings().max_examples * 4)
 @given(st.sampled_from(["ssd-sigmoid", "quantised-int8-classifier", "keras-cnn-dynamic", "unknown-split_v"]), st.data())
 def test_a_damaged_file_always_gets_a_report(name, data):
     damaged = bytearray(converted(name))

@@ -154,6 +154,14 @@ def test_depthwise_padding_by_device_and_bits(settings, dilation, expected):
     assert outcome(net, **settings) == expected
 
 
+@pytest.mark.parametrize(
+    ("height", "expected"), [(7, wrong("shifted-window")), (8, fails("shifted-window", "empty-tensor"))]
+)
+def test_a_window_must_fit_the_plane_that_tidl_has_shrunk(height, expected):
+    net = net_of(lambda n: n.conv(n.conv(n.x, (2, 2)), (height, 1), padding="VALID"))
+    assert outcome(net, flow="standalone") == expected
+
+
 def test_any_max_pool_passes_the_final_check_at_16_bits():
     model = converted("max_pool-k5-s1-same")
     assert [outcome(model, flow="standalone", bits=bits) for bits in (8, 16)] == [fails("pool-shape"), PASS]

@@ -84,7 +84,7 @@ def finding_page(code: Code, profile: Profile) -> Page:
             paragraphs.append(
                 (_titled("rewrites", reader) if reader.format != "onnx" else "Rewrites", ", ".join(rewrites))
             )
-        for op, rule in ((op, rule) for op in reader.operators for rule in rulebook(reader).all_rules(op)):
+        for op, rule in [(name, row) for name in reader.operators for row in rulebook(reader).all_rules(name)]:
             if rule.finding == code.name:
                 rules.setdefault(_cells(rule), []).append(_titled(op, reader))
                 sources.update(dict.fromkeys(rule.source.split(", ")))

@@ -84,6 +84,7 @@ def same_pads(length: int, extent: int, stride: int) -> tuple[int, int]:
 
 def window(site: Site) -> Window | None:
     """Of a convolution or pool, with the pads that TFLite applies; of TRANSPOSE_CONV, with those that it crops."""
+    kernel: Shape
     if site.node.op in POOLS:
         kernel = (site.attr("filter_height"), site.attr("filter_width"))
     else:

@@ -2,8 +2,9 @@
 
 import math
 
+from tidlcheck.checks.registry import SLOTS
 from tidlcheck.graph import format_shape
-from tidlcheck.importer.layers import CHANNELS, SLOTS, Layer, Network, named
+from tidlcheck.importer.layers import CHANNELS, Layer, Network, named
 
 _SPATIAL = frozenset({"Convolution", "Deconv2D", "Pooling", "Resize", "Reduce", "GridSample"})
 

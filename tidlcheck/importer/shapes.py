@@ -2,9 +2,10 @@
 
 import math
 
+from tidlcheck.checks.registry import SLOTS
 from tidlcheck.graph import Shape, format_shape
 from tidlcheck.graph.views import cuts, permutation
-from tidlcheck.importer.layers import CHANNELS, HEIGHT, SLOTS, WIDTH, Layer, Network, named, slots
+from tidlcheck.importer.layers import CHANNELS, HEIGHT, WIDTH, Layer, Network, named, slots
 
 _FALSE_AT_FIRST = ("ReduceMean", "ReduceSum", "Expand")
 _ELEMENT_WISE = frozenset(

@@ -18,6 +18,8 @@ _JUMPS = frozenset(
         *("QuantizeLinear", "DynamicQuantizeLinear", "Round", "Floor", "Ceil", "Sign", "Mod", "Shrink"),
         *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
         *("ARG_MAX", "ARG_MIN", "TOPK_V2", "QUANTIZE", "CUSTOM", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5"),
+        # A classifier that is sure of its answer would hide any change in its logits.
+        "SOFTMAX",
     }
 )
 _RANDOM = frozenset({"RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli"})

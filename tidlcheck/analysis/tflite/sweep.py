@@ -76,6 +76,9 @@ def _evaluated(site: Site, operands: list[Array]) -> Array | None:
         return (
             np.stack(operands, site.attr("axis", 0)) if op == "PACK" else np.concatenate(operands, site.attr("axis", 0))
         )
+    if op == "SLICE":
+        starts = zip(operands[1].ravel(), site.out_shape() or (), strict=True)
+        return operands[0][tuple(slice(start, start + length) for start, length in starts)]
     if op == "STRIDED_SLICE" and (ranges := strided_ranges(site)) and all(ranges):
         return operands[0][np.ix_(*ranges)]
     return operands[0] if op in ("RESHAPE", "CAST", "SQUEEZE") else None

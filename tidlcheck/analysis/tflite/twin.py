@@ -59,6 +59,12 @@ def nominal_pads(site: Site, seen: Window) -> Shape:
     return tuple((extent - 1) // 2 * (site.attr("padding") == "SAME") for extent in seen.extent)
 
 
+def nominal_plane(site: Site, seen: Window, plane: Shape) -> Shape:
+    """The H and W that TIDL gives the output, for those of an input."""
+    axes = zip(plane, nominal_pads(site, seen), seen.extent, seen.strides, strict=True)
+    return tuple((length + 2 * pad - extent) // stride + 1 for length, pad, extent, stride in axes)
+
+
 def twin_of(graph: Graph, truth: Sweep) -> Twin:
     maker = _Maker(graph, truth)
     layers = {node: maker.layers(Site(graph, node, truth.types)) for node in graph.nodes}

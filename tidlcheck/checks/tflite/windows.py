@@ -2,7 +2,7 @@
 
 import msgspec
 
-from tidlcheck.analysis.tflite.twin import nominal_pads
+from tidlcheck.analysis.tflite.twin import nominal_pads, nominal_plane
 from tidlcheck.checks.convolution import Form, outside_forms
 from tidlcheck.checks.registry import CheckSite, check, size
 from tidlcheck.graph import Shape, tensorflow, tflite
@@ -27,8 +27,7 @@ def same_size(site: CheckSite) -> str | None:
     seen, meant = window(site), (site.out_shape() or ())[1:3]
     if seen is None or not meant:
         return None
-    axes = zip(site.dims(0)[1:3], nominal_pads(site, seen), seen.extent, seen.strides, strict=True)
-    made = (1, 1) if _is_global(site, seen) else tuple((n + 2 * pad - extent) // s + 1 for n, pad, extent, s in axes)
+    made = (1, 1) if _is_global(site, seen) else nominal_plane(site, seen, site.dims(0)[1:3])
     return None if made == meant else f"TIDL pads it so that its output is {size(made)} instead of {size(meant)}"
 
 

@@ -15,7 +15,8 @@ def fuse_relu6(match: Match) -> AnyBuild:
     """Fuse RELU6 into the convolution before it, or into a 1x1 depthwise convolution that changes nothing."""
     require_float(match, "put the ReLU6 straight after a convolution")
     x, channels = match.node.input(0), image_shape(match)[3]
-    source = match.graph.producers.get(x)
+    # A fused node would take another name, and so leave the user's deny list.
+    source = None if x in match.profile.options.deny_nodes else match.graph.producers.get(x)
     fuses = (
         source and source.op in CONVOLUTIONS and match.graph.sole_reader(x) and activation(match.at(source)) == "NONE"
     )

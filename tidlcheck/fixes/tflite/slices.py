@@ -57,4 +57,11 @@ def positive_axis(match: Match) -> AnyBuild:
     return lambda b: b.replace(b.like(match.node, axis=axis + 4))
 
 
-REWRITES = (one_axis_slices, positive_axis)
+@rewrite("shape-as-input", cures=["omitted-operand"], ops=["RESHAPE"])
+def shape_as_input(match: Match) -> AnyBuild:
+    """Give a RESHAPE its shape as an input, where old converters wrote it only as an option."""
+    shape = known(match.out_shape())
+    return lambda b: b.rewire(match.node, [match.node.input(0), b.ints(shape)])
+
+
+REWRITES = (one_axis_slices, positive_axis, shape_as_input)

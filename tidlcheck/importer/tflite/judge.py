@@ -14,6 +14,7 @@ from tidlcheck.importer.capacity import check_counts, check_layer_count
 from tidlcheck.importer.compilation import EFFECTS
 from tidlcheck.importer.layers import Network
 from tidlcheck.importer.subject import Subject
+from tidlcheck.importer.tflite.planes import check_planes
 from tidlcheck.targets.schema import Stage
 
 # Those of the importer's passes that TFLite's layers can set off, in its order.
@@ -81,6 +82,7 @@ class Judge:
                 subject.report_fault("constant-node", "fails", node, message)
             elif node not in fused:
                 self._check_node(node)
+        check_planes(subject, nodes)
         self._merge([node for node in nodes if not subject.is_constant_node(node)])
 
     def _check_node(self, node: Node) -> None:

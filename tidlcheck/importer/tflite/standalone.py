@@ -8,7 +8,8 @@ from tidlcheck.importer.tflite.patterns import check_dilations
 def run_standalone(judge: Judge) -> tuple[list[list[Node]], list[Node]]:
     """The network, and the nodes that the importer refuses. It starts from every result that nothing reads."""
     subject = judge.subject
-    accepted, refused = [], []
+    accepted: list[Node] = []
+    refused: list[Node] = []
     for node in subject.nodes:
         reasons = judge.refusals(node, "fails")
         subject.findings += reasons
