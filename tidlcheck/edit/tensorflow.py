@@ -65,5 +65,9 @@ class Builder(Draft):
         return self.op("Pad", x, self.ints(amounts), Tpaddings="int32") if any((*begin, *end)) else x
 
     def barrier(self, x: str) -> str:
-        """An identity that TIDL keeps as a layer and merges with nothing."""
-        return self.op("MaxPool", x, ksize=(1, 1, 1, 1), strides=(1, 1, 1, 1), padding="VALID")
+        """An identity that TIDL keeps, and merges its neighbours into rightly. It drops all cheaper ones."""
+        channels = self.shape(x)[-1]
+        # From one channel to one, a convolution counts as depthwise.
+        for weights in (np.eye(channels),) if channels > 1 else (np.eye(1, 2), np.eye(2, 1)):
+            x = self.op("Conv2D", x, weights[None, None], strides=(1, 1, 1, 1), padding="VALID")
+        return x

@@ -47,18 +47,23 @@ def positions(seen: Window, sizes: Shape) -> Shape:
     return tuple((n + b + e - k) // s + 1 for n, b, e, k, s in axes)
 
 
+def _is_dropped(node: Node) -> bool:
+    is_idle_pool = node.op in POOLS and node.attrs.get("ksize") == node.attrs.get("strides") == (1, 1, 1, 1)
+    return node.op == "Identity" or is_idle_pool
+
+
 def source_of(graph: Graph, tensor: str) -> Node | None:
-    """The node that makes a tensor, looking through Identity nodes."""
+    """The node that makes a tensor, looking through those that TIDL drops."""
     node = graph.producers.get(tensor)
-    while node is not None and node.op == "Identity":
+    while node is not None and _is_dropped(node):
         node = graph.producers.get(node.input(0))
     return node
 
 
 def sole_user(graph: Graph, tensor: str) -> Node | None:
-    """The one node that reads a tensor, looking through Identity nodes."""
+    """The one node that reads a tensor, looking through those that TIDL drops."""
     node = graph.sole_reader(tensor)
-    while node is not None and node.op == "Identity":
+    while node is not None and _is_dropped(node):
         node = graph.sole_reader(node.output)
     return node
 

@@ -62,7 +62,8 @@ def _run_onnx(subject: Subject) -> tuple[list[list[Node]], list[Node]]:
 
 def _at_the_root(subject: Subject, found: Finding) -> Finding:
     """On a node that only computes a constant, the limit that it happens to break is beside the point."""
-    if found.output not in subject.truth.values or found.name == "constant-node" or found.code[0] in "MP":
+    is_the_point = found.name in ("constant-node", "bypassed-operator") or found.code[0] in "MP"
+    if found.output not in subject.truth.values or is_the_point:
         return found
     node = subject.graph.producers[found.output or ""]
     message = f"it only computes a shape or constant, which TIDL does not fold ({found.message})"

@@ -2,11 +2,11 @@
 
 import math
 
-from tidlcheck.checks.convolution import Form, outside_forms
+from tidlcheck.checks.convolution import Form, is_patch_embedding, outside_forms
 from tidlcheck.checks.registry import CheckSite, check, size
 from tidlcheck.formats.tensorflow.tensors import is_packed
 from tidlcheck.graph import Shape
-from tidlcheck.graph.tensorflow import window
+from tidlcheck.graph.tensorflow import POOLS, window
 from tidlcheck.graph.views import Window
 
 
@@ -50,8 +50,8 @@ def window_as_read(site: CheckSite) -> str | None:
         return None
     if seen.extent != seen.kernel:
         return f"its dilation is {size(seen.dilations)}, which TIDL does not read"
-    if site.attr("padding") == "EXPLICIT" and any(seen.pads):
-        return f"its explicit pads are {list(seen.pads)}, which TIDL does not read"
+    if site.attr("padding") == "EXPLICIT" and (any(seen.pads) or max(seen.kernel) > 2):
+        return f"its padding is EXPLICIT, {list(seen.pads)}, which TIDL does not read"
     if seen.kernel[0] != seen.kernel[1] and "ksize" not in site.node.attrs:
         return f"TIDL reads its kernel of {size(seen.kernel)} as {size(seen.kernel[::-1])}"
     return None
@@ -63,6 +63,27 @@ def slides_over_plane(site: CheckSite) -> str | None:
         if isinstance(sizes := site.attr(name), tuple) and sizes[::3] != (1, 1):
             return f"its {name} are {list(sizes)}, and TIDL reads only those of H and W"
     return None
+
+
+@check("shifted-window", "it is SAME, and a convolution with an even kernel above 2, or a pool with uneven pads")
+def same_start(site: CheckSite) -> str | None:
+    seen = window(site)
+    if seen is None or site.attr("padding") != "SAME":
+        return None
+    if site.node.op in POOLS:
+        return f"TIDL puts the larger of its pads {list(seen.pads)} first" if seen.begin != seen.end else None
+    is_even = any(side > 2 and side % 2 == 0 for side in seen.kernel)
+    return f"TIDL starts its even kernel of {size(seen.kernel)} at another pixel" if is_even else None
+
+
+@check(
+    "misread-window", "it is an unpadded square kernel of {least} or more that equals its stride and divides H and W"
+)
+def not_patches(site: CheckSite, *, least: int) -> str | None:
+    seen = window(site)
+    if seen is None or any(seen.pads) or not is_patch_embedding(seen, 1, site.dims(0)[1:3], least):
+        return None
+    return f"TIDL rebuilds its {size(seen.kernel)} patches from reshapes, which mix up the elements of NHWC"
 
 
 @check("average-divisor", "its window reaches padding, which TensorFlow leaves out of the divisor")

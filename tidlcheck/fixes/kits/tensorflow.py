@@ -7,6 +7,8 @@ import msgspec
 
 from tidlcheck.analysis.shapes import Sweep
 from tidlcheck.analysis.tensorflow import sweep
+from tidlcheck.edit.apply import renamed
+from tidlcheck.edit.draft import Workshop
 from tidlcheck.edit.tensorflow import Builder
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.bench import Bench
@@ -22,6 +24,8 @@ from tidlcheck.formats.tensorflow.nodes import make_node
 from tidlcheck.formats.tensorflow.tensors import MAX_BYTES
 from tidlcheck.formats.tensorflow.write import to_proto
 from tidlcheck.graph import Graph, Node
+
+_RESULT_TYPES = ("DstT", "output_type", "out_type", "T", "Tparams", "dtype")
 
 
 class TensorFlowKit(Kit):
@@ -47,7 +51,7 @@ class TensorFlowKit(Kit):
 
     def copy(self, graph: Graph, source: str, target: str) -> Node:
         attrs = graph.producers[target].attrs
-        return make_node("Identity", [source], target, T=attrs.get("T") or attrs.get("DstT") or attrs["dtype"])
+        return make_node("Identity", [source], target, T=next(attrs[key] for key in _RESULT_TYPES if key in attrs))
 
     def model(self, graph: Graph) -> bytes:
         return bytes(to_proto(graph).SerializeToString())
@@ -59,11 +63,21 @@ class TensorFlowKit(Kit):
             raise ModelError("its constants take more than 1 GB once they are written out, as TIDL needs them")
 
     def as_written(self, graph: Graph) -> Graph:
-        """A node's name is that of its output."""
-        if all(node.name == node.output for node in graph.nodes):
-            return graph
-        nodes = tuple(msgspec.structs.replace(node, name=node.output) for node in graph.nodes)
-        return dataclasses.replace(graph, nodes=nodes)
+        """A node's name is that of its first output, and a graph's outputs are the nodes that nothing reads."""
+        names = Workshop(graph, {})
+        makers = {name: graph.producers[name] for name in graph.outputs if name in graph.producers}
+        inner = {
+            name: names.fresh_name(f"{name}/{node.op}")
+            for name, node in makers.items()
+            if len(node.outputs) > 1 or graph.readers(name)
+        }
+        nodes = [renamed(node, inner) for node in graph.nodes] + [
+            self.copy(graph, new, old) for old, new in inner.items()
+        ]
+        named = (
+            node if node.name == node.output else msgspec.structs.replace(node, name=node.output) for node in nodes
+        )
+        return dataclasses.replace(graph, nodes=tuple(named))
 
 
 KIT = TensorFlowKit()

@@ -13,7 +13,7 @@ from tidlcheck.graph import Graph, Node, Site
 from tidlcheck.graph.tensorflow import CONVOLUTIONS, is_channels_first, is_non_negative, padded_same, plane_pads, window
 
 
-def plan_affine_fold(site: Site) -> AnyBuild | None:
+def _plan_affine_fold(site: Site) -> AnyBuild | None:
     """At the last node of a run of scales and shifts."""
     graph, whole, count = site.graph, affine(site), 1
     reader = graph.sole_reader(site.node.output)
@@ -51,7 +51,7 @@ def _into_weights(layer: Site, whole: Affine, builder: Builder) -> None:
 @step("fold-batch-norm")
 def fold_batch_norm(graph: Graph, bench: Bench) -> list[tuple[Node, AnyBuild]]:
     """Fold batch norms, and arithmetic with per-channel constants, into the weights before them or into one another."""
-    builds = ((site.node, plan_affine_fold(site)) for site in bench.sites(graph, *OPERATORS))
+    builds = ((site.node, _plan_affine_fold(site)) for site in bench.sites(graph, *OPERATORS))
     return [(node, build) for node, build in builds if build is not None]
 
 
@@ -63,17 +63,17 @@ def plan_pad_fold(site: Site) -> AnyBuild | None:
     amounts, seen, shape = plane_pads(site.at(pad)), window(site), site.at(pad).shape()
     if amounts is None or seen is None or shape is None:
         return None
-    if site.node.op == "MaxPool" and (any(seen.pads) or not is_non_negative(site.graph, pad.inputs[0])):
+    if any(seen.pads) or (site.node.op == "MaxPool" and not is_non_negative(site.graph, pad.inputs[0])):
         return None
-    begin, end = (np.add(outer, own).tolist() for outer, own in zip(amounts, (seen.begin, seen.end), strict=True))
-    same = padded_same(seen, shape[1:3])
-    # TIDL's SAME is right for odd kernels. At a stride, more padding at the end may never be reached.
-    fits = all(k % 2 for k in seen.kernel) and tuple(begin) == same.begin
+    (begin, end), same = amounts, padded_same(seen, shape[1:3])
+    # TIDL's SAME is right for odd kernels, and in a pool for even pads. More padding at the end may be out of reach.
+    is_right = all(k % 2 for k in seen.kernel) and (site.node.op != "MaxPool" or same.begin == same.end)
+    fits = is_right and begin == same.begin
     if fits and all(more - less >= 0 for more, less in zip(end, same.end, strict=True)):
         planes = tuple(-(-n // s) for n, s in zip(shape[1:3], seen.strides, strict=True))
         if planes == (site.out_shape() or ())[1:3]:
             return partial(repad, site.node, pad.inputs[0], "SAME", [0, 0], [0, 0])
-    return partial(repad, site.node, pad.inputs[0], "VALID", begin, end) if any(seen.pads) else None
+    return None
 
 
 def repad(node: Node, source: str, padding: str, begin: list[int], end: list[int], builder: Builder) -> None:
@@ -82,6 +82,6 @@ def repad(node: Node, source: str, padding: str, begin: list[int], end: list[int
 
 @step("fold-pad")
 def fold_pad(graph: Graph, bench: Bench) -> list[tuple[Node, AnyBuild]]:
-    """Turn a Pad into the SAME padding of its reader, or else gather all the padding in the Pad."""
+    """Turn a Pad into the SAME padding of its reader."""
     builds = ((site.node, plan_pad_fold(site)) for site in bench.sites(graph, *CONVOLUTIONS, "MaxPool"))
     return [(node, build) for node, build in builds if build is not None]

@@ -2,15 +2,18 @@
 
 from functools import cached_property
 
+from tidlcheck.analysis.tensorflow.affines import OPERATORS
 from tidlcheck.analysis.tensorflow.values import FOLDED
 from tidlcheck.findings import Finding, Safety
 from tidlcheck.fixes.hints import Hinter
-from tidlcheck.fixes.tensorflow.folds import plan_affine_fold, plan_pad_fold
+from tidlcheck.fixes.tensorflow.folds import plan_pad_fold
 from tidlcheck.fixes.tensorflow.no_ops import handed_on
 from tidlcheck.fixes.tensorflow.transposes import meets_its_inverse
 from tidlcheck.graph import Graph, Node, Site
+from tidlcheck.graph.tensorflow import CONVOLUTIONS
 
 _CURED_BY = {"graph-form": "plain-graph", "unread-constant": "remove-dead-nodes", "unpacked-constant": "pack-constants"}
+_MAX_RUN = 16
 _CONTROL_FLOW = frozenset({"Switch", "RefSwitch", "Merge", "RefMerge", "Enter", "RefEnter", "NextIteration"})
 
 
@@ -43,10 +46,25 @@ class TensorFlowHinter(Hinter):
             return "remove-no-ops"
         if found.name == "bypassed-operator" and meets_its_inverse(site):
             return "cancel-transposes"
-        if found.effect == "fails" and plan_affine_fold(site):
+        if found.effect == "fails" and self._scales_weights(site):
             return "fold-batch-norm"
         readers = self._graph.readers(node.output) if node.op == "Pad" else ()
         return "fold-pad" if readers and all(plan_pad_fold(site.at(reader)) for reader in readers) else None
+
+    def _scales_weights(self, site: Site) -> bool:
+        """Whether a run of per-channel arithmetic leads back to weights. Its constants may be yet to be folded."""
+        for _ in range(_MAX_RUN):
+            variables = [name for name in site.node.inputs if name not in self._foldable]
+            shapes = [site.type_of(name).shape for name in site.node.inputs if name in self._foldable]
+            per_channel = all(shape is not None and set(shape[:-1]) <= {1} for shape in shapes)
+            before = self._graph.producers.get(variables[0]) if len(variables) == 1 else None
+            is_affine = site.node.op in OPERATORS and per_channel and not site.attr("is_training")
+            if before is None or not is_affine or not self._graph.sole_reader(before.output):
+                return False
+            if before.op in (*CONVOLUTIONS, "MatMul"):
+                return before.input(1) in self._foldable
+            site = site.at(before)
+        return False
 
     @cached_property
     def _is_fixable(self) -> bool:

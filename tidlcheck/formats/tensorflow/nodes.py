@@ -10,7 +10,7 @@ from tidlcheck.formats.tensorflow.schema import NodeDef
 from tidlcheck.formats.tensorflow.tensors import NUMBERS, dtype_name
 from tidlcheck.graph import Node
 
-_TYPE_ATTRS = frozenset({"T", "Tidx", "Tperm", "Tshape", "Tpaddings", "dtype"})
+_TYPE_ATTRS = frozenset({"T", "Tidx", "Tperm", "Tshape", "Tpaddings", "U", "Index", "dtype"})
 
 
 def tensor_name(spelled: str) -> str:
@@ -61,4 +61,4 @@ def drop_attrs(proto: Any, keys: Sequence[str]) -> None:
 
 
 def make_node(op: str, inputs: Sequence[str], name: str, **attrs: Any) -> Node:
-    return with_attrs(Node(name, op, tuple(inputs), (name,), native=NodeDef()), op, attrs)
+    return with_attrs(Node(name, op, tuple(inputs), (name,), native=NodeDef(name=name, op=op, input=inputs)), op, attrs)

@@ -77,16 +77,15 @@ def _served(model: Any) -> tuple[Any, str, Any]:
 
 def read_proto(proto: Any, obstacles: Sequence[str] = (), freeze: str = "", served: Sequence[str] = ()) -> Graph:
     """Without `served` outputs, they are the nodes that nothing reads, as for TIDL."""
-    protos, renames = inlined(proto.node, proto.library)
-    if len(protos) != len(proto.node) or any(a.op != b.op for a, b in zip(protos, proto.node, strict=True)):
+    top = _needed(proto.node, served, {}) if served else list(proto.node)
+    protos, renames = inlined(top, proto.library)
+    if [node.op for node in protos] != [node.op for node in top]:
         obstacles = [*obstacles, "its operators are inside functions"]
     elif any(text(name).endswith(":0") for node in protos for name in node.input):
         obstacles = [*obstacles, "it spells inputs with ':0'"]
     outputs = [renames.get(name, name) for name in map(tensor_name, served)]
-    nodes = _wired(protos, renames, outputs)
-    if served:
-        nodes = _needed(nodes, outputs)
-    else:
+    nodes = _wired(_needed(protos, outputs, renames) if served else protos, renames, outputs)
+    if not served:
         read = {name.partition(":")[0] for node in nodes for name in node.reads}
         sources = ("Const", "Placeholder", *_VARIABLES, *_WITHOUT_RESULT)
         outputs = [node.name for node in nodes if node.name not in read and node.op not in sources]
@@ -139,15 +138,18 @@ def _wired(protos: Sequence[Any], renames: Mapping[str, str], outputs: Sequence[
     ]
 
 
-def _needed(nodes: Sequence[Node], outputs: Sequence[str]) -> list[Node]:
-    producers = {name: node for node in nodes for name in node.outputs}
-    needed: set[Node] = set()
+def _needed(protos: Sequence[Any], outputs: Sequence[str], renames: Mapping[str, str]) -> list[Any]:
+    """A SavedModel also holds the nodes that save and restore it."""
+    by_name = {proto.name: proto for proto in protos}
+    needed: set[str] = set()
     pending = list(outputs)
     while pending:
-        if (node := producers[pending.pop()]) not in needed:
-            needed.add(node)
-            pending += node.reads
-    return [node for node in nodes if node in needed]
+        tensor = text(pending.pop())
+        name = renames.get(tensor, tensor).removeprefix("^").partition(":")[0]
+        if name in by_name and name not in needed:
+            needed.add(name)
+            pending += by_name[name].input
+    return [proto for proto in protos if proto.name in needed]
 
 
 def _without_back_edges(nodes: Sequence[Node]) -> list[Node]:

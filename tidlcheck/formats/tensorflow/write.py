@@ -34,9 +34,7 @@ def to_proto(graph: Graph) -> Any:
         set_shape(proto.attr.add(key="shape").value.shape, declared.dims)
     model.node.extend(constant_to_proto(constant, name) for name, constant in graph.constants.items())
     spelled = spellings(graph)
-    renamed = (name for name in graph.outputs if spelled.get(name, name) != name)
-    copies = [make_node("Identity", [name], name, T=graph.stored[name].dtype) for name in renamed]
-    for node in (*graph.nodes, *copies):
+    for node in graph.nodes:
         proto = NodeDef()
         proto.CopyFrom(node.native)
         proto.name, proto.op = node.output, node.op

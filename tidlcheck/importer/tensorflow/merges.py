@@ -20,6 +20,7 @@ from tidlcheck.graph.tensorflow import (
 from tidlcheck.graph.views import Window
 from tidlcheck.importer.subject import Subject
 
+_APART = "Put a 1x1 Conv2D after the Pad, or do without the Pad."
 _AFFINES = ("BiasAdd", "FusedBatchNorm")
 
 
@@ -30,8 +31,18 @@ def check_merges(subject: Subject, network: Sequence[Node]) -> None:
         reader = reader if reader in accepted else None
         if node.op == "Pad":
             _check_pad(subject, node, reader)
-        elif node.op in _AFFINES and reader is not None and reader.op not in _AFFINES:
+        elif _is_channel_scale(subject, node) and reader is not None and reader.op in CONVOLUTIONS:
+            message = f"TIDL folds it into '{reader.label}', and crashes on the bias that it lacks"
+            edge = Edge(reader.inputs[0], reader.output)
+            _report(subject, "depthwise-fold-crash", "fails", node, message, "Use a FusedBatchNorm instead.", edge)
+        elif node.op in _AFFINES and (reader is None or reader.op not in _AFFINES):
             _check_affine(subject, node, reader)
+
+
+def _is_channel_scale(subject: Subject, node: Node) -> bool:
+    """The importer makes a batch norm of a 1x1 depthwise convolution."""
+    seen = window(subject.site(node)) if node.op == "DepthwiseConv2dNative" else None
+    return seen is not None and seen.kernel == seen.strides == (1, 1)
 
 
 def as_merged(subject: Subject, node: Node) -> Node:
@@ -69,11 +80,17 @@ def _check_pad(subject: Subject, pad: Node, reader: Node | None) -> None:
     merged = None if reader is None else _merged_window(subject, pad, reader)
     if reader is None or merged is None:
         help = "Use SAME padding where that is the same, or pad by half the kernel before a VALID convolution."
-        _report(subject, "unmerged-pad", "warning", pad, "it stays a layer of its own", help, None)
+        subject.findings.append(
+            finding("unmerged-pad", "warning", pad, "it stays a layer of its own", "measured", help=help)
+        )
+        for after in subject.graph.readers(pad.output) if reader is None else [reader]:
+            seen = window(subject.site(after)) if after.op in CONVOLUTIONS else None
+            if seen is not None and after.attrs["padding"] == "VALID" and max(seen.kernel) > 2:
+                message = f"TIDL does not merge it into '{after.label}', and shifts that node's windows all the same"
+                _report(subject, "pad-merge", "wrong", pad, message, _APART, Edge(after.inputs[0], after.output))
     elif fault := _pad_fault(subject.site(pad), subject.site(reader), merged):
         message = f"TIDL merges it into {reader.op} '{reader.label}', and {fault}"
-        help = "Put a 1x1 MaxPool after the Pad, or do without the Pad."
-        _report(subject, "pad-merge", "wrong", pad, message, help, Edge(reader.inputs[0], reader.output))
+        _report(subject, "pad-merge", "wrong", pad, message, _APART, Edge(reader.inputs[0], reader.output))
 
 
 def _pad_fault(pad: Site, reader: Site, merged: Window) -> str | None:
@@ -86,19 +103,20 @@ def _pad_fault(pad: Site, reader: Site, merged: Window) -> str | None:
         return "does not count all of its zeros in the divisor"
     if reader.node.op == "MaxPool" and not is_non_negative(pad.graph, pad.node.inputs[0]):
         return "no longer counts its zeros towards the maximum"
-    return "starts the windows at another pixel" if sizes and _starts(merged, sizes) != merged.begin else None
+    is_shifted = sizes and _starts(merged, sizes, reader.node.op in POOLS) != merged.begin
+    return "starts the windows at another pixel" if is_shifted else None
 
 
-def _starts(seen: Window, sizes: Shape) -> Shape:
-    """At a stride above 1, the importer works out the pads afresh from the sizes."""
-    if max(seen.strides) == 1:
+def _starts(seen: Window, sizes: Shape, is_pool: bool) -> Shape:
+    """The importer works out the pads afresh from the sizes."""
+    larger_first = not is_pool and all(begin >= end for begin, end in zip(seen.begin, seen.end, strict=True))
+    if larger_first and (max(seen.strides) == 1 or seen.kernel == seen.strides == (2, 2)):
         return seen.begin
-    larger_first = all(begin >= end for begin, end in zip(seen.begin, seen.end, strict=True))
     axes = zip(positions(seen, sizes), seen.strides, seen.kernel, sizes, strict=True)
     return tuple((max((count - 1) * s + k - n, 0) + larger_first) // 2 for count, s, k, n in axes)
 
 
-def _check_affine(subject: Subject, last: Node, reader: Node) -> None:
+def _check_affine(subject: Subject, last: Node, reader: Node | None) -> None:
     """A run of them is one layer, which goes into a convolution before it, or else into one after it."""
     whole: Affine | None = None
     node: Node | None = last
@@ -106,9 +124,12 @@ def _check_affine(subject: Subject, last: Node, reader: Node) -> None:
         if (step := affine(subject.site(node))) is None:
             return
         whole, node = step if whole is None else whole.after(step), _sole_source(subject, node)
-    if whole is None or (node is not None and node.op in (*CONVOLUTIONS, "MatMul")):
+    is_absorbed = node is not None and node.op in (*CONVOLUTIONS, "MatMul") and not _is_channel_scale(subject, node)
+    if whole is None or is_absorbed:
         return
     if node is not None and node.op == "ConcatV2" and _check_concat(subject, node, last, whole):
+        return
+    if reader is None:
         return
     if reader.op in ("Relu", "Relu6") and whole.changes_nothing:
         message = f"it changes nothing, and TIDL removes it together with {reader.op} '{reader.label}'"
@@ -121,7 +142,7 @@ def _check_fold(subject: Subject, last: Node, reader: Node, whole: Affine) -> No
     if conv is None or conv.op not in CONVOLUTIONS or whole.changes_nothing:
         return
     seen = window(subject.site(conv)) if conv is reader else _merged_window(subject, reader, conv)
-    help = "Set foldPreBnConv2D = 0 in the import config, or put a 1x1 MaxPool between them."
+    help = "Set foldPreBnConv2D = 0 in the import config, or put a 1x1 Conv2D between them."
     edge = Edge(reader.inputs[0], reader.output)
     if seen is not None and conv.op == "DepthwiseConv2dNative":
         message = f"TIDL folds it into the depthwise '{conv.label}' as if that were dense"
@@ -145,5 +166,5 @@ def _check_concat(subject: Subject, concat: Node, last: Node, whole: Affine) -> 
     if biased and (whole.scale != whole.scale[:1]).any():
         message = f"TIDL merges it into the convolutions before '{concat.label}', and scales their biases wrongly"
         edge = Edge(concat.output, graph.readers(concat.output)[0].output)
-        _report(subject, "scale-through-concat", "wrong", last, message, "Put a 1x1 MaxPool after the concat.", edge)
+        _report(subject, "scale-through-concat", "wrong", last, message, "Put a 1x1 Conv2D after the concat.", edge)
     return True

@@ -8,10 +8,11 @@ from tidlcheck.edit.tensorflow import Builder
 from tidlcheck.fixes.rewrite import AnyBuild, Declined, Match, known, require, rewrite
 from tidlcheck.fixes.tensorflow.folds import repad
 from tidlcheck.fixes.tensorflow.no_ops import reshape_from
-from tidlcheck.graph.tensorflow import CONVOLUTIONS, is_channels_first, padded_same, window
+from tidlcheck.graph.tensorflow import CONVOLUTIONS, is_channels_first, is_non_negative, padded_same, window
 from tidlcheck.graph.views import Window
 
 _KERNELS = (3, 5, 7)
+_MAX_CHANNELS = 4096
 
 
 @rewrite("square-kernel", cures=["misread-window", "shifted-window"], ops=CONVOLUTIONS)
@@ -38,6 +39,15 @@ def _spread(match: Match, side: int, rows: slice, columns: slice, builder: Build
     builder.update(match.node, [match.node.inputs[0], builder.constant(spread, weights.dtype.name)], dilations=None)
 
 
+@rewrite("pad-before-pool", cures=["shifted-window"], ops=["MaxPool"])
+def pad_before_pool(match: Match) -> AnyBuild:
+    """Write a MaxPool's uneven SAME padding as a Pad, where its input is never negative."""
+    node, seen = match.node, known(window(match))
+    require(is_non_negative(match.graph, node.inputs[0]), "its input may be negative, so zeros could become maxima")
+    require(not is_channels_first(match), "it is not NHWC")
+    return partial(repad, node, node.inputs[0], "VALID", list(seen.begin), list(seen.end))
+
+
 @rewrite("positive-axis", cures=["concat-form"], ops=["ConcatV2"])
 def positive_axis(match: Match) -> AnyBuild:
     """Count a concat's axis from the front."""
@@ -47,19 +57,14 @@ def positive_axis(match: Match) -> AnyBuild:
     return lambda builder: builder.update(node, [*node.inputs[:-1], builder.ints(axis + 4)], Tidx="int32")
 
 
-@rewrite("plain-matmul", cures=["matmul-form", "wrong-default"], ops=["MatMul"])
+@rewrite("plain-matmul", cures=["matmul-form"], ops=["MatMul"])
 def plain_matmul(match: Match) -> AnyBuild:
-    """Store a MatMul's weight untransposed, and say so."""
+    """Store a MatMul's weight untransposed."""
     node = match.node
     require(match.constant(1) and not match.attr("transpose_a"), "its input is transposed, or its weight computed")
-
-    def build(builder: Builder) -> None:
-        weights = (
-            builder.constant(known(match.value(1)).T, match.dtype(1)) if match.attr("transpose_b") else node.inputs[1]
-        )
-        builder.update(node, [node.inputs[0], weights], transpose_b=False)
-
-    return build
+    return lambda builder: builder.update(
+        node, [node.inputs[0], builder.constant(known(match.value(1)).T, match.dtype(1))], transpose_b=False
+    )
 
 
 @rewrite("half-pixel-nearest", cures=["resize-form"], ops=["ResizeNearestNeighbor"])
@@ -86,8 +91,9 @@ def flat_reshape(match: Match) -> AnyBuild:
     "barrier", cures=["shift-before-padded-conv", "scale-before-grouped-conv", "scale-through-concat", "pad-merge"]
 )
 def barrier(match: Match) -> AnyBuild:
-    """Put a 1x1 MaxPool between two layers that TIDL would merge wrongly."""
+    """Put a 1x1 Conv2D that changes nothing between two layers that TIDL would merge wrongly."""
     edge = known(match.finding.edge)
+    require(known(match.type_of(edge.tensor).shape)[-1] <= _MAX_CHANNELS, "it has too many channels")
     reader = match.graph.producers[edge.reader]
 
     def build(builder: Builder) -> None:
@@ -97,4 +103,4 @@ def barrier(match: Match) -> AnyBuild:
     return build
 
 
-REWRITES = (square_kernel, positive_axis, plain_matmul, half_pixel_nearest, flat_reshape, barrier)
+REWRITES = (square_kernel, pad_before_pool, positive_axis, plain_matmul, half_pixel_nearest, flat_reshape, barrier)
