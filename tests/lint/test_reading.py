@@ -193,7 +193,7 @@ def test_a_local_function_is_not_opened_and_may_not_call_itself():
 
 
 def test_external_data_is_not_read_and_never_passes(tmp_path, monkeypatch):
-    onnx.save(convolution(16), tmp_path / "model.onnx", save_as_external_data=True, location="model.data")
+    onnx.save(convolution(16), str(tmp_path / "model.onnx"), save_as_external_data=True, location="model.data")
     monkeypatch.setattr(np, "fromfile", lambda *_, **__: pytest.fail("read the weights"))
     assert outcome(tmp_path / "model.onnx") == ("unknown", {"external-data"})
     assert outcome(tmp_path / "model.onnx", flow="standalone") == ("wrong", {"external-data"})
@@ -202,7 +202,7 @@ def test_external_data_is_not_read_and_never_passes(tmp_path, monkeypatch):
 def test_external_values_are_read_on_demand(tmp_path):
     model = convolution(16)
     expected = numpy_helper.to_array(model.graph.initializer[0])
-    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="model.data", size_threshold=0)
+    onnx.save(model, str(tmp_path / "model.onnx"), save_as_external_data=True, location="model.data", size_threshold=0)
     np.testing.assert_array_equal(read_model(tmp_path / "model.onnx").constants["c0"].value(), expected)
     unloaded = onnx.load(tmp_path / "model.onnx", load_external_data=False)
     assert "pass the model's path" in lint(unloaded).findings[0].message

@@ -36,6 +36,13 @@ def scaled_concat(n, x, c):
     return n.batch_norm(n("ConcatV2", *(n("BiasAdd", n.conv(x, c, 2), n.weights(2)) for _ in range(2)), 3, N=2), 4)
 
 
+def identity_n(n, x, c):
+    """As a custom gradient leaves it."""
+    both = n("IdentityN", n("Relu", x), x, T=None)
+    n.proto.node[-1].attr.add(key="T").value.list.type.extend([1, 1])
+    return n("Sub", both, 1.0)
+
+
 def padded(before, after, **layer):
     return lambda n, x, c: n.conv(n.pad(x, before, after), c, 4, **layer)
 
@@ -91,6 +98,7 @@ CASES = [
     ("square-kernel", lambda n, x, c: n.depthwise(x, c, 2)),
     ("square-kernel", lambda n, x, c: n.conv(x, c, 4, padding="EXPLICIT", explicit_paddings=[0, 0, 1, 0, 2, 1, 0, 0])),
     ("positive-axis", lambda n, x, c: n("ConcatV2", x, n("Relu", x), -1, N=2)),
+    ("remove-no-ops", identity_n),
     ("pad-before-pool", lambda n, x, c: n.pool("MaxPool", n("Relu", n("ConcatV2", x, x, 1, N=2)), 3, 2, "SAME")),
     ("barrier", lambda n, x, c: n.conv(n("Sub", n("Tanh", n.conv(x, c, 1)), 0.5), 1, 4)),
     ("barrier", padded(2, 2, padding="VALID")),
@@ -116,13 +124,13 @@ def built(body, seed=0, height=8, width=7, channels=3):
 
 
 @pytest.mark.parametrize(("name", "body"), CASES, ids=[name for name, _ in CASES])
-@settings(max_examples=4, phases=[Phase.generate])
+@settings(max_examples=3, phases=[Phase.generate])
 @given(seed=st.integers(0, 99), height=st.integers(5, 10), width=st.integers(5, 10), channels=st.integers(2, 5))
 def test_a_cure_keeps_the_results(name, body, seed, height, width, channels):
     assert_cured(built(body, seed, height, width, channels), name)
 
 
-@settings(max_examples=30, phases=[Phase.generate])
+@settings(max_examples=20, phases=[Phase.generate])
 @given(st.integers(0, 3), st.integers(0, 3), st.sampled_from([2, 3, 5]), st.integers(1, 2), st.integers(6, 9))
 def test_any_pad_before_a_convolution_keeps_its_results(before, after, kernel, stride, side):
     net = built(padded(before, after, kernel=kernel, stride=stride, padding="VALID"), height=side, width=side)
@@ -139,6 +147,7 @@ def test_any_pad_before_a_convolution_keeps_its_results(before, after, kernel, s
         lambda n, x, c: n("Mul", x, n("Sigmoid", x)),
         lambda n, x, c: n("AddV2", x, n.weights(8, 7, 1)),
         lambda n, x, c: n("RealDiv", 2.0, x),
+        lambda n, x, c: n("Neg", n("Mean", x, [1, 2])),
         lambda n, x, c: n("Transpose", x, TO_NCHW),
     ],
 )

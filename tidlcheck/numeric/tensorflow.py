@@ -13,7 +13,7 @@ from tidlcheck.numeric.runtime import CannotRun
 
 _INSTALL = "pip install 'tidlcheck[tensorflow]', in another environment than TI's, since it upgrades NumPy and protobuf"
 _HARMLESS = KNOWN_OPERATORS | {
-    *("NoOp", "IdentityN", "PlaceholderWithDefault", "CheckNumerics", "AddN", "BatchMatMul", "BatchMatMulV2", "Einsum"),
+    *("NoOp", "PlaceholderWithDefault", "CheckNumerics", "AddN", "BatchMatMul", "BatchMatMulV2", "Einsum"),
     *("DepthToSpace", "SpaceToDepth", "SpaceToBatchND", "BatchToSpaceND", "SplitV", "Unpack", "Tile", "Range"),
     *("GatherV2", "GatherNd", "TopKV2", "Select", "SelectV2", "Equal", "Greater", "GreaterEqual", "Less", "LessEqual"),
     *("ZerosLike", "OnesLike", "ReverseV2", "ClipByValue", "Softsign", "Sign", "Ceil", "Sin", "Cos", "Erfc"),

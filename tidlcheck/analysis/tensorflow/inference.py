@@ -210,7 +210,7 @@ def _resized(site: _Operands) -> Shape:
 
 
 _RULES: dict[str, Callable[[_Operands], Shape]] = {
-    **dict.fromkeys(_UNARY, _Operands.fixed),
+    **dict.fromkeys((*_UNARY, "IdentityN"), _Operands.fixed),
     **dict.fromkeys(BINARY, lambda site: np.broadcast_shapes(site.fixed(0), site.fixed(1))),
     **dict.fromkeys((*CONVOLUTIONS, *POOLS), _windowed),
     **dict.fromkeys(("BiasAdd", *BATCH_NORMS), _per_channel),

@@ -55,7 +55,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Reciprocal": np.reciprocal,
     "Relu": lambda x: np.maximum(x, 0),
 }
-_OTHERS: dict[str, Callable[..., Any]] = {
+_OTHERS: dict[str, Any] = {
     "Cast": lambda node, x: x,
     "Pack": lambda node, *parts: np.stack(parts, node.attrs.get("axis", 0)),
     "ConcatV2": lambda node, *parts: np.concatenate(parts[:-1], parts[-1].item()),

@@ -21,6 +21,8 @@ def handed_on(site: Site) -> str | None:
         return None
     if node.op in IDENTITIES or (node.op == "ConcatV2" and len(node.inputs) == 2):
         return node.inputs[0]
+    if node.op == "IdentityN":
+        return None if node.output in site.graph.output_set else node.inputs[0]
     if node.op == "Split":
         return node.inputs[1] if site.attr("num_split") == 1 else None
     if node.op in _IDLE_AT_SAME_TYPE:

@@ -26,7 +26,7 @@ _AFFINES = ("BiasAdd", "FusedBatchNorm")
 
 def check_merges(subject: Subject, network: Sequence[Node]) -> None:
     accepted = set(network)
-    for node in network:
+    for node in (node for node in network if node.op in ("Pad", "DepthwiseConv2dNative", *_AFFINES)):
         reader = sole_user(subject.graph, node.output)
         reader = reader if reader in accepted else None
         if node.op == "Pad":

@@ -51,12 +51,13 @@ def _refuse(subject: Subject, node: Node) -> bool:
         message = (
             f"TIDL's TensorFlow reader does not know {node.op}: it bypasses the node, and goes on with a broken graph"
         )
-        subject.findings.append(finding("bypassed-operator", "fails", node, message, "measured"))
+        subject.report_fault("bypassed-operator", "fails", node, message)
         return True
     broken = [*subject.broken_rules(node, "crash", "parser"), *subject.broken_rules(as_merged(subject, node), "late")]
     reasons = [rule.report("fails", node, seen) for rule, seen in broken]
     if not reasons and (fault := _unreadable_operand(graph, node)):
-        reasons.append(finding("constant-operand", "fails", node, fault, "measured"))
+        subject.report_fault("constant-operand", "fails", node, fault)
+        return True
     longest = max(len(name.encode()) for name in (node.output, *_data_inputs(node)))
     if longest > limits.name_bytes:
         message = f"its name or an input's has {longest} bytes; the limit is {limits.name_bytes}"

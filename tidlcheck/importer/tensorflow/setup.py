@@ -27,7 +27,8 @@ def check_file(subject: Subject) -> None:
         message = "the model has variables, and TIDL reads only frozen graphs"
         report("unfrozen-model", "fails", message, f"Freeze it, and then fix frozen.pb: {source.freeze}")
     elif source.obstacles:
-        report("graph-form", "fails", f"{' and '.join(source.obstacles)}; TIDL reads a plain binary GraphDef")
+        message = f"{' and '.join(source.obstacles)}; TIDL reads a plain binary GraphDef"
+        subject.report_fault("graph-form", "fails", None, message)
     for name in graph.inputs:
         if subject.truth.types[name].shape is None:
             shape = format_shape(graph.stored[name].dims)
@@ -43,4 +44,4 @@ def check_file(subject: Subject) -> None:
     read = {name for node in graph.nodes for name in node.inputs}
     if unread := [name for name in graph.constants if name not in read and name not in graph.producers]:
         message = f"nothing reads the constant '{unread[0]}', so the importer takes it for an output and bypasses it"
-        report("unread-constant", "fails", message)
+        subject.report_fault("unread-constant", "fails", None, message)

@@ -23,6 +23,8 @@ def square_kernel(match: Match) -> AnyBuild:
     if match.attr("padding") == "EXPLICIT":
         return partial(repad, node, node.inputs[0], "VALID", list(seen.begin), list(seen.end))
     require(match.attr("padding") == "SAME", "a larger kernel would shrink its VALID output")
+    is_plain = seen.extent == seen.kernel == seen.kernel[::-1] and seen.kernel[0] % 2
+    require(not is_plain and max(seen.strides) <= 2, "another kernel would not help at its strides")
     for side in _KERNELS:
         square = padded_same(Window((side, side), seen.strides, (1, 1), (0, 0), (0, 0)), shape[1:3])
         starts = [new - old for new, old in zip(square.begin, seen.begin, strict=True)]
