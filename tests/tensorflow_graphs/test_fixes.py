@@ -99,6 +99,7 @@ CASES = [
     ("square-kernel", lambda n, x, c: n.conv(x, c, 4, padding="EXPLICIT", explicit_paddings=[0, 0, 1, 0, 2, 1, 0, 0])),
     ("positive-axis", lambda n, x, c: n("ConcatV2", x, n("Relu", x), -1, N=2)),
     ("remove-no-ops", identity_n),
+    ("fold-batch-norm", lambda n, x, c: n("ArgMax", n("Sub", n.conv(x, c, 4), n.weights(4)), 3)),
     ("pad-before-pool", lambda n, x, c: n.pool("MaxPool", n("Relu", n("ConcatV2", x, x, 1, N=2)), 3, 2, "SAME")),
     ("barrier", lambda n, x, c: n.conv(n("Sub", n("Tanh", n.conv(x, c, 1)), 0.5), 1, 4)),
     ("barrier", padded(2, 2, padding="VALID")),

@@ -71,6 +71,7 @@ LIMITS = [
         lambda n, x: n("BiasAdd", x, n("Identity", n.weights(4))),
     ),
     ("unread-constant", "fails", lambda n, x: n.const(n.weights(4)), lambda n, x: x),
+    ("dead-node", "unknown", lambda n, x: n.input(1, 12, 12, 4), lambda n, x: n("Add", x, n.input(1, 12, 12, 4))),
     ("bad-weights", "fails", *(lambda n, x, v=v: n("BiasAdd", x, np.array([1, 2, 3, v])) for v in (np.nan, 4.0))),
     (
         "unpacked-constant",

@@ -38,7 +38,8 @@ class Probe:
 
     @property
     def feed(self) -> str:
-        return f"{self.tensor}/from the reference"
+        """Without spaces or colons, which TensorFlow refuses in a name."""
+        return f"{self.tensor.replace(':', '/output_')}/from_the_reference"
 
     def counterpart(self, graph: Graph) -> str | None:
         """The same tensor in an edited graph, where the removal of a no-op may have changed its name."""

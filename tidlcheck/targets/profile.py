@@ -55,7 +55,7 @@ class Profile:
         return self.release.operators(self.format)
 
     def for_format(self, format: Format) -> "Profile":
-        """The profile that a model of this format is judged under. Raises ModelError if the chosen flow can't read it."""
+        """The profile that a model of this format is judged under. Raises ModelError if the flow cannot read it."""
         return self if format == self.format else _for_format(self, format)
 
     @property

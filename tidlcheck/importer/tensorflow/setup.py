@@ -42,6 +42,9 @@ def check_file(subject: Subject) -> None:
     if not graph.inputs:
         report("constant-node", "fails", "the graph has no Placeholder, so the importer finds no input")
     read = {name for node in graph.nodes for name in node.inputs}
+    for name in (name for name in graph.inputs if name not in read):
+        message = f"nothing reads the input '{name}', so the importer takes it for an output too"
+        report("dead-node", "unknown", message, "Remove that Placeholder.")
     if unread := [name for name in graph.constants if name not in read and name not in graph.producers]:
         message = f"nothing reads the constant '{unread[0]}', so the importer takes it for an output and bypasses it"
         subject.report_fault("unread-constant", "fails", None, message)
