@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,6 +16,8 @@ from tidlcheck.targets import Evidence, Profile
 from tidlcheck.targets.documents import convert
 from tidlcheck.targets.schema import Rule, Stage
 
+SLOTS = 6
+"""TIDL gives every tensor this many dims."""
 Test = TypeVar("Test", bound=Callable[..., str | None])
 
 
@@ -125,6 +128,8 @@ class Rulebook:
     """A release's rules by operator, bound when first asked for."""
 
     def __init__(self, profile: Profile) -> None:
+        if profile.format != "onnx":
+            import_module(f"tidlcheck.checks.{profile.format}")  # That registers the format's own checks.
         self._profile = profile
         self._applicable: dict[tuple[str, Stage], list[BoundRule]] = {}
         self._bound: dict[str, list[BoundRule]] = {}
@@ -132,7 +137,7 @@ class Rulebook:
     def all_rules(self, op: str) -> list[BoundRule]:
         """For any device, flow and bit width."""
         if op not in self._bound:
-            operator = self._profile.release.onnx.get(op)
+            operator = self._profile.operators.get(op)
             rows = {} if operator is None else operator.rules
             self._bound[op] = [self._bind(op, name, row) for name, row in rows.items() if row.enabled]
         return self._bound[op]
@@ -145,11 +150,11 @@ class Rulebook:
         return self._applicable[op, stage]
 
     def validate(self) -> None:
-        for op in self._profile.release.onnx:
+        for op in self._profile.operators:
             self.all_rules(op)
 
     def _bind(self, op: str, name: str, row: Rule) -> BoundRule:
-        origin = f"rule onnx.{op}.rules.{name}"
+        origin = f"rule {self._profile.format}.{op}.rules.{name}"
         try:
             if row.check not in CHECKS:
                 raise unknown_name("check", row.check, CHECKS)
@@ -157,7 +162,7 @@ class Rulebook:
         except SettingsError as error:
             raise SettingsError(f"{origin}: {error}") from error
         limits = msgspec.structs.asdict(convert(row.limits, _limits_type(row.check), origin))
-        operator = self._profile.release.onnx[op]
+        operator = self._profile.operators[op]
         evidence, source = row.evidence or operator.evidence, row.source or operator.source
         return BoundRule(name, row, CHECKS[row.check], limits, found, evidence, source)
 

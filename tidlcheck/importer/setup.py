@@ -1,20 +1,20 @@
 """What the target makes of the file as a whole, before it looks at any node."""
 
 from tidlcheck.findings import Effect, finding
-from tidlcheck.graph import UNKNOWN, Dim, format_shape
+from tidlcheck.graph import UNKNOWN, Dim, Node, format_shape
 from tidlcheck.graph.views import window
 from tidlcheck.importer.subject import Subject
 
 
 def check_setup(subject: Subject) -> None:
-    _device(subject)
+    check_device(subject)
     _versions(subject)
     _inputs(subject)
     _quantization(subject)
-    _lists(subject)
+    check_lists(subject)
 
 
-def _device(subject: Subject) -> None:
+def check_device(subject: Subject) -> None:
     profile = subject.profile
     title, table = profile.device.title, profile.release.devices
     if not profile.device.accelerator:
@@ -99,13 +99,14 @@ def _quantization(subject: Subject) -> None:
         subject.report_fault("quantized-model", "wrong", None, message)
 
 
-def _lists(subject: Subject) -> None:
+def check_lists(subject: Subject) -> None:
     options = subject.profile.options
     listed = {"deny_types": options.deny_types, "deny_nodes": options.deny_nodes, "allow_nodes": options.allow_nodes}
     for option, names in listed.items():
         if not names:
             continue
-        present = {node.op if option == "deny_types" else node.label for node in subject.nodes}
+        by_type = option == "deny_types"
+        present = {name for node in subject.nodes for name in (type_names(node) if by_type else (node.label,))}
         unmatched = [name for name in names if name not in present or not is_listable(name)]
         if not subject.profile.is_osrt:
             message = f"the stand-alone importer has no {option}; it is not applied"
@@ -115,6 +116,11 @@ def _lists(subject: Subject) -> None:
         else:
             continue
         subject.findings.append(finding("unmatched-option", "note", None, message, "source"))
+
+
+def type_names(node: Node) -> tuple[str, ...]:
+    """What a deny list may call the node's operator. TI's list for TFLite takes the builtin's number."""
+    return (node.op, str(node.attrs["builtin_code"])) if "builtin_code" in node.attrs else (node.op,)
 
 
 def is_listable(name: str) -> bool:

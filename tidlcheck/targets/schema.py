@@ -1,8 +1,11 @@
 """The form of the tables in `rules/`. Unknown keys are errors. docs/rule-tables.md explains each field."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
 import msgspec
+
+from tidlcheck.graph import Format
 
 Evidence: TypeAlias = Literal["measured", "source", "documented", "reported", "inferred"]
 Flow: TypeAlias = Literal["osrt", "standalone"]
@@ -38,6 +41,8 @@ class Rule(Scoped, frozen=True, kw_only=True):
 
     check: str
     stage: Stage
+    like: str | None = None
+    """An ONNX rule, as "Operator.rule", that supplies what this row leaves out. It is tested on the node's layer."""
     limits: dict[str, Any] = {}
     finding: str | None = None
     help: str | None = None
@@ -105,6 +110,21 @@ class Merges(Fact, frozen=True, kw_only=True):
     logit_epsilon: float
 
 
+class Reader(Fact, frozen=True, kw_only=True):
+    title: str
+    flows: tuple[Flow, ...]
+    """The flows that read the format. The first is the default."""
+
+
+class TfliteRuntime(Fact, frozen=True, kw_only=True):
+    version: str
+    newest: dict[str, int]
+    custom: tuple[str, ...]
+    input_types: tuple[str, ...]
+    input_ranks: tuple[int, ...]
+    requantizing_devices: tuple[str, ...]
+
+
 class Release(Table, frozen=True, kw_only=True):
     tools: str
     names: tuple[str, ...]
@@ -114,4 +134,11 @@ class Release(Table, frozen=True, kw_only=True):
     limits: Limits
     merges: Merges
     faults: dict[str, Fault]
+    readers: dict[Format, Reader]
+    tflite_runtime: TfliteRuntime
     onnx: dict[str, Operator]
+    tflite: dict[str, Operator] = {}
+    tensorflow: dict[str, Operator] = {}
+
+    def operators(self, format: Format) -> Mapping[str, Operator]:
+        return {"onnx": self.onnx, "tflite": self.tflite, "tensorflow": self.tensorflow}[format]
