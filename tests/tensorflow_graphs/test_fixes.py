@@ -173,7 +173,7 @@ def test_without_tensorflow_the_result_is_unverified(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow", None)
     result = tidlcheck.fix(SAMPLE)
     assert (result.report.verdict, result.verified) == ("accelerated", False)
-    assert "pip install 'tidlcheck[tensorflow]', in another environment" in result.verification.remedy
+    assert "pip install tensorflow, in another environment" in result.verification.remedy
 
 
 def test_an_operator_that_touches_files_is_never_run(tmp_path):

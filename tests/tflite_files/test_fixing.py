@@ -342,7 +342,7 @@ def test_without_litert_the_file_is_written_and_marked_unverified(monkeypatch, t
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
     arguments = ["fix", "--isolated", str(on_disk(converted("activation-hard_swish"))), "-o", str(tmp_path / "out")]
     assert main(arguments) == 0
-    assert "tidlcheck[litert]', in another environment" in capsys.readouterr().out
+    assert "pip install ai-edge-litert, in another environment" in capsys.readouterr().out
     assert outcome((tmp_path / "out").read_bytes()) == ("accelerated", set())
     assert main([*arguments, "--require-verified"]) == 1
 

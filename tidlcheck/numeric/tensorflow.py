@@ -11,7 +11,7 @@ from tidlcheck.formats.tensorflow.write import spellings, to_proto
 from tidlcheck.graph import Array, Graph
 from tidlcheck.numeric.runtime import CannotRun
 
-_INSTALL = "pip install 'tidlcheck[tensorflow]', in another environment than TI's, since it upgrades NumPy and protobuf"
+_INSTALL = "pip install tensorflow, in another environment than TI's, since it upgrades NumPy and protobuf"
 _HARMLESS = KNOWN_OPERATORS | {
     *("NoOp", "PlaceholderWithDefault", "CheckNumerics", "AddN", "BatchMatMul", "BatchMatMulV2", "Einsum"),
     *("DepthToSpace", "SpaceToDepth", "SpaceToBatchND", "BatchToSpaceND", "SplitV", "Unpack", "Tile", "Range"),

@@ -10,7 +10,7 @@ from tidlcheck.formats.tflite.write import to_bytes
 from tidlcheck.graph import Array, Graph
 from tidlcheck.numeric.runtime import CannotRun
 
-_INSTALL = "pip install 'tidlcheck[litert]', in another environment than TI's, since it upgrades NumPy"
+_INSTALL = "pip install ai-edge-litert, in another environment than TI's, since it upgrades NumPy"
 
 
 class Session:
