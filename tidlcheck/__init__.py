@@ -7,7 +7,7 @@ from tidlcheck.errors import ModelError, SettingsError, TidlcheckError
 
 if TYPE_CHECKING:
     from tidlcheck.api.fix import FixResult, fix
-    from tidlcheck.api.lint import CheckFailed, check, lint
+    from tidlcheck.api.lint import CheckFailed, check, lint, lint_releases
     from tidlcheck.findings import Finding, Report
 
 __all__ = [
@@ -21,11 +21,12 @@ __all__ = [
     "check",
     "fix",
     "lint",
+    "lint_releases",
 ]
 
 # Loaded on first use, so that `tidlcheck --help` does not wait for onnx, nor `lint` for the machinery of `fix`.
 _HOMES = {
-    **dict.fromkeys(("lint", "check", "CheckFailed"), "tidlcheck.api.lint"),
+    **dict.fromkeys(("lint", "lint_releases", "check", "CheckFailed"), "tidlcheck.api.lint"),
     **dict.fromkeys(("fix", "FixResult"), "tidlcheck.api.fix"),
     **dict.fromkeys(("Finding", "Report"), "tidlcheck.findings"),
 }

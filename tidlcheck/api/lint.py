@@ -1,13 +1,15 @@
 """`lint` and the export gate."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import product
 from typing import Any
 
 from tidlcheck.checks import rulebook
 from tidlcheck.errors import ModelError, TidlcheckError
-from tidlcheck.findings import Finding, NodeReport, Report, code_named, finding
+from tidlcheck.findings import Basis, Finding, NodeReport, Report, code_named, finding, worst
 from tidlcheck.findings.order import causes_first
 from tidlcheck.fixes.hints import fix_hints
 from tidlcheck.formats import ModelSource, read_model
@@ -15,6 +17,7 @@ from tidlcheck.graph import FORMATS, Graph
 from tidlcheck.importer import predict
 from tidlcheck.importer.cuts import find_cuts, measure_work
 from tidlcheck.render.text import render_report
+from tidlcheck.targets import Profile
 from tidlcheck.targets.settings import Settings, load_settings
 
 
@@ -34,8 +37,14 @@ def lint(model: ModelSource, **settings: Any) -> Report:
 
     The keywords are the keys of the settings file, such as `device`, `release`, `flow` and `bits`, and `config`.
     A model that cannot be read gets the verdict "unreadable"; a wrong setting raises SettingsError.
+    Of several releases, this is the worst report.
     """
     return lint_with(model, checked(load_settings(**settings)))
+
+
+def lint_releases(model: ModelSource, release: str | Sequence[str] = "all", **settings: Any) -> list[Report]:
+    """A report for each release, oldest first. The other keywords are those of `lint`."""
+    return reports_on(model, checked(load_settings(release=release, **settings)))
 
 
 def check(model: ModelSource, **settings: Any) -> Report:
@@ -54,18 +63,24 @@ def checked(settings: Settings) -> Settings:
     for code in (*settings.ignore, *(code for codes in (settings.ignore_nodes or {}).values() for code in codes)):
         code_named(code)
     if settings.has_user_rules:
-        for format in FORMATS:
-            rulebook(replace(settings.profile, format=format)).validate()
+        for profile, format in product(settings.profiles, FORMATS):
+            rulebook(replace(profile, format=format)).validate()
     return settings
 
 
 def lint_with(model: ModelSource, settings: Settings) -> Report:
+    return worst(reports_on(model, settings), settings.fail_on)
+
+
+def reports_on(model: ModelSource, settings: Settings) -> list[Report]:
+    """One for each release; a single one for a model that cannot be read."""
     path = os.fspath(model) if isinstance(model, str | os.PathLike) else None
     try:
-        return report_on(read_model(model), settings, path)
+        graph = read_model(model)
+        return [report_on(graph, one, path) for one in settings.by_release()]
     except ModelError as error:
         unreadable = finding("unreadable-file", "unreadable", None, str(error), "documented")
-        return Report(path=path, target=settings.profile.target, verdict="unreadable", findings=(unreadable,))
+        return [Report(path=path, target=settings.profile.target, verdict="unreadable", findings=(unreadable,))]
 
 
 def report_on(graph: Graph, settings: Settings, path: str | None = None) -> Report:
@@ -87,7 +102,16 @@ def report_on(graph: Graph, settings: Settings, path: str | None = None) -> Repo
         ignored=tuple(found for found, aside in zip(findings, ignored, strict=True) if aside),
         cuts=find_cuts(prediction),
         work=measure_work(prediction),
+        basis=basis_of(profile),
     )
+
+
+def basis_of(profile: Profile) -> Basis:
+    basis, neighbours = profile.release.basis, tuple(key for key, _ in profile.neighbours)
+    if not neighbours:
+        return Basis(basis.evidence, basis.summary)
+    summary = f"answered from {' and '.join(neighbours)}, between which it lies; where they differ, the answer is unknown"
+    return Basis("inferred", basis.summary if basis.between else summary, neighbours)
 
 
 def _is_ignored(found: Finding, settings: Settings) -> bool:

@@ -69,18 +69,29 @@ def is_patch_embedding(seen: Window, group: int, plane: Shape, least_kernel: int
 
 @check(
     "conv-shape",
-    "it is none of {forms}, nor an unpadded, ungrouped square kernel of {patch_from} or more "
-    "that equals its stride and divides H and W",
+    "it is none of {forms}, nor a patch embedding: an unpadded, ungrouped square kernel of {patch_from} or more "
+    "(0: none) that equals its stride and divides H and W",
 )
-def conv_form(site: CheckSite, *, forms: list[Form], patch_from: int) -> str | None:
+def conv_form(site: CheckSite, *, forms: list[Form], patch_from: int, plain_patches: bool = True) -> str | None:
+    """Without `plain_patches`, a patch embedding need only have a square kernel that equals its stride."""
     seen = planar(site)
     if seen is None:
         return "it is 1-dimensional; TIDL takes two dimensions" if site.rank(1) == 3 else None
     if any(form.admits(seen.kernel, seen.strides, seen.dilations) for form in forms):
         return None
-    if not any(seen.pads) and is_patch_embedding(seen, site.attr("group", 1), site.dims(0)[-2:], patch_from):
+    is_plain = not any(seen.pads) and is_patch_embedding(seen, site.attr("group", 1), site.dims(0)[-2:], patch_from)
+    is_square = len({*seen.kernel, *seen.strides}) == 1 and seen.kernel[0] >= patch_from
+    if patch_from and (is_plain if plain_patches else is_square):
         return None
     return "it has " + outside_forms(seen, forms)
+
+
+@check("unvalidated-dilation", "a dilation is not {allowed}")
+def dilation_among(site: CheckSite, *, allowed: list[int]) -> str | None:
+    seen = planar(site)
+    if seen is None or set(seen.dilations) <= set(allowed):
+        return None
+    return f"its dilation is {size(seen.dilations)}, which TIDL calls not validated; {listing(allowed, 'and')} pass"
 
 
 @check("conv-shape", "it is one of {forms}")
@@ -198,6 +209,11 @@ def deconv_as_conv(site: CheckSite, *, forms: list[Form]) -> str | None:
     if seen is None or seen.strides != (1, 1) or any(form.admits(seen.kernel, seen.strides) for form in forms):
         return None
     return "TIDL makes it a Conv, which has " + outside_forms(seen, forms)
+
+
+@check("deconv-result", "it has an `output_padding`, which is ignored")
+def no_output_padding(site: CheckSite) -> str | None:
+    return "TIDL ignores its output_padding" if any(site.attr("output_padding", ())) else None
 
 
 @check("grouped-deconv", "it has groups with several output channels each, unless the inputs per group equal `group`")

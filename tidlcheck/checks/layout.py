@@ -95,3 +95,54 @@ def constant_positions(site: CheckSite, *, index: int) -> str | None:
     if site.node.input(index) in site.graph.inputs:
         return "its positions are a graph input; TI's importer, built for a PC, hung while raising those to 16 bits"
     return None
+
+
+@check("transpose-order", "it moves the first of four or more axes")
+def batch_stays(site: CheckSite) -> str | None:
+    perm = permutation(site) or ()
+    return f"its perm is {list(perm)}, which moves the batch" if len(perm) >= 4 and perm[0] else None
+
+
+@check("transpose-order", "above rank {free_rank}, it moves the last axis")
+def last_axis_stays(site: CheckSite, *, free_rank: int) -> str | None:
+    perm = permutation(site) or ()
+    is_moved = len(perm) > free_rank and perm[-1] != len(perm) - 1
+    return f"its perm is {list(perm)}; above {free_rank} dims, the last axis must stay" if is_moved else None
+
+
+@check("reshape-form", "it changes the batch of a tensor of 4 dims")
+def keeps_batch(site: CheckSite) -> str | None:
+    before, after = site.true.shape() or (), site.true.out_shape() or ()
+    if before and after and 4 in (len(before), len(after)) and before[0] != after[0]:
+        return f"it makes {format_shape(after)} of {format_shape(before)}, which changes the batch"
+    return None
+
+
+@check("reshape-form", "it is neither in a shuffle nor makes a vector behind {after}")
+def merges_away(site: CheckSite, *, after: list[str]) -> str | None:
+    maker = site.graph.producers.get(site.node.input(0))
+    shapes = (site.true.shape() or (), site.true.out_shape() or ())
+    if maker is not None and maker.op in after and all(sum(dim > 1 for dim in shape) <= 1 for shape in shapes):
+        return None
+    return f"TIDL has no layer for Reshape, and merges one only behind {listing(after)}, or into a shuffle"
+
+
+@check("ignored-attribute", "its `axis` gives another result than 1, which is used")
+def flattens_each_image(site: CheckSite) -> str | None:
+    before, after = site.true.shape(), site.true.out_shape()
+    if before and after and after[0] != before[0]:
+        return f"TIDL ignores its axis of {site.attr('axis')}, and flattens from axis 1"
+    return None
+
+
+@check("ignored-attribute", "its mode is DCR, and it makes more than one channel")
+def channel_major_blocks(site: CheckSite) -> str | None:
+    if site.attr("mode", "DCR") == "DCR" and (site.true.out_shape() or ())[1:2] != (1,):
+        return "its mode is DCR, and TIDL is only known to order the blocks as CRD does"
+    return None
+
+
+@check("attribute-value", "it repeats more than {most} axes")
+def few_repeats(site: CheckSite, *, most: int) -> str | None:
+    count = sum(times != 1 for times in site.ints(1) or ())
+    return f"it repeats {count} axes; the limit is {most}" if count > most else None

@@ -139,3 +139,53 @@ def cast_keeps_values(site: CheckSite) -> str | None:
     if truncates or (result == "bool" and source != "bool"):
         return f"TIDL removes this Cast from {source} to {result}, so the values stay as they were"
     return None
+
+
+@check("operator-opset", "the opset is not {allowed}{instead}")
+def opset_among(site: CheckSite, *, allowed: list[int], instead: str = "") -> str | None:
+    if site.graph.opset in allowed:
+        return None
+    known = f"up to {max(allowed)}" if len(allowed) > 3 else listing(allowed)
+    return f"the opset is {site.graph.opset}; TIDL knows {site.node.op} at opset {known}{instead}"
+
+
+@check("rank-limit", "its input has more than {most} dim(s) above 1")
+def long_dims(site: CheckSite, *, most: int) -> str | None:
+    shape = site.true.shape(site.first_variable) or ()
+    count = sum(dim > 1 for dim in shape)
+    return f"its input {format_shape(shape)} has {count} dims above 1; the limit is {most}" if count > most else None
+
+
+@check("ignored-attribute", "`{name}` is not {used}, which is used whatever the model says")
+def attribute_used(site: CheckSite, *, name: str, used: float, default: float) -> str | None:
+    value = site.attr(name, default)
+    return None if value == used else f"{name} is {value:g}, and TIDL is only known to use {used:g}"
+
+
+@check("constant-node", "input {index} ({role}) is a constant")
+def variable_input(site: CheckSite, *, index: int, role: str) -> str | None:
+    return f"its {role} is a constant; TIDL takes a variable" if index in site.constants else None
+
+
+@check("constant-type", "an operand is not {allowed}")
+def operand_types(site: CheckSite, *, allowed: list[str]) -> str | None:
+    other = next((dtype for name in site.node.reads if (dtype := site.type_of(name).dtype) not in (None, *allowed)), None)
+    return other and f"an operand is {other}; TIDL takes {listing(allowed)}"
+
+
+@check("pass-through", "it follows {ops}")
+def not_after(site: CheckSite, *, ops: list[str], then: str) -> str | None:
+    maker = site.graph.producers.get(site.node.input(0))
+    return f"it follows a {maker.op}, and {then}" if maker is not None and maker.op in ops else None
+
+
+@check("attribute-value", "it has peepholes, `clip`, other activations than the default, or shortened sequences")
+def plain_lstm(site: CheckSite) -> str | None:
+    activations = site.attr("activations", ())
+    extras = {
+        "peepholes": site.node.input(7),
+        "a clip": "clip" in site.node.attrs,
+        "other activations than the default": list(activations) != ["Sigmoid", "Tanh", "Tanh"] * (len(activations) // 3),
+        "sequences shorter than its input": set(site.ints(4) or ()) - set(site.dims(0)[:1]),
+    }
+    return next((f"it has {what}, which TIDL refuses" for what, present in extras.items() if present), None)

@@ -5,6 +5,7 @@ import math
 from tidlcheck.checks.convolution import Form, outside_forms, planar
 from tidlcheck.checks.registry import CheckSite, check, size
 from tidlcheck.graph import format_shape
+from tidlcheck.graph.views import padding, window
 
 
 def _taken_for_global(site: CheckSite) -> bool:
@@ -18,9 +19,24 @@ def _taken_for_global(site: CheckSite) -> bool:
 @check("pool-shape", "it is none of {forms}; an average over the whole plane is exempt")
 def pool_form(site: CheckSite, *, forms: list[Form]) -> str | None:
     seen = planar(site)
-    if seen is None or _taken_for_global(site) or any(form.admits(seen.kernel, seen.strides) for form in forms):
+    if seen is None or _taken_for_global(site):
+        return None
+    maker = site.graph.producers.get(site.node.input(0))
+    merged = padding(site.at(maker)) if site.merged and maker is not None and maker.op == "Pad" else None
+    pads = {*seen.pads} if merged is None else {a + b for a, b in zip(seen.begin, merged.begin[-2:], strict=False)}
+    if any(form.admits(seen.kernel, seen.strides) and (form.pad is None or pads == {form.pad}) for form in forms):
         return None
     return "it has " + outside_forms(seen, forms)
+
+
+@check("ignored-attribute", "`ceil_mode` adds a row or column")
+def rounds_down(site: CheckSite) -> str | None:
+    seen, before, after = window(site.true), site.true.shape(), site.true.out_shape()
+    if not site.attr("ceil_mode") or seen is None or before is None or after is None:
+        return None
+    axes = zip(before[2:], seen.begin, seen.end, seen.extent, seen.strides, strict=True)
+    floored = tuple((length + begin + end - extent) // stride + 1 for length, begin, end, extent, stride in axes)
+    return None if floored == after[2:] else f"without ceil_mode its output is {size(floored)}, not {size(after[2:])}"
 
 
 @check("pool-shape", "its kernel has three entries, the last being 1; it is run as a global pool")

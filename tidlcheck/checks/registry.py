@@ -138,7 +138,7 @@ class Rulebook:
         """For any device, flow and bit width."""
         if op not in self._bound:
             operator = self._profile.operators.get(op)
-            rows = {} if operator is None else operator.rules
+            rows = operator.rules if operator is not None and operator.supported is True else {}
             self._bound[op] = [self._bind(op, name, row) for name, row in rows.items() if row.enabled]
         return self._bound[op]
 
@@ -174,7 +174,7 @@ def _limits_type(check_name: str) -> type[msgspec.Struct]:
     return msgspec.defstruct("Limits", fields, kw_only=True, forbid_unknown_fields=True)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
 def rulebook(profile: Profile) -> Rulebook:
     return Rulebook(profile)
 

@@ -28,6 +28,20 @@ def constant_scales(site: CheckSite) -> str | None:
     return next(filter(None, (constant_input(site, index=at, role=role) for role, at in operands.items())), None)
 
 
+@check("resize-form", "it gives `sizes` in place of `scales`")
+def scales_given(site: CheckSite) -> str | None:
+    sizes_at = resize_operands(site)[1]
+    return "it gives sizes, and TIDL is only known to read scales" if sizes_at and site.ints(sizes_at) else None
+
+
+@check("guessed-size", "it gives `sizes`, or the opset is not {opsets}, and its scale is not the {guess} that is assumed")
+def scale_found(site: CheckSite, *, opsets: list[int], guess: int) -> str | None:
+    seen = sampling(site.true)
+    if seen is None or seen.scales[-2:] == (guess, guess) or (site.graph.opset in opsets and not scales_given(site)):
+        return None
+    return f"TIDL does not find its scale of {seen.scales[-1]:g}, and assumes {guess}"
+
+
 @check("resize-form", "it scales an axis but the last two, or those unequally, or by other than a power of two")
 def power_of_two_scales(site: CheckSite) -> str | None:
     seen = sampling(site)
@@ -106,9 +120,9 @@ def not_only_cropping(site: CheckSite) -> str | None:
     return None
 
 
-@check("pad-mode", "its mode is not `constant`; it pads with zeros")
-def constant_mode(site: CheckSite) -> str | None:
+@check("pad-mode", "its mode is not `constant`{instead}")
+def constant_mode(site: CheckSite, *, instead: str = ", and TIDL pads with zeros instead") -> str | None:
     seen = padding(site)
     if seen is not None and seen.mode != "constant" and max(seen.begin + seen.end, default=0) > 0:
-        return f"its mode is {seen.mode}, and TIDL pads with zeros instead"
+        return f"its mode is {seen.mode}{instead}"
     return None

@@ -3,7 +3,7 @@
 import math
 from itertools import pairwise
 
-from tidlcheck.checks.registry import CheckSite, check
+from tidlcheck.checks.registry import CheckSite, check, listing
 from tidlcheck.graph import format_shape
 from tidlcheck.graph.views import Cut, cuts
 
@@ -22,9 +22,10 @@ def axes_given(site: CheckSite) -> str | None:
 
 
 @check("slice-form", "its step is not 1")
-def unit_step(site: CheckSite) -> str | None:
+def unit_step(site: CheckSite, *, free_from_rank: int | None = None) -> str | None:
     steps = [step for step in site.ints(4) or () if step != 1]
-    return f"its step is {steps[0]}; TIDL takes 1" if steps else None
+    is_free = free_from_rank is not None and len(site.dims(0)) >= free_from_rank
+    return f"its step is {steps[0]}; TIDL takes 1" if steps and not is_free else None
 
 
 def _cut_axis(site: CheckSite) -> int | None:
@@ -38,6 +39,30 @@ def _cut_axis(site: CheckSite) -> int | None:
 @check("slice-form", "it cuts the first axis of a tensor of rank {rank}")
 def spares_first_slot(site: CheckSite, *, rank: int) -> str | None:
     return f"it cuts the first of {rank} axes, which TIDL keeps for the batch" if _cut_axis(site) == -rank else None
+
+
+@check("slice-form", "it cuts an axis that, counted from the end, is not {allowed}")
+def cuts_inner_axis(site: CheckSite, *, allowed: list[int]) -> str | None:
+    axis = _cut_axis(site)
+    return None if axis in (None, *allowed) else f"it cuts axis {axis}, counted from the end; TIDL takes {listing(allowed)}"
+
+
+@check("slice-form", "its axis is negative")
+def axis_from_the_front(site: CheckSite) -> str | None:
+    axes = [site.attr("axis", 0)] if site.node.op == "Split" else [cut.axis for cut in cuts(site) or ()]
+    return f"its axis is {min(axes)}, and TIDL counts only from the front" if min(axes, default=0) < 0 else None
+
+
+@check("slice-form", "its batch is above 1")
+def unbatched(site: CheckSite) -> str | None:
+    dims = site.dims(0)
+    return f"its input is {format_shape(dims)}; TIDL takes a batch of 1" if len(dims) >= 4 and dims[0] > 1 else None
+
+
+@check("operator-opset", "an input gives unequal sizes; they are ignored")
+def sizes_as_attribute(site: CheckSite) -> str | None:
+    is_uneven = len(set(site.ints(1) or ())) > 1
+    return "TIDL reads its sizes only from the attribute that opset 13 replaced by an input" if is_uneven else None
 
 
 def _as_int32(bound: int, is_input: bool) -> int:
@@ -115,6 +140,14 @@ def gathers_outermost(site: CheckSite) -> str | None:
     return f"it gathers along axis {axis + len(dims)} of {format_shape(dims)}; TIDL needs dims of 1 before the axis"
 
 
+@check("gather-form", "a dim before its axis is not 1, or its indices are not a vector")
+def gathers_leading(site: CheckSite) -> str | None:
+    dims, axis = site.dims(0), site.attr("axis", 0)
+    if math.prod(dims[:axis]) > 1:
+        return f"it gathers along axis {axis} of {format_shape(dims)}; TIDL needs dims of 1 before the axis"
+    return None if len(site.dims(1)) == 1 else f"its indices are {format_shape(site.dims(1))}; TIDL takes a vector"
+
+
 def _gathers_inside(site: CheckSite) -> int | None:
     """The axis, from the end, of a Gather that stays one and has dims above 1 before that axis."""
     axis = site.from_end(site.attr("axis", 0))
@@ -163,3 +196,15 @@ def scatter_base_constant(site: CheckSite) -> str | None:
     if site.attr("reduction", "none") != "none" and 0 in site.variables:
         return "TIDL warns that it takes the data for zeros; its reference kernel does not, but the device's may"
     return None
+
+
+@check("scatter-form", "its updates have more than one channel")
+def one_channel_updates(site: CheckSite) -> str | None:
+    updates = site.dims(2)
+    return f"its updates are {format_shape(updates)}; TIDL takes one channel" if updates[-3:-2] > (1,) else None
+
+
+@check("scatter-base", "its data is not a constant of zeros, and is taken to be")
+def scatters_onto_zeros(site: CheckSite) -> str | None:
+    data = site.value(0)
+    return "TIDL takes its data for zeros" if data is None or data.any() else None

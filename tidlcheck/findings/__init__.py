@@ -4,6 +4,7 @@ from tidlcheck.findings.finding import Edge, Effect, Finding, FixHint, Safety, S
 from tidlcheck.findings.registry import Code, code_named, codes
 from tidlcheck.findings.report import (
     VERDICTS,
+    Basis,
     Cure,
     Cut,
     NodeReport,
@@ -13,10 +14,12 @@ from tidlcheck.findings.report import (
     Verdict,
     Work,
     verdict_of,
+    worst,
 )
 
 __all__ = [
     "VERDICTS",
+    "Basis",
     "Code",
     "Cure",
     "Cut",
@@ -36,4 +39,5 @@ __all__ = [
     "codes",
     "finding",
     "verdict_of",
+    "worst",
 ]

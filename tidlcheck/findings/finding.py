@@ -13,6 +13,7 @@ Safety: TypeAlias = Literal["exact", "unsafe", "retrain"]
 Effect: TypeAlias = Literal["unreadable", "fails", "wrong", "unknown", "partial", "warning", "note"]
 """The verdict that a finding forces, or how much it matters if it forces none."""
 
+LIKELY = " (likely: not measured)"
 _SEVERITIES: dict[Effect, Severity] = {
     "unreadable": "error",
     "fails": "error",
@@ -67,7 +68,7 @@ def finding(
 ) -> Finding:
     code = codes()[name]
     if effect == "wrong" and evidence != "measured":
-        message += " (likely: not measured)"
+        message += LIKELY
     return Finding(
         code=code.code,
         name=name,

@@ -7,7 +7,7 @@ import msgspec
 
 from tidlcheck.findings.finding import Finding, Severity
 from tidlcheck.graph import Dim
-from tidlcheck.targets import Target
+from tidlcheck.targets import Evidence, Target
 from tidlcheck.targets.settings import FailOn
 
 Verdict: TypeAlias = Literal["unreadable", "fails", "wrong", "unknown", "partial", "accelerated"]
@@ -59,6 +59,15 @@ class Work(msgspec.Struct, frozen=True):
     """Best first."""
 
 
+class Basis(msgspec.Struct, frozen=True):
+    """How well the target's release is known."""
+
+    evidence: Evidence
+    summary: str
+    neighbours: tuple[str, ...] = ()
+    """The two releases that answer for it, if it lies between tables."""
+
+
 class Report(msgspec.Struct, frozen=True, kw_only=True):
     path: str | None
     target: Target
@@ -70,10 +79,16 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     """Set aside by the settings. They still count in the verdict, but not in `passes`."""
     cuts: tuple[Cut, ...] = ()
     work: Work | None = None
+    basis: Basis | None = None
 
     def passes(self, fail_on: FailOn = "fallback") -> bool:
         failing = _SEVERITIES[: _SEVERITIES.index(fail_on) + 1]
         return not any(found.severity in failing or found.effect == "unknown" for found in self.findings)
+
+
+def worst(reports: Iterable[Report], fail_on: FailOn = "fallback") -> Report:
+    """The one that decides whether all pass; of equals, the first."""
+    return min(reports, key=lambda report: (report.passes(fail_on), VERDICTS.index(report.verdict)))
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:

@@ -84,6 +84,10 @@ def _check_names(network: Network, nodes: Sequence[Node]) -> None:
                 f"it has a name of {longest} bytes; TIDL holds {limits.name_bytes}, and appends to names unchecked"
             )
             _report(network, "unsafe-name", "fails" if fatal else "warning", node, message)
+    joined = len(",".join(network.outputs if subject.profile.is_osrt else subject.graph.outputs).encode())
+    if limits.output_list_bytes is not None and joined > limits.output_list_bytes:
+        message = f"the outputs' names take {joined} bytes together; TIDL holds {limits.output_list_bytes}"
+        _report(network, "unsafe-name", "unknown" if subject.profile.is_osrt else "fails", None, message)
     for name in (*network.inputs, *network.outputs):
         is_interface = name not in subject.graph.producers or name in subject.graph.output_set
         if any(separator in name for separator in limits.name_separators) and (is_interface or subject.profile.is_osrt):

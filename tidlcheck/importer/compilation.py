@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tidlcheck.findings import Effect
 from tidlcheck.graph import Node
-from tidlcheck.importer import affines, batches, fusions, matrices, merges, padded, shapes, slices, windows
+from tidlcheck.importer import affines, batches, fusions, matrices, merges, padded, pads, shapes, slices, windows
 from tidlcheck.importer.capacity import check_capacity, check_layer_count
 from tidlcheck.importer.layers import Network
 from tidlcheck.importer.subject import QUANTIZERS, Subject
@@ -15,12 +15,13 @@ from tidlcheck.targets.schema import Stage
 _PASSES = (
     affines.convert_arithmetic,
     merges.merge_quantizers,
+    fusions.fuse_shuffles,
     fusions.fuse_logits,
     fusions.fuse_layer_norms,
     fusions.fuse_gelus,
     fusions.fuse_silus,
     merges.merge_clips,
-    windows.merge_pads,
+    pads.merge_pads,
     shapes.propagate_first_shapes,
     fusions.fuse_swishes,
     fusions.fuse_patch_merging,

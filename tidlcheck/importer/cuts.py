@@ -7,7 +7,7 @@ from tidlcheck.findings import Cure, Cut, Finding, Tensor, Work, codes
 from tidlcheck.findings.order import PARTITION_EFFECTS
 from tidlcheck.graph import UNKNOWN, Node
 from tidlcheck.importer.partition import partitioner_for
-from tidlcheck.importer.predict import Prediction
+from tidlcheck.importer.prediction import Prediction
 
 _MAX_CURES = 8
 

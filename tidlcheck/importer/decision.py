@@ -78,4 +78,4 @@ def unsupported(subject: Subject, node: Node, effect: Effect) -> Finding:
     message = f"TIDL has no layer for {node.op}"
     if (node.domain, node.op) in subject.graph.functions:
         message = f"it calls the local function {node.op}, which TIDL does not open"
-    return finding("unsupported-operator", effect, node, message, "measured")
+    return finding("unsupported-operator", effect, node, message, subject.profile.evidence_on(node.op))

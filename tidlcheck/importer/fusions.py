@@ -1,13 +1,14 @@
 """Chains of layers that the importer fuses. It compares layer types and little else."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from tidlcheck.findings import Edge
 from tidlcheck.graph.views import clip_bounds, cuts, reduced_axes
 from tidlcheck.importer.layers import Layer, Network, named
+from tidlcheck.targets.schema import Fusion
 
 _CLOSE = 1e-4
 
@@ -70,8 +71,18 @@ def _is_affine(layer: Layer, scale: float, shift: float) -> bool:
     return bool(np.allclose(layer.scale, scale, rtol=_CLOSE, atol=0) and np.allclose(layer.shift, shift, rtol=_CLOSE))
 
 
+def fuse_shuffles(network: Network) -> None:
+    """In a release without a general Transpose, a shuffle's nodes are one layer, and their own limits do not apply."""
+    if network.subject.profile.fuses("shuffle"):
+        network.fused.update(network.subject.shuffled)
+
+
+def _starts(network: Network, fusion: Fusion, kind: str) -> Iterable[Layer]:
+    return network.of_kind(kind) if network.subject.profile.fuses(fusion) else ()
+
+
 def fuse_logits(network: Network) -> None:
-    for start in network.of_kind("Clip"):
+    for start in _starts(network, "logit", "Clip"):
         readers = network.readers_of(start.output)
         if clip_bounds(network.site(start)) != (0, 1) or sorted(r.kind for r in readers) != ["BatchNorm", "Clip"]:
             continue
@@ -96,7 +107,7 @@ def _is(layer: Layer, op: str) -> bool:
 
 
 def fuse_layer_norms(network: Network) -> None:
-    for start in network.of_kind("ReduceMean"):
+    for start in _starts(network, "layer-norm", "ReduceMean"):
         chain = _follow(network, start, "EltWise", "Pow", "ReduceMean", "BatchNorm", "Sqrt", "EltWise")
         if chain is None or not _is(chain[1], "Sub") or not _is(chain[6], "Div"):
             continue
@@ -120,7 +131,7 @@ def _layer_norm_flaw(network: Network, chain: Sequence[Layer]) -> str | None:
 
 
 def fuse_gelus(network: Network) -> None:
-    for start in network.of_kind("BatchNorm"):
+    for start in _starts(network, "gelu", "BatchNorm"):
         chain = _follow(network, start, "Erf", "BatchNorm", "EltWise", "BatchNorm")
         if chain is None or start.inputs[0] not in chain[3].inputs:
             continue
@@ -131,7 +142,7 @@ def fuse_gelus(network: Network) -> None:
 
 
 def fuse_silus(network: Network) -> None:
-    for sigmoid in network.of_kind("Sigmoid"):
+    for sigmoid in _starts(network, "silu", "Sigmoid"):
         for product in network.first_readers(sigmoid):
             if product.kind != "EltWise" or not _is(product, "Mul"):
                 continue
@@ -145,7 +156,7 @@ def fuse_silus(network: Network) -> None:
 
 
 def fuse_swishes(network: Network) -> None:
-    for start in network.of_kind("EltWise"):
+    for start in _starts(network, "swish", "EltWise"):
         chain = _follow(network, start, "Sigmoid", "EltWise") if start.node.op in ("Mul", "Div") else None
         if chain is None or len(start.inputs) != 1 or start.inputs[0] not in chain[2].inputs:
             continue
@@ -160,7 +171,7 @@ def fuse_swishes(network: Network) -> None:
 
 
 def fuse_patch_merging(network: Network) -> None:
-    for reshape in network.of_kind("Reshape"):
+    for reshape in _starts(network, "patch-merging", "Reshape"):
         firsts = network.readers_of(reshape.output)
         chains = [_follow(network, first, "Slice", "Concat") for first in firsts if first.node.op == "Slice"]
         whole = [chain for chain in chains if chain is not None]

@@ -20,7 +20,8 @@ def convert_matrix_layers(network: Network) -> None:
         if layer.kind == "Convolution":
             seen, plane = planar(site), (network.shape(layer.inputs[0]) or ())[-2:]
             least = subject.profile.release.merges.patch_kernel
-            if seen and not subject.prequantized and is_patch_embedding(seen, site.attr("group", 1), plane, least):
+            converts = subject.profile.fuses("patch-embedding") and not subject.prequantized
+            if seen and converts and is_patch_embedding(seen, site.attr("group", 1), plane, least):
                 _convert_patch_embedding(network, layer, seen)
         elif activation is None:
             continue
@@ -68,7 +69,7 @@ def _is_signed(network: Network, layer: Layer) -> bool:
 
 
 def fuse_weighted_sums(network: Network) -> None:
-    for product in network.of_kind("EltWise"):
+    for product in network.of_kind("EltWise") if network.subject.profile.fuses("weighted-sum") else ():
         readers = network.readers_of(product.output)
         if product.node.op != "Mul" or [reader.kind for reader in readers] != ["MatMul"]:
             continue

@@ -75,6 +75,9 @@ class _Matcher:
     def gelu(self, start: Node) -> Members | None:
         return self.chain(start, ("Erf", 1), ("Add", 1), ("Mul", 2), ("Mul", 2))
 
+    def plain_gelu(self, start: Node) -> Members | None:
+        return self.chain(start, ("Erf", 1), ("Add", 1), ("Mul", 2), ("Mul", 1))
+
     def is_gelu(self, members: Members) -> bool:
         sites = [self.subject.as_read(members[at]) for at in (0, 2, 4)]
         values = [site.scalar(site.constants[0]) if len(site.constants) == 1 else None for site in sites]
@@ -183,6 +186,7 @@ _PATTERNS: dict[str, tuple[str, _Structure, _Condition | None]] = {
     "shuffle": ("Reshape", _Matcher.shuffle, _Matcher.is_shuffle),
     "pillars": ("ScatterElements", _Matcher.pillars, None),
     "gelu": ("Div", _Matcher.gelu, _Matcher.is_gelu),
+    "plain-gelu": ("Div", _Matcher.plain_gelu, _Matcher.is_gelu),
     "logit": ("Clip", _Matcher.logit, None),
     "layer-norm": ("ReduceMean", _Matcher.layer_norm, _Matcher.is_layer_norm),
     "patch-merging": ("Reshape", _Matcher.patch_merging, _Matcher.is_patch_merging),
@@ -191,9 +195,18 @@ _PATTERNS: dict[str, tuple[str, _Structure, _Condition | None]] = {
 }
 
 
-def admitted_patterns(subject: Subject) -> Sequence[Members]:
+def shuffled_nodes(subject: Subject) -> frozenset[Node]:
+    if not subject.profile.fuses("shuffle"):
+        return frozenset()
     matcher = _Matcher(subject)
-    patterns = [_PATTERNS[name] for name in subject.profile.release.partition.patterns]
+    chains = (matcher.shuffle(node) for node in subject.nodes if node.op == "Reshape")
+    return frozenset(node for chain in chains if chain is not None and matcher.is_shuffle(chain) for node in chain)
+
+
+def admitted_patterns(subject: Subject) -> Sequence[Members]:
+    matcher, profile = _Matcher(subject), subject.profile
+    names = profile.release.partition.patterns
+    patterns = [_PATTERNS[name] for name in names if name != "layer-norm" or profile.fuses("layer-norm")]
     starts = {op for op, _, _ in patterns}
     matched: set[Node] = set()
     admitted = []

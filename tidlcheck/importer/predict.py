@@ -1,30 +1,21 @@
 """The whole prediction for one model and one target."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Protocol, cast
 
 from tidlcheck.analysis.shapes import Sweep
-from tidlcheck.findings import Finding, Placement, Verdict, finding, verdict_of
-from tidlcheck.graph import Graph, Node, Types
+from tidlcheck.findings import Finding, Placement, finding, verdict_of
+from tidlcheck.graph import Graph, Node
+from tidlcheck.importer.between import combine
+from tidlcheck.importer.evidence import as_known, report_unknown_support
 from tidlcheck.importer.osrt import run_osrt
+from tidlcheck.importer.patterns import shuffled_nodes
+from tidlcheck.importer.prediction import Prediction
 from tidlcheck.importer.setup import check_setup
 from tidlcheck.importer.soundness import check_soundness
 from tidlcheck.importer.standalone import run_standalone
 from tidlcheck.importer.subject import Subject
 from tidlcheck.targets import Profile
-
-
-@dataclass(frozen=True)
-class Prediction:
-    verdict: Verdict
-    findings: tuple[Finding, ...]
-    placements: Mapping[Node, Placement]
-    subgraphs: Sequence[Sequence[Node]]
-    types: Types
-    """The true types."""
-    subject: Subject
 
 
 class Stages(Protocol):
@@ -37,17 +28,23 @@ class Stages(Protocol):
 
 
 def predict(graph: Graph, profile: Profile) -> Prediction:
+    profile = profile.for_format(graph.format)
+    if profile.neighbours:
+        return combine([predict(graph, side) for side in profile.sides], profile)
     if graph.format == "onnx":
         subject, run = Subject(graph, profile), _run_onnx
     else:
         stages = cast(Stages, import_module(f"tidlcheck.importer.{graph.format}"))
         subject, run = Subject(graph, profile, stages.truth_of(graph)), stages.run
     subgraphs, on_cpu = run(subject)
+    report_unknown_support(subject, [node for group in subgraphs for node in group])
+    if doubtful := {found.output for found in subject.findings if found.name == "unknown-support"}:
+        subgraphs = [sure for group in subgraphs if (sure := [node for node in group if node.output not in doubtful])]
     placements: dict[Node, Placement] = dict.fromkeys(graph.nodes, "constant")
     placements.update(dict.fromkeys(subject.nodes, "unknown"))
     placements.update(dict.fromkeys(on_cpu, "cpu"))
     placements.update((node, "accelerator") for group in subgraphs for node in group)
-    findings = tuple(dict.fromkeys(_at_the_root(subject, found) for found in subject.findings))
+    findings = tuple(dict.fromkeys(_at_the_root(subject, as_known(found, profile)) for found in subject.findings))
     return Prediction(verdict_of(findings), findings, placements, subgraphs, subject.truth.types, subject)
 
 
@@ -58,6 +55,7 @@ def _run_onnx(subject: Subject) -> tuple[list[list[Node]], list[Node]]:
         return [], []
     try:
         check_setup(subject)
+        subject.shuffled = shuffled_nodes(subject)
         return run_osrt(subject) if subject.profile.is_osrt else run_standalone(subject)
     except (LookupError, TypeError, ValueError, ArithmeticError) as error:
         # The rules take nodes for valid, which nothing can establish for other domains or opsets beyond `onnx`.

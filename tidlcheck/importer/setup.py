@@ -1,5 +1,6 @@
 """What the target makes of the file as a whole, before it looks at any node."""
 
+from tidlcheck.checks.registry import listing
 from tidlcheck.findings import Effect, finding
 from tidlcheck.graph import UNKNOWN, Dim, Node, format_shape
 from tidlcheck.graph.views import window
@@ -29,6 +30,9 @@ def check_device(subject: Subject) -> None:
 def _versions(subject: Subject) -> None:
     graph, versions = subject.graph, subject.profile.release.versions
     limits = (("IR version", graph.ir_version, versions.max_ir), ("opset", graph.opset, versions.max_opset))
+    if versions.documented_opsets and graph.opset not in versions.documented_opsets:
+        message = f"the opset is {graph.opset}; this release is meant for {listing(versions.documented_opsets)}"
+        subject.findings.append(finding("unvalidated-opset", "warning", None, message, versions.evidence))
     if subject.profile.is_osrt:
         if too_new := [f"{what} {seen} (the limit is {most})" for what, seen, most in limits if seen > most]:
             message = f"TI's ONNX Runtime {versions.runtime} cannot load a file of {' and '.join(too_new)}"
@@ -41,7 +45,7 @@ def _versions(subject: Subject) -> None:
                     )
                     subject.report_fault("unloadable-attribute", "fails", node, message)
         return
-    if graph.opset > versions.standalone_opset:
+    if graph.opset > versions.standalone_opset and not versions.documented_opsets:
         message = f"the opset is {graph.opset}; above {versions.standalone_opset} the importer warns and goes on"
         subject.report_fault("unvalidated-opset", "warning", None, message)
     domain, taken = next(iter(graph.opsets.items()))

@@ -7,16 +7,14 @@ from tidlcheck.findings import finding
 from tidlcheck.graph import Node, format_shape
 from tidlcheck.importer.compilation import compile_network
 from tidlcheck.importer.decision import unsupported
+from tidlcheck.importer.pads import report_missing_coefficients
 from tidlcheck.importer.subject import Subject
-
-# Their further inputs are read as parameters, or not at all, so the parser never visits what makes them.
-_READS_ONE_TENSOR = frozenset({"PRelu", "Clip", "Pad", "Expand"})
 
 
 def run_standalone(subject: Subject) -> tuple[list[list[Node]], list[Node]]:
     """The network, and the nodes that the importer refuses."""
     parsed = _parsing_order(subject)
-    refused = {node for node in reversed(parsed) if _refuse(subject, node)}
+    refused = {node for node in reversed(parsed) if node not in subject.shuffled and _refuse(subject, node)}
     accepted = [node for node in parsed if node not in refused]
     first_late = len(subject.findings)
     compile_network(subject, accepted)
@@ -29,15 +27,17 @@ def run_standalone(subject: Subject) -> tuple[list[list[Node]], list[Node]]:
     refused.update(
         graph.producers[found.output]
         for found in late
-        if found.output and found.code.startswith("O") and found.effect == "fails"
+        if found.output and found.effect == "fails" and (found.code.startswith("O") or found.name == "leftover-pad")
     )
+    unknown = (node for node in subject.nodes if node in refused and (node.op == "Pad" or not subject.operator(node)))
+    report_missing_coefficients(subject, unknown)
     kept = set(accepted) - refused
     network = [node for node in subject.nodes if node in kept]
     return [network] if network else [], [node for node in subject.nodes if node in refused]
 
 
 def _parsing_order(subject: Subject) -> list[Node]:
-    graph = subject.graph
+    graph, one_tensor = subject.graph, subject.profile.release.limits.one_tensor_operators
     order: dict[Node, None] = {}
     queue = deque(graph.outputs)
     while queue:
@@ -49,7 +49,7 @@ def _parsing_order(subject: Subject) -> list[Node]:
         if node.op == "Pow":
             queue.extend([name for name in node.reads if name not in graph.constants][:1])
         else:
-            queue.extend(node.reads[:1] if node.op in _READS_ONE_TENSOR else node.reads)
+            queue.extend(node.reads[:1] if node.op in one_tensor else node.reads)
     return list(order)
 
 

@@ -26,7 +26,8 @@ class Subject:
             inferrer = Inferrer(graph)
             truth = sweep(graph, inferrer=inferrer)
             recorded = as_onnx_1_14_infers(graph, inferrer) if profile.is_osrt else graph.stored
-            graph = _with_dequantised_constants(graph)
+            if profile.operators["DequantizeLinear"].supported:
+                graph = _with_dequantised_constants(graph)
         else:
             recorded = truth.types
         self.truth = truth
@@ -37,6 +38,8 @@ class Subject:
         self.findings: list[Finding] = []
         self.patterns: Sequence[list[Node]] = ()
         """The groups of nodes that osrt's decision admits whole."""
+        self.shuffled: frozenset[Node] = frozenset()
+        """The nodes of channel and pixel shuffles, in a release that needs those as patterns."""
         self._rulebook = rulebook(profile)
 
     @cached_property

@@ -35,6 +35,8 @@ def render_report(report: Report, verbose: bool = False) -> str:
     is_invalid = any(found.code.startswith("M") for found in report.findings)
     lines = [f"{name}: {report.verdict} ({'the model is broken' if is_invalid else _HEADLINES[report.verdict]})"]
     lines.append(f"  {report.target}{_placement(report)}")
+    if report.basis is not None:
+        lines.append(f"  Release {report.target.release}: {report.basis.summary}")
     groups = _grouped(report.findings, verbose)
     shown = groups if verbose else groups[:_SHOWN_GROUPS]
     lines += [""] * bool(groups) + [line for group in shown for line in _group_lines(group, report)]
@@ -113,7 +115,7 @@ def _nodes(group: Sequence[Finding]) -> str:
 
 
 def _knock_on(group: Sequence[Finding], report: Report) -> str:
-    if group[0].cause is None:
+    if group[0].cause is None or group[0].name == "missing-coefficients":
         return f"such as '{group[0].node}': {group[0].message}"
     labels = {node.output: f"{node.op} '{node.name or node.output}'" for node in report.nodes}
     causes = list(dict.fromkeys(found.cause or "" for found in group))

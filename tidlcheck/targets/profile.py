@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +11,8 @@ import msgspec
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.graph import Format
 from tidlcheck.targets import tables
-from tidlcheck.targets.schema import Device, Fault, Flow, Operator, Release, Scoped
+from tidlcheck.targets.schema import Device, Evidence, Fault, Flow, Fusion, Operator, Release, Scoped
+from tidlcheck.targets.tags import Tag, full_tag
 
 __all__ = ["Flow", "Options", "Profile", "Target", "resolve"]
 
@@ -49,6 +50,28 @@ class Profile:
     """Whose operator table applies."""
     flow_is_chosen: bool = True
     """False where the flow is only the default, and so gives way to the format's."""
+    tools: Tag = ()
+    neighbours: tuple[tuple[str, Release], ...] = ()
+    """The two tables that answer for a release between them, older first."""
+
+    @cached_property
+    def sides(self) -> tuple["Profile", ...]:
+        """The profiles that a model is judged under: this one, or its neighbours that have the flow."""
+        return tuple(
+            replace(
+                self,
+                target=msgspec.structs.replace(self.target, release=key),
+                release=table,
+                tools=full_tag(table.tools),
+                neighbours=(),
+            )
+            for key, table in self.neighbours
+            if self.target.flow in table.readers[self.format].flows
+        ) or (self,)
+
+    @property
+    def is_measured(self) -> bool:
+        return self.release.basis.evidence == "measured" and not self.neighbours
 
     @property
     def operators(self) -> Mapping[str, Operator]:
@@ -69,7 +92,16 @@ class Profile:
             and (not fact.devices or target.device in fact.devices)
             and (not fact.flows or target.flow in fact.flows)
             and (not fact.bits or target.bits in fact.bits)
+            and (not fact.since or self.tools >= full_tag(fact.since))
+            and (not fact.before or self.tools < full_tag(fact.before))
         )
+
+    def evidence_on(self, op: str) -> Evidence:
+        """For whether the release takes an operator at all."""
+        return self.operators.get(op, self.release.basis if self.is_measured else self.release.partition).evidence
+
+    def fuses(self, name: Fusion) -> bool:
+        return name in self.release.fusions and self.covers(self.release.fusions[name])
 
     def fault(self, name: str) -> Fault | None:
         """The fault of that name, if this target has it."""
@@ -77,12 +109,12 @@ class Profile:
         return fault if fault is not None and self.covers(fault) else None
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
 def _for_format(profile: Profile, format: Format) -> Profile:
     reader, target = profile.release.readers[format], profile.target
     if not profile.flow_is_chosen:
         target = msgspec.structs.replace(target, flow=reader.flows[0])
-    elif target.flow not in reader.flows:
+    elif not any(target.flow in table.readers[format].flows for table in _tables(profile)):
         raise ModelError(
             f"TIDL has no {target.flow} flow for {reader.title} models; "
             f"use --flow {reader.flows[0]}, or convert the model to TFLite or ONNX"
@@ -90,13 +122,46 @@ def _for_format(profile: Profile, format: Format) -> Profile:
     return replace(profile, target=target, format=format)
 
 
-def resolve(target: Target | None = None, options: Options | None = None, rules: Path | None = None) -> Profile:
+def _tables(profile: Profile) -> list[Release]:
+    return [profile.release, *(table for _, table in profile.neighbours)]
+
+
+def resolve(
+    target: Target | None = None, options: Options | None = None, rules: Path | None = None, flow_is_chosen: bool = True
+) -> Profile:
     """Look up a target, under any of its names. `rules` is a user's table to lay over the release's."""
     target, options = target or Target(), options or Options()
-    device, key = tables.device_key(target.device), tables.release_key(target.release)
-    release = tables.release(key) if rules is None else tables.release_with_user_table(key, rules)
+    device, edition = tables.device_key(target.device), tables.find_release(target.release)
+
+    def load(key: str) -> Release:
+        return tables.release(key) if rules is None else tables.release_with_user_table(key, rules)
+
+    release = load(edition.table)
     _check_options(options, release)
-    return Profile(Target(device, key, target.flow, target.bits), options, tables.devices()[device], release)
+    around = [load(key) for key in edition.neighbours]
+    shared = _dated_facts(edition, release, around[-1]) if around else {}
+    flows = release.readers["onnx"].flows
+    profile = Profile(
+        Target(device, edition.name, target.flow if flow_is_chosen else flows[0], target.bits),
+        options,
+        tables.devices()[device],
+        msgspec.structs.replace(release, **shared),
+        flow_is_chosen=flow_is_chosen,
+        tools=edition.tools,
+        neighbours=tuple(zip(edition.neighbours, (msgspec.structs.replace(t, **shared) for t in around), strict=True)),
+    )
+    if not any(profile.target.flow in table.readers["onnx"].flows for table in _tables(profile)):
+        raise SettingsError(f"release {edition.name} has no {target.flow} flow; use --flow {flows[0]}")
+    return profile
+
+
+def _dated_facts(edition: tables.Edition, own: Release, newer: Release) -> dict[str, object]:
+    """What is known of a release between two tables, whatever they say."""
+    names = ("devices", "versions", "tflite_runtime")
+    if own.basis.between:
+        return {name: getattr(own, name) for name in names}
+    facts = {name: getattr(newer, name) for name in names}
+    return {name: fact for name, fact in facts.items() if fact.since and edition.tools >= full_tag(fact.since)}
 
 
 def _check_options(options: Options, release: Release) -> None:

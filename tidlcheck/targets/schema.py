@@ -10,6 +10,12 @@ from tidlcheck.graph import Format
 Evidence: TypeAlias = Literal["measured", "source", "documented", "reported", "inferred"]
 Flow: TypeAlias = Literal["osrt", "standalone"]
 Stage: TypeAlias = Literal["crash", "parser", "constraint", "decision", "late", "silent", "unpredictable", "warning"]
+Pattern: TypeAlias = Literal[
+    "shuffle", "pillars", "gelu", "plain-gelu", "logit", "layer-norm", "patch-merging", "deformable", "weighted-sum"
+]
+Fusion: TypeAlias = Literal[
+    "shuffle", "gelu", "logit", "layer-norm", "patch-merging", "patch-embedding", "silu", "swish", "weighted-sum"
+]
 
 
 class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -22,11 +28,13 @@ class Fact(Table, frozen=True, kw_only=True):
 
 
 class Scoped(Table, frozen=True, kw_only=True):
-    """Holds for every device, flow and bit width unless it lists some."""
+    """Holds for every device, flow, bit width and tools tag unless it names some."""
 
     devices: tuple[str, ...] = ()
     flows: tuple[Flow, ...] = ()
     bits: tuple[Literal[8, 16], ...] = ()
+    since: str = ""
+    before: str = ""
     enabled: bool = True
 
 
@@ -52,7 +60,7 @@ class Rule(Scoped, frozen=True, kw_only=True):
 
 class Operator(Fact, frozen=True, kw_only=True):
     layer: str
-    supported: bool = True
+    supported: bool | Literal["unknown"] = True
     rules: dict[str, Rule] = {}
 
 
@@ -63,15 +71,32 @@ class Fault(Scoped, frozen=True, kw_only=True):
     source: str
 
 
-class SupportedDevices(Fact, frozen=True, kw_only=True):
+class Basis(Fact, frozen=True, kw_only=True):
+    """How well a release is known."""
+
+    summary: str
+    between: tuple[str, ...] = ()
+    """The two tables that answer for a release of which little is known."""
+
+
+class Dated(Fact, frozen=True, kw_only=True):
+    since: str = ""
+    """The tools tag from which this holds, where that lies between two tables."""
+
+
+class SupportedDevices(Dated, frozen=True, kw_only=True):
     supported: tuple[str, ...]
 
 
-class Versions(Fact, frozen=True, kw_only=True):
+class Versions(Dated, frozen=True, kw_only=True):
     runtime: str
     max_ir: int
     max_opset: int
     standalone_opset: int
+    documented_opsets: tuple[int, ...] = ()
+    """Where TI names only some."""
+    best_opsets: tuple[int, ...] = ()
+    """Where only some have all their operators read rightly."""
 
 
 class PartitionRules(Fact, frozen=True, kw_only=True):
@@ -79,9 +104,7 @@ class PartitionRules(Fact, frozen=True, kw_only=True):
     max_nodes: int
     max_nodes_prequantized: int
     no_compute: frozenset[str]
-    patterns: tuple[
-        Literal["shuffle", "pillars", "gelu", "logit", "layer-norm", "patch-merging", "deformable", "weighted-sum"], ...
-    ]
+    patterns: tuple[Pattern, ...]
     pixel_shuffle_blocks: tuple[int, ...]
     no_pixel_shuffle_on: tuple[str, ...]
 
@@ -92,6 +115,7 @@ class Limits(Fact, frozen=True, kw_only=True):
     inputs: int
     calibration_inputs: int
     outputs: int
+    output_list_bytes: int | None = None
     name_bytes: int
     safe_name_bytes: int
     name_separators: str
@@ -100,6 +124,8 @@ class Limits(Fact, frozen=True, kw_only=True):
     constant_types: tuple[str, ...]
     input_types: tuple[str, ...]
     output_types: tuple[str, ...]
+    one_tensor_operators: frozenset[str]
+    """Their further inputs are read as parameters, so the stand-alone parser never visits what makes them."""
 
 
 class Merges(Fact, frozen=True, kw_only=True):
@@ -110,13 +136,23 @@ class Merges(Fact, frozen=True, kw_only=True):
     logit_epsilon: float
 
 
+class StrictPads(Fact, frozen=True, kw_only=True):
+    """Which Pads merge, in a release that has no layer for the others."""
+
+    strided_only: bool
+    """Whether the Conv must have strides above 1, and the Pad be its input's only reader."""
+    into_averages: tuple[Format, ...]
+
+
 class Reader(Fact, frozen=True, kw_only=True):
     title: str
     flows: tuple[Flow, ...]
     """The flows that read the format. The first is the default."""
+    known: bool = True
+    """False where not even a list of its operators was found."""
 
 
-class TfliteRuntime(Fact, frozen=True, kw_only=True):
+class TfliteRuntime(Dated, frozen=True, kw_only=True):
     version: str
     newest: dict[str, int]
     custom: tuple[str, ...]
@@ -127,12 +163,19 @@ class TfliteRuntime(Fact, frozen=True, kw_only=True):
 
 class Release(Table, frozen=True, kw_only=True):
     tools: str
-    names: tuple[str, ...]
+    names: tuple[str, ...] = ()
+    later_tools_differ: bool = False
+    """Whether later tags of the same line lie between this table and the next."""
+    shares_source: bool = False
+    """Whether the source that was read for its base may as well be this release's."""
+    basis: Basis
     devices: SupportedDevices
     versions: Versions
     partition: PartitionRules
     limits: Limits
     merges: Merges
+    strict_pads: StrictPads | None = None
+    fusions: dict[Fusion, Fault]
     faults: dict[str, Fault]
     readers: dict[Format, Reader]
     tflite_runtime: TfliteRuntime

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 
 from tidlcheck.errors import SettingsError
+from tidlcheck.targets import tables
 from tidlcheck.targets.documents import convert, read_toml
 from tidlcheck.targets.profile import Flow, Options, Profile, Target, resolve
 
@@ -44,6 +45,15 @@ class Settings:
     ignore_nodes: Mapping[str, tuple[str, ...]] | None = None
     """By node name or glob, the findings to set aside there; none listed means all."""
     has_user_rules: bool = False
+    further: tuple[Profile, ...] = ()
+    """Where several releases are named, those after the oldest, which is `profile`."""
+
+    @property
+    def profiles(self) -> tuple[Profile, ...]:
+        return (self.profile, *self.further)
+
+    def by_release(self) -> list["Settings"]:
+        return [replace(self, profile=profile, further=()) for profile in self.profiles]
 
 
 def load_settings(config: str | os.PathLike[str] | Literal[False] | None = None, **keywords: Any) -> Settings:
@@ -57,11 +67,23 @@ def load_settings(config: str | os.PathLike[str] | Literal[False] | None = None,
             stored["rules"] = str(path.parent / stored["rules"])
     given = {**stored, **_tidied(keywords)}
     keys = convert(given, _Keys, "settings")
-    target = Target(*(getattr(keys, name) for name in Target.__struct_fields__))
     options = Options(*(getattr(keys, name) for name in Options.__struct_fields__))
-    profile = resolve(target, options, None if keys.rules is None else Path(keys.rules))
-    profile = replace(profile, flow_is_chosen="flow" in given)
-    return Settings(profile, keys.fail_on, keys.ignore, keys.ignore_nodes, keys.rules is not None)
+    rules = None if keys.rules is None else Path(keys.rules)
+    profile, *further = (
+        resolve(Target(keys.device, name, keys.flow, keys.bits), options, rules, flow_is_chosen)
+        for name, flow_is_chosen in _releases(keys, "flow" in given)
+    )
+    return Settings(profile, keys.fail_on, keys.ignore, keys.ignore_nodes, rules is not None, tuple(further))
+
+
+def _releases(keys: _Keys, flow_is_chosen: bool) -> list[tuple[str, bool]]:
+    """Oldest first, each with whether the flow binds it. Among all, a release without that flow takes its own."""
+    if keys.release.strip().lower() == "all":
+        flows = {key: tables.release(key).readers["onnx"].flows for key in tables.releases()}
+        return [(key, flow_is_chosen and keys.flow in flows[key]) for key in flows]
+    names = [name for name in keys.release.split(",") if name.strip()] or [keys.release]
+    by_tools = {tables.find_release(name).tools: name for name in names}
+    return [(by_tools[tools], flow_is_chosen) for tools in sorted(by_tools)]
 
 
 def _stored_settings(config: str | os.PathLike[str] | None) -> tuple[Path | None, dict[str, Any]]:
@@ -103,8 +125,8 @@ def _tidied(given: Mapping[str, Any]) -> dict[str, Any]:
             value = [item.strip() for item in value.split(",") if item.strip()]
         elif key in _WORDS and isinstance(value, str):
             value = value.strip().lower()
-        elif key == "release" and isinstance(value, float):
-            value = str(value)
+        elif key == "release" and isinstance(value, float | int | list | tuple):
+            value = ",".join(map(str, value if isinstance(value, list | tuple) else [value]))
         elif key == "ignore_nodes" and isinstance(value, list | tuple):
             value = dict.fromkeys(map(str, value), ())
         elif isinstance(value, os.PathLike):

@@ -3,14 +3,16 @@
 import msgspec
 
 from tidlcheck.analysis.tflite.twin import nominal_pads, nominal_plane
-from tidlcheck.checks.convolution import Form, outside_forms
+from tidlcheck.checks.convolution import Form, outside_forms, planar
 from tidlcheck.checks.registry import CheckSite, check, size
 from tidlcheck.graph import Shape, tensorflow, tflite
 from tidlcheck.graph.views import Window
 
 
 def window(site: CheckSite) -> Window | None:
-    """Both stand-alone readers of NHWC models end in the same final check."""
+    """The stand-alone readers end in the same final check; that of ONNX did until 9.2."""
+    if site.graph.format == "onnx":
+        return planar(site)
     return tensorflow.window(site) if site.graph.format == "tensorflow" else tflite.window(site)
 
 
@@ -44,6 +46,14 @@ def ungrouped(site: CheckSite) -> str | None:
     channels, depth = site.dims(0)[3:], site.dims(1)[3:]
     if channels and depth and channels != depth:
         return f"it has {channels[0] // depth[0]} groups; TIDL takes it for one, which its weights do not fill"
+    return None
+
+
+@check("depthwise-shape", "it has several outputs for each of several input channels")
+def unit_multiplier(site: CheckSite) -> str | None:
+    channels, outputs = site.dims(0)[3:], site.dims(1)[3:]
+    if channels > (1,) and outputs > channels:
+        return f"its depth multiplier is {outputs[0] // channels[0]}; TIDL takes 1"
     return None
 
 

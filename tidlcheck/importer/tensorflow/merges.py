@@ -18,7 +18,9 @@ from tidlcheck.graph.tensorflow import (
     window,
 )
 from tidlcheck.graph.views import Window
+from tidlcheck.importer.pads import report_leftover
 from tidlcheck.importer.subject import Subject
+from tidlcheck.targets.schema import StrictPads
 
 _APART = "Put a 1x1 Conv2D after the Pad, or do without the Pad."
 _AFFINES = ("BiasAdd", "FusedBatchNorm")
@@ -26,10 +28,15 @@ _AFFINES = ("BiasAdd", "FusedBatchNorm")
 
 def check_merges(subject: Subject, network: Sequence[Node]) -> None:
     accepted = set(network)
+    first_left: Node | None = None
     for node in (node for node in network if node.op in ("Pad", "DepthwiseConv2dNative", *_AFFINES)):
         reader = sole_user(subject.graph, node.output)
         reader = reader if reader in accepted else None
-        if node.op == "Pad":
+        rules = subject.profile.release.strict_pads
+        if node.op == "Pad" and rules and ((obstacle := _obstacle(subject, node, reader, rules)) or first_left):
+            report_leftover(subject, node, obstacle, first_left)
+            first_left = first_left or node
+        elif node.op == "Pad":
             _check_pad(subject, node, reader)
         elif _is_channel_scale(subject, node) and reader is not None and reader.op in CONVOLUTIONS:
             message = f"TIDL folds it into '{reader.label}', and crashes on the bias that it lacks"
@@ -74,6 +81,16 @@ def _merged_window(subject: Subject, pad: Node, reader: Node) -> Window | None:
     if reader.op != "AvgPool" and tuple(map(max, *amounts)) != tuple(side // 2 for side in seen.kernel):
         return None
     return Window(seen.kernel, seen.strides, (1, 1), *amounts)
+
+
+def _obstacle(subject: Subject, pad: Node, reader: Node | None, rules: StrictPads) -> str | None:
+    """Why a release without a layer for Pad does not merge this one."""
+    merged = None if reader is None else _merged_window(subject, pad, reader)
+    if reader is not None and merged is not None:
+        is_strided = min(merged.strides) > 1 or not rules.strided_only
+        if (reader.op == "AvgPool" and "tensorflow" in rules.into_averages) or (reader.op in CONVOLUTIONS and is_strided):
+            return None
+    return "it merges only into an average pool, or by half the kernel into a strided convolution"
 
 
 def _check_pad(subject: Subject, pad: Node, reader: Node | None) -> None:

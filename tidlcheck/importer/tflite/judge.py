@@ -1,15 +1,17 @@
 """The table's rules on TFLite nodes, and the merges that follow, which both of TIDL's readers share."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import msgspec
 
 from tidlcheck.analysis.tflite.twin import twin_of
 from tidlcheck.checks import BoundRule, CheckSite, rulebook
 from tidlcheck.findings import Edge, Effect, Finding, finding
+from tidlcheck.findings.finding import LIKELY
 from tidlcheck.graph import Node, format_shape
 from tidlcheck.graph.tflite import stored_tensor
-from tidlcheck.importer import affines, fusions, matrices, merges, windows
+from tidlcheck.importer import affines, fusions, matrices, merges, pads
 from tidlcheck.importer.capacity import check_counts, check_layer_count
 from tidlcheck.importer.compilation import EFFECTS
 from tidlcheck.importer.layers import Network
@@ -23,7 +25,7 @@ _PASSES = (
     affines.convert_arithmetic,
     fusions.fuse_silus,
     merges.merge_clips,
-    windows.merge_pads,
+    partial(pads.merge_pads, format="tflite"),
     merges.merge_relus,
     affines.merge_affines,
     merges.merge_relus,
@@ -61,7 +63,7 @@ class Judge:
         if subject.operator(node) is None:
             message = f"TIDL has no layer for {node.domain or node.op}"
             message += "" if subject.profile.is_osrt else "; the importer bypasses it, and goes on with a broken graph"
-            return [finding("unsupported-operator", effect, node, message, "measured")]
+            return [finding("unsupported-operator", effect, node, message, subject.profile.evidence_on(node.op))]
         limits, site = subject.profile.release.limits, subject.as_read(node)
         if len(dims := site.dims(site.first_variable)) > limits.rank:
             message = f"its input {format_shape(dims)} has {len(dims)} dims; the limit is {limits.rank}"
@@ -117,5 +119,5 @@ class Judge:
             reader, maker = self._origins[edge.reader], self._origins.get(edge.tensor)
             edge = Edge(edge.tensor if maker is None else maker.output, reader.output)
             advice = "Keep the two layers apart with a LEAKY_RELU of alpha 1."
-        moved = finding(found.name, found.effect, node, found.message, "source", help=advice)
+        moved = finding(found.name, found.effect, node, found.message.removesuffix(LIKELY), "source", help=advice)
         return msgspec.structs.replace(moved, edge=edge)

@@ -1,0 +1,27 @@
+"""What is predicted for one model and one target."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from tidlcheck.findings import Effect, Finding, Placement, Verdict
+from tidlcheck.graph import Node, Types
+from tidlcheck.importer.subject import Subject
+
+
+@dataclass(frozen=True)
+class Prediction:
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+    placements: Mapping[Node, Placement]
+    subgraphs: Sequence[Sequence[Node]]
+    types: Types
+    """The true types."""
+    subject: Subject
+    parts: tuple["Prediction", ...] = ()
+    """Where several releases were asked, the answer of each, oldest first."""
+
+    @cached_property
+    def troubles(self) -> frozenset[tuple[str | None, Effect]]:
+        """Each node that has a finding, by its first output, with that finding's effect."""
+        return frozenset((found.output, found.effect) for found in self.findings)
