@@ -49,10 +49,10 @@ def fix_with(
 ) -> FixResult:
     """`name` is what the report calls the fixed model."""
     graph = read_model(model)
-    profile, toolkit = settings.profile.for_format(graph.format), choose(choice, graph.format)
+    profiles, toolkit = [one.for_format(graph.format) for one in settings.profiles], choose(choice, graph.format)
     protected = data_files(graph) | ({os.path.realpath(model)} if isinstance(model, str | os.PathLike) else set())
     try:
-        outcome = fix_graph(graph, profile, toolkit, input_shapes or {}, data)
+        outcome = fix_graph(graph, profiles, toolkit, input_shapes or {}, data)
     except MemoryError as error:
         raise ModelError("there is not enough memory to fix this model") from error
-    return FixResult(outcome, report_on(outcome.graph, settings, name), protected)
+    return FixResult(outcome, [report_on(outcome.graph, one, name) for one in settings.by_release()], protected)

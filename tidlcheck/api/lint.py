@@ -110,7 +110,9 @@ def basis_of(profile: Profile) -> Basis:
     basis, neighbours = profile.release.basis, tuple(key for key, _ in profile.neighbours)
     if not neighbours:
         return Basis(basis.evidence, basis.summary)
-    summary = f"answered from {' and '.join(neighbours)}, between which it lies; where they differ, the answer is unknown"
+    summary = (
+        f"answered from {' and '.join(neighbours)}, between which it lies; where they differ, the answer is unknown"
+    )
     return Basis("inferred", basis.summary if basis.between else summary, neighbours)
 
 

@@ -12,9 +12,9 @@ from tidlcheck.checks import (
     slicing,
     tflite,
 )
-from tidlcheck.checks.registry import BoundRule, CheckSite, Rulebook, limits_of, rulebook
+from tidlcheck.checks.registry import BoundRule, CheckSite, Rulebook, has_rule, limits_of, rulebook
 
 FAMILIES = (arithmetic, broadcasts, convolution, layout, operands, pooling, reduction, sampling, slicing, tflite)
 """Importing a family registers its checks."""
 
-__all__ = ["BoundRule", "CheckSite", "Rulebook", "limits_of", "rulebook"]
+__all__ = ["BoundRule", "CheckSite", "Rulebook", "has_rule", "limits_of", "rulebook"]

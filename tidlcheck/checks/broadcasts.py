@@ -4,7 +4,7 @@ import math
 
 from tidlcheck.checks.arithmetic import is_per_channel
 from tidlcheck.checks.registry import SLOTS, CheckSite, check
-from tidlcheck.graph import Shape, format_shape
+from tidlcheck.graph import Shape, Site, format_shape
 from tidlcheck.graph.views import clip_bounds
 
 _UNSIGNED = frozenset({"Relu", "Sigmoid", "HardSigmoid", "Softmax"})
@@ -37,14 +37,16 @@ def vector_constant(site: CheckSite, *, on_width: bool = False) -> str | None:
         constant, variable = site.dims(index), site.true.shape(site.first_variable) or ()
         is_row = on_width and constant[-1:] == variable[-1:] == (math.prod(constant),)
         if not is_row and not is_per_channel(constant, variable):
-            return f"its constant is {format_shape(constant)}; TIDL takes one value, or a vector along C{' or W' * on_width}"
+            axes = "C or W" if on_width else "C"
+            return f"its constant is {format_shape(constant)}; TIDL takes one value, or a vector along {axes}"
     return None
 
 
-@check("broadcast-shape", "its two variable operands differ in shape")
+@check("broadcast-shape", "a variable operand is smaller than its result")
 def same_shapes(site: CheckSite) -> str | None:
-    is_uneven = len(set(_operands(site, site.variables))) > 1
-    return f"its operands are {_both(site)}; TIDL does not broadcast between two variables" if is_uneven else None
+    volume = math.prod(site.true.out_shape() or ())
+    is_small = any(math.prod(shape) < volume for shape in _operands(site, site.variables))
+    return f"its operands are {_both(site)}; TIDL does not broadcast a variable" if is_small else None
 
 
 @check("broadcast-shape", "an operand is broadcast along W, unless it has one value for each plane")
@@ -70,7 +72,7 @@ def same_batches(site: CheckSite) -> str | None:
     return f"its operands are {_both(site)}; TIDL does not broadcast between two variables" if is_uneven else None
 
 
-def is_unsigned(site: CheckSite, tensor: str) -> bool:
+def is_unsigned(site: Site, tensor: str) -> bool:
     """Whether TIDL stores the tensor without a sign."""
     while (maker := site.graph.producers.get(tensor)) is not None and maker.op in _KEEP_THE_SIGN:
         tensor = maker.inputs[0]

@@ -169,7 +169,9 @@ def variable_input(site: CheckSite, *, index: int, role: str) -> str | None:
 
 @check("constant-type", "an operand is not {allowed}")
 def operand_types(site: CheckSite, *, allowed: list[str]) -> str | None:
-    other = next((dtype for name in site.node.reads if (dtype := site.type_of(name).dtype) not in (None, *allowed)), None)
+    other = next(
+        (dtype for name in site.node.reads if (dtype := site.type_of(name).dtype) not in (None, *allowed)), None
+    )
     return other and f"an operand is {other}; TIDL takes {listing(allowed)}"
 
 
@@ -185,7 +187,8 @@ def plain_lstm(site: CheckSite) -> str | None:
     extras = {
         "peepholes": site.node.input(7),
         "a clip": "clip" in site.node.attrs,
-        "other activations than the default": list(activations) != ["Sigmoid", "Tanh", "Tanh"] * (len(activations) // 3),
+        "other activations than the default": list(activations)
+        != ["Sigmoid", "Tanh", "Tanh"] * (len(activations) // 3),
         "sequences shorter than its input": set(site.ints(4) or ()) - set(site.dims(0)[:1]),
     }
     return next((f"it has {what}, which TIDL refuses" for what, present in extras.items() if present), None)

@@ -182,3 +182,8 @@ def rulebook(profile: Profile) -> Rulebook:
 def limits_of(profile: Profile, op: str, rule_name: str) -> Mapping[str, Any]:
     """The typed limits of one row of the tables; empty if the release has no such row."""
     return next((rule.limits for rule in rulebook(profile).all_rules(op) if rule.name == rule_name), {})
+
+
+def has_rule(profile: Profile, op: str, rule_name: str) -> bool:
+    """Whether one row of the tables holds for the target."""
+    return any(rule.name == rule_name and profile.covers(rule.row) for rule in rulebook(profile).all_rules(op))

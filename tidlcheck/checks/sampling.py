@@ -34,7 +34,9 @@ def scales_given(site: CheckSite) -> str | None:
     return "it gives sizes, and TIDL is only known to read scales" if sizes_at and site.ints(sizes_at) else None
 
 
-@check("guessed-size", "it gives `sizes`, or the opset is not {opsets}, and its scale is not the {guess} that is assumed")
+@check(
+    "guessed-size", "it gives `sizes`, or the opset is not {opsets}, and its scale is not the {guess} that is assumed"
+)
 def scale_found(site: CheckSite, *, opsets: list[int], guess: int) -> str | None:
     seen = sampling(site.true)
     if seen is None or seen.scales[-2:] == (guess, guess) or (site.graph.opset in opsets and not scales_given(site)):

@@ -44,7 +44,11 @@ def spares_first_slot(site: CheckSite, *, rank: int) -> str | None:
 @check("slice-form", "it cuts an axis that, counted from the end, is not {allowed}")
 def cuts_inner_axis(site: CheckSite, *, allowed: list[int]) -> str | None:
     axis = _cut_axis(site)
-    return None if axis in (None, *allowed) else f"it cuts axis {axis}, counted from the end; TIDL takes {listing(allowed)}"
+    return (
+        None
+        if axis in (None, *allowed)
+        else f"it cuts axis {axis}, counted from the end; TIDL takes {listing(allowed)}"
+    )
 
 
 @check("slice-form", "its axis is negative")

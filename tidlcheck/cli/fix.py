@@ -63,5 +63,5 @@ def run(args: argparse.Namespace) -> int:
     if written:
         result.save(written)
     print((render_fix_json if args.format == "json" else render_fix)(result, written))
-    passes = result.report.passes(settings.fail_on) and (result.verified or not args.require_verified)
-    return PASSED if passes else FINDINGS
+    passes = all(report.passes(settings.fail_on) for report in result.reports)
+    return PASSED if passes and (result.verified or not args.require_verified) else FINDINGS

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from tidlcheck.analysis.inference import Inferrer
 from tidlcheck.analysis.shapes import Sweep, contradicts, merged
+from tidlcheck.findings import verdict_of
 from tidlcheck.fixes.kit import kit_for
 from tidlcheck.graph import UNKNOWN, Graph, Site, TensorType, Types
 from tidlcheck.importer import Prediction, predict
@@ -14,8 +15,11 @@ _REMEMBERED_GRAPHS = 4
 
 
 class Bench:
-    def __init__(self, profile: Profile) -> None:
-        self.profile = profile
+    def __init__(self, profile: Profile, *further: Profile) -> None:
+        """The result must suit every profile, and both neighbours of a release between tables."""
+        self.profiles = [side for one in (profile, *further) for side in one.sides]
+        self.profile = self.profiles[0]
+        """The oldest."""
         self.kit = kit_for(profile.format)
         self._inferrers: dict[object, Inferrer] = {}
         self.sweep = lru_cache(_REMEMBERED_GRAPHS)(self._sweep)
@@ -49,7 +53,15 @@ class Bench:
 
     def _predict(self, graph: Graph) -> Prediction:
         """What lint would say of the graph once it is written."""
-        return predict(self.with_shapes(graph), self.profile)
+        return self.judge(self.with_shapes(graph))
+
+    def judge(self, graph: Graph) -> Prediction:
+        """What lint says of the graph as it stands. Of several releases, the findings of all."""
+        parts = tuple(predict(graph, profile) for profile in self.profiles)
+        if len(parts) == 1:
+            return parts[0]
+        findings = tuple(found for part in parts for found in part.findings)
+        return dataclasses.replace(parts[0], verdict=verdict_of(findings), findings=findings, parts=parts)
 
 
 def _best(stored: TensorType, true: TensorType) -> TensorType:

@@ -17,7 +17,7 @@ from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
 from tidlcheck.fixes.tidy.steps import ALWAYS
 from tidlcheck.fixes.verify import Mismatch, Verification, Verifier
 from tidlcheck.graph import Graph
-from tidlcheck.importer import Prediction, predict
+from tidlcheck.importer import Prediction
 from tidlcheck.numeric.feeds import Data, user_feeds
 from tidlcheck.targets import Profile
 
@@ -38,9 +38,9 @@ class Outcome:
 
 
 def fix_graph(
-    given: Graph, profile: Profile, toolkit: Toolkit, input_shapes: InputShapes, data: Data | None = None
+    given: Graph, profiles: Sequence[Profile], toolkit: Toolkit, input_shapes: InputShapes, data: Data | None = None
 ) -> Outcome:
-    bench = Bench(profile)
+    bench = Bench(*profiles)
     bench.kit.admit(given)
     original, pins = pinned(given, input_shapes)
     for node, fault in bench.sweep(original).invalid.items():
@@ -57,7 +57,7 @@ def fix_graph(
     if bench.kit.stores_shapes and any(given.stored.get(name) != graph.stored[name] for name in inner):
         applied += (Change("write-shapes", "exact", ALWAYS["write-shapes"], 1),)
     work = (work_before, total_multiply_accumulates(graph, bench.types(best.graph)))
-    return Outcome(graph, applied, best.skipped, verification, work, deny_list(graph, best.prediction, profile))
+    return Outcome(graph, applied, best.skipped, verification, work, deny_list(graph, best.prediction, bench.profiles))
 
 
 def _verified_attempt(
@@ -71,7 +71,7 @@ def _verified_attempt(
 
     def baseline() -> tuple[Prediction, Attempt]:
         """What a result is judged against. Fixed shapes and inline data are a must, whatever they uncover."""
-        as_given, untouched = predict(given, bench.profile), Attempt(start, bench.predict(start))
+        as_given, untouched = bench.judge(given), Attempt(start, bench.predict(start))
         return (untouched.prediction if objections(as_given, untouched.prediction) else as_given), untouched
 
     while True:

@@ -14,6 +14,8 @@ _NEIGHBOURHOOD = 3
 
 def objections(given: Prediction, result: Prediction) -> list[Finding]:
     """The findings for which the result must not be written."""
+    if result.parts:
+        return [found for pair in zip(given.parts, result.parts, strict=True) for found in objections(*pair)]
     decisive = [found for found in result.findings if found.effect == result.verdict]
     if result.verdict == "wrong":
         # A node keeps its name or its output's name through an edit, but not always both.
@@ -37,7 +39,7 @@ def acceptable(
     faults = objections(given, full.prediction)
     if not faults:
         return full
-    verdict = full.prediction.verdict
+    verdict = faults[0].effect
     outcome = {"wrong": "compute wrong results silently", "fails": "fail to import"}.get(verdict, f"be {verdict}")
     where = f" at {faults[0].node!r}" if faults[0].node else ""
     reason = f"with it the model would {outcome}: {faults[0].name}{where}, which nothing cures"

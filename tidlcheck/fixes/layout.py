@@ -7,7 +7,7 @@ from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 
-from tidlcheck.checks import limits_of
+from tidlcheck.checks import has_rule, limits_of
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.rewrite import Match, require
 from tidlcheck.graph import Array, Shape
@@ -70,6 +70,7 @@ class Layout:
         self._most_inputs = limits_of(match.profile, "Concat", "count").get("most", sys.maxsize)
         self._most_outputs = limits_of(match.profile, "Split", "count").get("most", sys.maxsize)
         self._free_rank = limits_of(match.profile, "Transpose", "order").get("free_rank", IMAGE_RANK)
+        self._batch_stays = has_rule(match.profile, "Transpose", "batch")
         self._sources: dict[str, str] = {}
 
     def view(self, x: str, shape: Sequence[int]) -> str:
@@ -104,11 +105,12 @@ class Layout:
         sizes, order = simplest_transpose(shape, perm)
         if len(order) < 2:
             return self.view(x, result)
-        if b.shape(x) == shape and len(shape) <= IMAGE_RANK:
+        if b.shape(x) == shape and self._is_small_transpose(perm):
             return self.view(b.transpose(x, perm), result)
         rank = len(order)
         # At the highest rank the first dim would be taken for a batch, and some Reshapes of a batch go wrong.
-        if rank < self._profile.release.limits.rank and rank - 1 not in order[: max(rank - self._free_rank, 0)]:
+        is_free = rank < self._profile.release.limits.rank and rank - 1 not in order[: max(rank - self._free_rank, 0)]
+        if self._is_small_transpose(order) or (is_free and not self._batch_stays):
             return self.view(b.transpose(self.view(x, sizes), order), result)
         # Putting one axis behind its final neighbour joins the two, which lowers the rank of what remains.
         left, right = order[-2:]
@@ -116,6 +118,9 @@ class Layout:
         step.insert(step.index(left) + 1, right)
         moved = self.permute(x, sizes, step)
         return self.permute(moved, b.shape(moved), [step.index(axis) for axis in order], result)
+
+    def _is_small_transpose(self, perm: Sequence[int]) -> bool:
+        return len(perm) < IMAGE_RANK or (len(perm) == IMAGE_RANK and not (self._batch_stays and perm[0]))
 
     def cut(self, x: str, axis: int, start: int, end: int) -> str:
         shape = self._b.shape(x)

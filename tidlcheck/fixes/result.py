@@ -1,11 +1,12 @@
 """What `fix` returns."""
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tidlcheck.findings import Report
+from tidlcheck.findings import Report, worst
 from tidlcheck.fixes.driver import Outcome
 from tidlcheck.fixes.kit import kit_for
 
@@ -13,12 +14,13 @@ _LARGE_GROWTH = 0.10
 
 
 class FixResult:
-    def __init__(self, outcome: Outcome, report: Report, protected: frozenset[str]) -> None:
+    def __init__(self, outcome: Outcome, reports: Sequence[Report], protected: frozenset[str]) -> None:
         self.applied = outcome.applied
         self.skipped = outcome.skipped
         self.verification = outcome.verification
-        self.report = report
-        """What `lint` says of the fixed model."""
+        self.reports = tuple(reports)
+        """What `lint` says of the fixed model, for each release."""
+        self.report = worst(reports)
         self.multiply_accumulates = outcome.multiply_accumulates
         """Before and after."""
         self.deny_nodes = outcome.deny_nodes

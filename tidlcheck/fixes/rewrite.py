@@ -61,6 +61,8 @@ def rewrite(
     def declare(plan: Plan) -> Rewrite:
         summary = (plan.__doc__ or name).strip().splitlines()[0]
         names = frozenset(codes()[cured].name for cured in cures)
+        # What does without an operator also settles a doubt about it.
+        names |= {"unknown-support"} if "unsupported-operator" in names else set()
         return Rewrite(name, summary, names, frozenset(ops), safety, lambda match: plan(_within_reason(match)))
 
     return declare

@@ -7,13 +7,16 @@ from tidlcheck.errors import ModelError
 from tidlcheck.findings import Finding
 from tidlcheck.fixes.batch import Batch, require_sound
 from tidlcheck.fixes.bench import Bench
+from tidlcheck.fixes.futility import Lineage
 from tidlcheck.fixes.record import Key, Skip, SkipKind, Stage, Use, one_line
 from tidlcheck.fixes.rewrite import Declined, Match, Rewrite
 from tidlcheck.fixes.tidy.step import Rebuilt, Step
 from tidlcheck.graph import Graph, Node
 from tidlcheck.importer import Prediction
+from tidlcheck.targets import Profile
 
 _MAX_ROUNDS = 24
+_MAX_RETREATS = 6
 _MAX_TIDY_PASSES = 256
 """Each If whose condition hangs on the shape behind another takes a pass."""
 _MAX_GROWTH, _SPARE_NODES = 32, 20_000
@@ -43,9 +46,14 @@ class Attempt:
 def attempt(graph: Graph, bench: Bench, toolkit: Toolkit, banned: Mapping[Key, Skip]) -> Attempt:
     """The same arguments give the same result, so an attempt can be repeated with a guilty use banned."""
     banned = dict(banned)
+    retreats = 0
     while True:
         run = _Run(graph, bench, toolkit, banned)
         if run.settle():
+            if retreats < _MAX_RETREATS and (futile := run.lineage.futile(bench.predict(run.graph).findings)):
+                retreats += 1
+                banned.update(futile)
+                continue
             skipped = dict.fromkeys([*run.declined.values(), *run.failed.values(), *run.left_out])
             return Attempt(run.graph, bench.predict(run.graph), tuple(run.stages), tuple(skipped))
         latest = [stage for stage in run.stages if stage.uses[0].answers] or run.stages
@@ -60,6 +68,7 @@ class _Run:
         self.declined: dict[Key, Skip] = {}
         self.failed: dict[Key, Skip] = {}
         self.left_out: list[Skip] = []
+        self.lineage = Lineage()
         self._bench = bench
         self._toolkit = toolkit
         self._banned = banned
@@ -110,28 +119,36 @@ class _Run:
 
     def _rewrite(self) -> bool:
         self.declined = {key: skip for key, skip in self.declined.items() if not key[1]}
-        findings = [found for found in self._bench.predict(self.graph).findings if found.effect != "note"]
+        whole = self._bench.predict(self.graph)
+        findings = [
+            (found, part.subject.profile)
+            for part in whole.parts or [whole]
+            for found in part.findings
+            if found.effect != "note"
+        ]
         exact = [entry for entry in self._toolkit.rewrites if entry.safety == "exact"]
         # The others come last and one at a time, so that the error of each can be measured.
         groups = [exact, *([entry] for entry in self._toolkit.rewrites if entry.safety == "unsafe")]
         for group in groups:
             cures = {name for entry in group for name in entry.cures}
-            if not (answerable := [found for found in findings if found.name in cures]):
+            if not (answerable := [(found, profile) for found, profile in findings if found.name in cures]):
                 continue
             batch = Batch(self.graph, self._bench)
-            for found in answerable:
-                self._answer(found, group, batch)
+            for found, profile in answerable:
+                self._answer(found, profile, group, batch)
             if self._apply(batch):
                 return True
         return False
 
-    def _answer(self, found: Finding, rewrites: Sequence[Rewrite], batch: Batch) -> None:
+    def _answer(self, found: Finding, profile: Profile, rewrites: Sequence[Rewrite], batch: Batch) -> None:
         node = self.graph.producers.get(found.output or "")
         if node is None or not batch.is_free(node):
             return
-        match = Match(self.graph, node, self._bench.types(self.graph), found, self._bench.profile)
+        match = Match(self.graph, node, self._bench.types(self.graph), found, profile)
         for entry in rewrites:
             if not entry.answers(found) or not self._is_allowed(entry.name, node.output):
+                continue
+            if self.lineage.goes_in_circles(entry.name, node):
                 continue
             try:
                 build = entry.plan(match)
@@ -164,5 +181,7 @@ class _Run:
 
     def _record(self, stage: Stage) -> bool:
         self.stages.append(stage)
+        if not all(profile.is_measured for profile in self._bench.profiles):
+            self.lineage.record(stage.uses)
         self.graph = stage.after
         return True

@@ -22,7 +22,7 @@ def render_fix(result: FixResult, written: str | None) -> str:
     if result.deny_nodes:
         names = ",".join(result.deny_nodes)
         advice = ["", f"To get right results, keep these nodes on the CPU with deny_list:layer_name = {names}"]
-    return "\n".join([*map(plain, lines), render_report(result.report).rstrip("\n"), *map(plain, advice)])
+    return "\n".join([*map(plain, lines), "\n\n".join(map(render_report, result.reports)), *map(plain, advice)])
 
 
 def render_fix_json(result: FixResult, written: str | None) -> str:
@@ -38,7 +38,7 @@ def render_fix_json(result: FixResult, written: str | None) -> str:
         "skipped": result.skipped,
         "multiply_accumulates": {"before": before, "after": after, "growth": result.growth},
         "deny_nodes": result.deny_nodes,
-        "models": [result.report],
+        "models": result.reports,
     }
     # Through msgspec, which writes an infinite error as null where json would write what is not JSON.
     return dumps(msgspec.json.decode(msgspec.json.encode(document)))

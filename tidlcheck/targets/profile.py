@@ -98,7 +98,10 @@ class Profile:
 
     def evidence_on(self, op: str) -> Evidence:
         """For whether the release takes an operator at all."""
-        return self.operators.get(op, self.release.basis if self.is_measured else self.release.partition).evidence
+        if op in self.operators:
+            return self.operators[op].evidence
+        # Users report what they met, and never a whole list.
+        return "inferred" if self.release.basis.evidence == "reported" else self.release.basis.evidence
 
     def fuses(self, name: Fusion) -> bool:
         return name in self.release.fusions and self.covers(self.release.fusions[name])

@@ -56,7 +56,9 @@ def find_release(name: str) -> Edition:
     if tag is not None and dotted(tag[:2]) not in known:
         tag = next((full_tag(release(key).tools) for key in known if tag in map(parse_tag, release(key).names)), tag)
     if tag is None or not full_tag(known[0])[:2] <= tag[:2] <= full_tag(known[-1])[:2]:
-        raise SettingsError(f"unknown release {name!r}; there are tables from {known[0]} to {known[-1]}: {', '.join(known)}")
+        raise SettingsError(
+            f"unknown release {name!r}; there are tables from {known[0]} to {known[-1]}: {', '.join(known)}"
+        )
     key = next(key for key in reversed(known) if full_tag(key)[:2] <= tag[:2])
     table, tools = release(key), full_tag(dotted(tag))
     if dotted(tag[:2]) != key:

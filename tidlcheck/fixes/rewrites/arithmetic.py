@@ -41,6 +41,8 @@ def variable_first(match: Match) -> Build:
 def two_at_a_time(match: Match) -> Build:
     """Compute Sum, Max, Min and Mean with two operands at a time."""
     node = match.node
+    is_lacked = match.finding.name != "operand-count" and node.op in ("Max", "Min") and len(node.inputs) == 2
+    require(not is_lacked, "it has two operands already")
     operands = sorted(node.inputs, key=lambda name: name in match.graph.constants)
     op = node.op if node.op in ("Max", "Min") else "Add"
 
@@ -57,6 +59,7 @@ def expand_variable(match: Match) -> Build:
     require_float(match)
     node, result = match.node, fixed_shape(match, match.node.output)
     variables = [name for name in node.inputs if name not in match.graph.constants]
+    require(len(variables) < len(node.inputs), "it has no constant operand")
     require(any(fixed_shape(match, name) != result for name in variables), "its variable operand has the full shape")
 
     def build(b: Builder) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tidlcheck.checks import has_rule
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.layout import Layout, around, require_float, shapes
 from tidlcheck.fixes.masking import is_positive, may_be_non_finite
@@ -33,6 +34,9 @@ def softmax_on_inner_axis(match: Match) -> Build:
             b.replace(b.op("HardSigmoid", x, alpha=0.0, beta=1.0))
         elif inner == 1:
             b.replace(layout.view(b.op("Softmax", layout.view(x, (outer, size)), axis=1), shape))
+        elif has_rule(match.profile, "Softmax", "last"):
+            rows = b.op("Softmax", layout.permute(x, (outer, size, inner), (0, 2, 1)), axis=2)
+            b.replace(layout.permute(rows, b.shape(rows), (0, 2, 1), shape))
         elif inner <= match.profile.release.limits.side:
             b.replace(layout.view(b.op("Softmax", layout.view(x, (outer, size, inner)), axis=1), shape))
         else:

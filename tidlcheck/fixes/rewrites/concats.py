@@ -37,7 +37,7 @@ def tile_as_concat(match: Match) -> Build:
     return build
 
 
-@rewrite("plain-expand", cures=["rank-limit", "broadcast-shape"], ops=["Expand"])
+@rewrite("plain-expand", cures=["rank-limit", "broadcast-shape", "unsupported-operator"], ops=["Expand"])
 def plain_expand(match: Match) -> Build:
     """Expand at a lower rank."""
     require(match.constant(1), "its shape is computed while the model runs")

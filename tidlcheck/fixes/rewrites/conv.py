@@ -43,6 +43,26 @@ def deconv_attributes(match: Match) -> Build:
     return lambda b: b.update(match.node, None, **missing)
 
 
+@rewrite("deconv-as-4x4", cures=["deconv-shape", "deconv-result"], ops=["ConvTranspose"])
+def deconv_as_4x4(match: Match) -> Build:
+    """Fill a doubling ConvTranspose's kernel with zeros up to 4x4, the one form that every release has."""
+    require(not match.profile.is_measured, "this release has smaller forms")
+    taps, (shape, result) = taps_of(match), float_shapes(match)
+    weights = known(match.constant(1), "its weights are not a stored constant")
+    doubles = len(shape) == 4 and result[2:] == (2 * shape[2], 2 * shape[3]) and match.attr("group", 1) == 1
+    fits = all(axis.stride == 2 and axis.dilation == 1 and 0 <= 1 - axis.begin <= 4 - axis.kernel for axis in taps)
+    require(doubles and fits and weights.shape[2:] != (4, 4), "it is no smaller kernel that doubles H and W")
+    margins = [(0, 0), (0, 0), *((1 - axis.begin, 3 + axis.begin - axis.kernel) for axis in taps)]
+
+    def build(b: Builder) -> None:
+        inputs = (match.node.inputs[0], b.constant(np.pad(weights.value(), margins)), *match.node.inputs[2:])
+        b.update(
+            match.node, inputs, kernel_shape=[4, 4], pads=[1] * 4, output_padding=None, output_shape=None, auto_pad=None
+        )
+
+    return build
+
+
 @rewrite("deconv-and-slice", cures=["deconv-shape", "deconv-result"], ops=["ConvTranspose"])
 def deconv_and_slice(match: Match) -> Build:
     """Let a ConvTranspose make exactly stride times its input, as TIDL expects, and Slice the result."""
@@ -141,4 +161,4 @@ def _depth_as_channels(weights: Array, taps: Taps, depth: int, is_transposed: bo
     return np.asarray(folded.reshape(len(weights) * folded.shape[1], -1, *folded.shape[4:]))
 
 
-REWRITES = (conv_from_supported, deconv_attributes, deconv_and_slice, deconv_as_conv)
+REWRITES = (conv_from_supported, deconv_attributes, deconv_as_4x4, deconv_and_slice, deconv_as_conv)

@@ -16,7 +16,7 @@ _COMPUTED = "its indices are computed while the model runs"
 _REDUCTIONS = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 
 
-@rewrite("plain-gather", cures=_GATHER_FAULTS, ops=["Gather"])
+@rewrite("plain-gather", cures=[*_GATHER_FAULTS, "unsupported-operator"], ops=["Gather"])
 def plain_gather(match: Match) -> Build:
     """Write Gather as Slices, or bring its axis to the front and flatten its indices."""
     shape, result = shapes(match)

@@ -59,7 +59,7 @@ def max_pool_chain(match: Match) -> Build:
 
 @rewrite(
     "average-from-supported",
-    cures=[*_POOL_FINDINGS, "average-divisor", "average-as-global", "global-pool-size"],
+    cures=[*_POOL_FINDINGS, "average-divisor", "average-as-global", "global-pool-size", "ignored-attribute"],
     ops=["AveragePool"],
 )
 def average_from_supported(match: Match) -> Build:

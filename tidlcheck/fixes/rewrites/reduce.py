@@ -20,7 +20,7 @@ def reshape_after_reduction(match: Match) -> Build:
 
 @rewrite(
     "reduce-from-supported",
-    cures=["reduce-form", "column-as-row", "rank-limit", "unsupported-operator"],
+    cures=["reduce-form", "column-as-row", "rank-limit", "unsupported-operator", "pattern-only"],
     ops=_PLAIN + _COMPOUND,
 )
 def reduce_from_supported(match: Match) -> Build:

@@ -7,6 +7,7 @@ from functools import partial
 
 import msgspec
 
+from tidlcheck.checks import has_rule
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.catalogue import catalogue
 from tidlcheck.fixes.layout import IMAGE_RANK, RESHAPES, Layout, fewest_dims, fixed_shape, require_float, shapes
@@ -28,7 +29,15 @@ def _maker(match: Match, tensor: str, ops: frozenset[str]) -> Node | None:
 
 @rewrite(
     "one-reshape",
-    cures=["reshape-form", "rank-limit", "dropped-flatten", "unknown-shape", "column-as-row"],
+    cures=[
+        "reshape-form",
+        "rank-limit",
+        "dropped-flatten",
+        "unknown-shape",
+        "column-as-row",
+        "unsupported-operator",
+        "ignored-attribute",
+    ],
     ops=RESHAPES,
 )
 def one_reshape(match: Match) -> Build:
@@ -147,11 +156,16 @@ def plain_transposes(match: Match) -> Build:
         earlier = known(permutation(match.at(before)))
         x, perm = before.inputs[0], tuple(earlier[axis] for axis in perm)
     shape = fixed_shape(match, x)
-    require(x != match.node.inputs[0] or len(shape) > IMAGE_RANK, "it is a single Transpose already")
+    is_limited = len(shape) > IMAGE_RANK or has_rule(match.profile, "Transpose", "batch")
+    require(x != match.node.inputs[0] or is_limited, "it is a single Transpose already")
     return lambda b: b.replace(Layout(match, b).permute(x, shape, perm))
 
 
-@rewrite("blocks-as-transpose", cures=["batched-blocks"], ops=["DepthToSpace", "SpaceToDepth"])
+@rewrite(
+    "blocks-as-transpose",
+    cures=["batched-blocks", "unsupported-operator", "attribute-value", "ignored-attribute"],
+    ops=["DepthToSpace", "SpaceToDepth"],
+)
 def blocks_as_transpose(match: Match) -> Build:
     """Write DepthToSpace and SpaceToDepth as Reshape, Transpose, Reshape."""
     require_float(match)

@@ -23,6 +23,8 @@ _FINDINGS = (
     "unrecorded-shape",
     "missing-attribute",
     "unloadable-attribute",
+    "unsupported-operator",
+    "guessed-size",
 )
 # Positions are computed in float32.
 _SAME_WEIGHT = 1e-6
@@ -43,7 +45,7 @@ def resize_plainly(match: Match) -> Build:
 
     def build(b: Builder) -> None:
         ax = Axes(match, b)
-        b.replace(ax.view(_enlarge(ax, ax.view(match.node.inputs[0], _as_planes(shape)), mode, scale), result))
+        b.replace(ax.view(enlarge(ax, ax.view(match.node.inputs[0], _as_planes(shape)), mode, scale), result))
 
     return build
 
@@ -61,7 +63,7 @@ def resize_as_box_filter(match: Match) -> Build:
 
     def build(b: Builder) -> None:
         ax = Axes(match, b)
-        steps = _enlarge(ax, ax.view(match.node.inputs[0], _as_planes(shape)), "nearest", scale)
+        steps = enlarge(ax, ax.view(match.node.inputs[0], _as_planes(shape)), "nearest", scale)
         divisors = [cells_within(axis, 0, axis.count) for axis in taps]
         b.replace(ax.view(average_pool(ax, steps, taps, divisors), result))
 
@@ -133,7 +135,7 @@ def _as_planes(shape: Shape) -> Shape:
     return shape if len(shape) == 4 else (1, math.prod(shape[:-2]), *shape[-2:])
 
 
-def _enlarge(ax: Axes, x: str, mode: str, scale: int) -> str:
+def enlarge(ax: Axes, x: str, mode: str, scale: int) -> str:
     scales = np.array([1, 1, scale, scale], np.float32)
     if ax.b.opset >= 11:
         nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}

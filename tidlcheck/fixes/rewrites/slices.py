@@ -46,7 +46,7 @@ def _joining_concat(match: Match) -> Node:
     return node
 
 
-@rewrite("space-to-depth", cures=["slice-form", "false-pattern"], ops=["Slice", "Concat"])
+@rewrite("space-to-depth", cures=["slice-form", "false-pattern", "unsupported-operator"], ops=["Slice", "Concat"])
 def space_to_depth(match: Match) -> Build:
     """Replace strided Slices and their Concat (Focus, patch merging) by a one-hot Conv or a Transpose."""
     concat = _joining_concat(match)

@@ -19,7 +19,7 @@ _ALWAYS_CURED_BY = {
     "shapes-not-stored": "write-shapes",
     "unrecorded-shape": "write-shapes",
 }
-_ABOUT_PADS = frozenset({"pad-merge", "merged-pad", "unmerged-pad"})
+_ABOUT_PADS = frozenset({"pad-merge", "merged-pad", "unmerged-pad", "leftover-pad"})
 _SIZED_BY_DATA = frozenset({"NonZero", "NonMaxSuppression", "Unique", "Compress", "Loop"})
 
 
@@ -36,7 +36,11 @@ class OnnxHinter(Hinter):
         if found.name == "version-too-new":
             return "lower-opset" if graph.opset > versions.max_opset else "lower-ir-version"
         if found.name == "unvalidated-opset":
+            if versions.documented_opsets and found.node is None:
+                return "lower-opset" if graph.opset > min(versions.documented_opsets) else "raise-opset"
             return "lower-opset" if graph.opset > versions.standalone_opset else "sort-domains"
+        if found.name == "operator-opset":
+            return "lower-opset" if graph.opset > min(versions.best_opsets, default=0) else "raise-opset"
         if found.name == "external-data" and not needs_external_data(graph):
             return "inline-data"
         return _ALWAYS_CURED_BY.get(found.name) or super()._of_the_graph(found)

@@ -1,18 +1,17 @@
 """What operators of opset 18 and later are called in an earlier opset. `onnx`'s converter lacks most of these."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.rewrite import known, require
+from tidlcheck.fixes.tidy.early_forms import COMPUTED, EARLY_FORMS, Form
 from tidlcheck.formats.onnx.tensors import dtype_name, dtype_number
 from tidlcheck.graph import Site
 from tidlcheck.graph.views import padding, sampling
-
-_COMPUTED = "its settings are computed while the model runs"
 
 
 def _gelu(site: Site, builder: Builder) -> None:
@@ -69,7 +68,7 @@ def _group_norm(site: Site, builder: Builder) -> None:
 
 def _reduce(site: Site, builder: Builder) -> None:
     node = site.node
-    axes = known(site.ints(1), _COMPUTED) if node.input(1) else ()
+    axes = known(site.ints(1), COMPUTED) if node.input(1) else ()
     require(axes or not site.attr("noop_with_empty_axes"), "it reduces no axis")
     builder.update(site.node, node.inputs[:1], axes=list(axes) or None, noop_with_empty_axes=None)
 
@@ -86,13 +85,13 @@ def _split(site: Site, builder: Builder) -> None:
 def _pad(site: Site, builder: Builder) -> None:
     inputs = list(site.node.inputs[:3])
     if site.node.input(3):
-        pad = known(padding(site), _COMPUTED)
+        pad = known(padding(site), COMPUTED)
         inputs[1] = builder.ints(pad.begin + pad.end)
     builder.update(site.node, tuple(inputs if inputs[-1] else inputs[:-1]))
 
 
 def _wrap_pad(site: Site, builder: Builder) -> None:
-    x, pad = site.node.inputs[0], known(padding(site), _COMPUTED)
+    x, pad = site.node.inputs[0], known(padding(site), COMPUTED)
     for axis, (size, begin, end) in enumerate(zip(known(site.shape()), pad.begin, pad.end, strict=True)):
         require(0 <= begin <= size and 0 <= end <= size, "it wraps more than once, or crops")
         spans = ((size - begin, size), (0, size), (0, end))
@@ -105,7 +104,7 @@ def _resize(site: Site, builder: Builder) -> None:
     stretches = site.attr("keep_aspect_ratio_policy", "stretch") == "stretch"
     require(stretches or not site.ints(3), "it keeps the aspect ratio, which needs opset 18")
     if "axes" in node.attrs:
-        how = known(sampling(site), _COMPUTED)
+        how = known(sampling(site), COMPUTED)
         require(how.coordinates != "tf_crop_and_resize", "it crops only some axes, which needs opset 18")
         by_sizes = ("", builder.ints(known(site.out_shape()))) if site.ints(3) else None
         inputs = (inputs[0], "", *(by_sizes or (builder.constant(how.scales, "float32"),)))
@@ -119,11 +118,10 @@ def _grid_sample(site: Site, builder: Builder) -> None:
 
 
 def _dft(site: Site, builder: Builder) -> None:
-    axis = int(known(site.scalar(2), _COMPUTED)) if site.node.input(2) else -2
+    axis = int(known(site.scalar(2), COMPUTED)) if site.node.input(2) else -2
     builder.update(site.node, tuple(filter(None, site.node.inputs[:2])), axis=axis % known(site.rank()))
 
 
-Form = Callable[[Site, Builder], None]
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")
 _FORMS: Mapping[str, tuple[int, Form]] = {
     **{f"Reduce{kind}": (18, _reduce) for kind in _REDUCTIONS},
@@ -147,4 +145,6 @@ def older_form(op: str, attrs: Mapping[str, Any], opset: int, target: int) -> Fo
     if op == "GroupNormalization" and target < 18:
         return _group_norm
     since, form = _FORMS.get(op, (0, None))
-    return form if target < since <= opset else None
+    if target < since <= opset:
+        return form
+    return next((forms[op] for since, forms in EARLY_FORMS.items() if target < since <= opset and op in forms), None)

@@ -12,6 +12,7 @@ from tidlcheck.edit.builder import Builder, Workshop
 from tidlcheck.fixes.bench import Bench
 from tidlcheck.fixes.record import one_line
 from tidlcheck.fixes.rewrite import Declined, require
+from tidlcheck.fixes.tidy.early_forms import STOPS
 from tidlcheck.fixes.tidy.inline import called, inner_nodes, with_nodes
 from tidlcheck.fixes.tidy.older_forms import older_form
 from tidlcheck.fixes.tidy.step import Rebuilt, step
@@ -33,7 +34,10 @@ _TYPE_NAMES = {"float32": "float", "float64": "double"}
 _IDLE: Mapping[str, Any] = {
     **dict.fromkeys(("saturate", "round_mode", "stash_type")),
     **dict.fromkeys(("antialias", "block_size", "ceil_mode", "output_dtype", "precision"), 0),
+    **dict.fromkeys(("batch_dims", "layout", "select_last_index", "start", "training_mode"), 0),
+    **dict.fromkeys(("largest", "sorted"), 1),
     "mode": "DCR",
+    "reduction": "none",
 }
 _NEW_VALUES = {("reduction", "max"): 18, ("reduction", "min"): 18, ("mode", "wrap"): 19}
 _NEW_VALUES["coordinate_transformation_mode", "half_pixel_symmetric"] = 19
@@ -42,22 +46,41 @@ _NEW_VALUES["coordinate_transformation_mode", "half_pixel_symmetric"] = 19
 @step("lower-opset")
 def lower_opset(graph: Graph, bench: Bench) -> Rebuilt | None:
     """Lower the opset to one that TI's tools load."""
-    versions = bench.profile.release.versions
-    lowest, is_too_new = min(_PROVEN_OPSET, versions.max_opset), graph.opset > _limit(bench)
+    versions, best = bench.profile.release.versions, _best_opsets(bench)
+    lowest = max((opset for opset in best if opset <= graph.opset), default=min(_PROVEN_OPSET, versions.max_opset))
     if graph.opset <= lowest:
         return None
-    if not is_too_new and graph.ir_version <= versions.max_ir and bench.predict(graph).verdict == "accelerated":
+    must_change = graph.opset > _limit(bench) or _is_undocumented(graph, bench)
+    if not must_change and graph.ir_version <= versions.max_ir and bench.predict(graph).verdict == "accelerated":
         return None
-    if _has_newer_layer(graph, bench, lowest):
+    if not best and _has_newer_layer(graph, bench, lowest):
         lowest += 1
+    highest = min(graph.opset - 1, versions.max_opset if must_change else lowest)
     reason = ""
-    for target in range(lowest, min(graph.opset - 1, versions.max_opset if is_too_new else lowest) + 1):
+    for target in sorted(range(lowest, highest + 1), key=lambda opset: opset not in versions.documented_opsets):
         try:
-            return Rebuilt(_lowered(graph, bench, target), detail=f"{graph.opset} to {target}")
+            return Rebuilt(_lowered_by_stages(graph, bench, target), detail=f"{graph.opset} to {target}")
         except Declined as declined:
-            reason = str(declined)
-    require(not is_too_new, reason)
+            reason = reason if best and reason else str(declined)
+    require(not must_change and not best, reason)
     return None
+
+
+def _best_opsets(bench: Bench) -> set[int]:
+    """Those that every release asked for reads best; empty where any will do."""
+    named = [set(best) for profile in bench.profiles if (best := profile.release.versions.best_opsets)]
+    return set.intersection(*named) if named else set()
+
+
+def _is_undocumented(graph: Graph, bench: Bench) -> bool:
+    documented = bench.profile.release.versions.documented_opsets
+    return bool(documented) and graph.opset not in documented
+
+
+def _lowered_by_stages(graph: Graph, bench: Bench, target: int) -> Graph:
+    for stop in (*(stop for stop in STOPS if target < stop < graph.opset), target):
+        graph = _lowered(graph, bench, stop)
+    return graph
 
 
 def _has_newer_layer(graph: Graph, bench: Bench, opset: int) -> bool:
@@ -73,7 +96,11 @@ def _has_newer_layer(graph: Graph, bench: Bench, opset: int) -> bool:
 
 def _limit(bench: Bench) -> int:
     versions = bench.profile.release.versions
-    return versions.max_opset if bench.profile.is_osrt else min(versions.max_opset, versions.standalone_opset)
+    return (
+        versions.max_opset
+        if all(one.is_osrt for one in bench.profiles)
+        else min(versions.max_opset, versions.standalone_opset)
+    )
 
 
 def _lowered(graph: Graph, bench: Bench, target: int) -> Graph:
@@ -81,6 +108,7 @@ def _lowered(graph: Graph, bench: Bench, target: int) -> Graph:
     require(not graph.functions, "its local functions are not inlined")
     for inner in map(node_from_proto, inner_nodes(graph.nodes)):
         is_respelt = inner.op in ("GridSample", "DFT", "GroupNormalization") and target < 21 and graph.opset >= 20
+        is_respelt |= target < _PROVEN_OPSET and older_form(inner.op, inner.attrs, graph.opset, target) is not None
         if not inner.domain and (is_respelt or _in_older_opset(inner, {}, target) is not inner):
             raise Declined(f"the {inner.op} in a nested graph has another form at opset {target}")
     types = bench.types(graph)
@@ -132,7 +160,7 @@ def _in_older_opset(node: Node, types: Types, target: int) -> Node:
 @step("expand-new-operators")
 def expand_new_operators(graph: Graph, bench: Bench) -> Rebuilt | None:
     """Replace operators that are too new for TI's tools, such as Attention, by the bodies that ONNX defines."""
-    limit = bench.profile.release.versions.max_opset
+    limit = max(bench.profile.release.versions.max_opset, _PROVEN_OPSET)
     if graph.opset <= limit:
         return None
     workshop, types = Workshop(graph, {}), bench.types(graph)
@@ -162,16 +190,17 @@ def _body(node: Node, schema: Any, types: Types) -> onnx.FunctionProto | None:
 
 @step("raise-opset")
 def raise_opset(graph: Graph, bench: Bench) -> Rebuilt | None:
-    """Raise an opset that is too old for ONNX Runtime."""
-    if not 0 < graph.opset < _OLDEST_OPSET:
+    """Raise an opset that is too old for ONNX Runtime, or for the release."""
+    oldest = min(_best_opsets(bench), default=_OLDEST_OPSET)
+    if not 0 < graph.opset < oldest:
         return None
     from onnx import version_converter
 
     try:
-        raised = read_proto(version_converter.convert_version(to_proto(bench.with_shapes(graph)), _OLDEST_OPSET))
+        raised = read_proto(version_converter.convert_version(to_proto(bench.with_shapes(graph)), oldest))
     except (RuntimeError, version_converter.ConvertError) as error:
         raise Declined(f"onnx cannot convert it: {one_line(error)}") from error
-    return Rebuilt(dataclasses.replace(raised, native=graph.native), detail=f"{graph.opset} to {_OLDEST_OPSET}")
+    return Rebuilt(dataclasses.replace(raised, native=graph.native), detail=f"{graph.opset} to {oldest}")
 
 
 @step("lower-ir-version")

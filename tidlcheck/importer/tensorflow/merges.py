@@ -88,7 +88,9 @@ def _obstacle(subject: Subject, pad: Node, reader: Node | None, rules: StrictPad
     merged = None if reader is None else _merged_window(subject, pad, reader)
     if reader is not None and merged is not None:
         is_strided = min(merged.strides) > 1 or not rules.strided_only
-        if (reader.op == "AvgPool" and "tensorflow" in rules.into_averages) or (reader.op in CONVOLUTIONS and is_strided):
+        if (reader.op == "AvgPool" and "tensorflow" in rules.into_averages) or (
+            reader.op in CONVOLUTIONS and is_strided
+        ):
             return None
     return "it merges only into an average pool, or by half the kernel into a strided convolution"
 
