@@ -55,7 +55,7 @@ def test_a_pyproject_without_our_table_does_not_end_the_search(project):
         ('flow = "stand-alone"', "did you mean 'standalone'"),
         ('ignore = ["pad-merg"]', "did you mean 'pad-merge'"),
         ('ignore_nodes = { conv = ["W6044"] }', "unknown finding code 'W6044'; did you mean 'W6[04]4'"),
-        ('release = "9.9"', "unknown release '9.9'"),
+        ('release = "13.0"', "unknown release '13.0'"),
         ("bits = 12", "unknown bits '12'; did you mean '16'"),
         ('bits = "8"', "Expected `int`"),
         ("device = am68a", "not valid TOML"),

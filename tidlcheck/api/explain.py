@@ -3,7 +3,10 @@
 from dataclasses import replace
 from functools import cache
 
-from tidlcheck.checks import BoundRule, rulebook
+import msgspec
+
+from tidlcheck.api.history import changes, consequence, own_tables, rules_in_force, scope, support
+from tidlcheck.checks import BoundRule
 from tidlcheck.errors import unknown_name
 from tidlcheck.findings import Code, codes
 from tidlcheck.findings.page import Page
@@ -11,18 +14,8 @@ from tidlcheck.fixes.kit import kit_for
 from tidlcheck.formats.onnx.nodes import schema_for
 from tidlcheck.graph import FORMATS, Format
 from tidlcheck.targets import Profile
-from tidlcheck.targets.schema import Fact, Scoped, Stage
+from tidlcheck.targets.schema import Fact
 
-_CONSEQUENCES: dict[Stage, str] = {
-    "crash": "the importer crashes",
-    "parser": "refused",
-    "constraint": "refused",
-    "decision": "refused in osrt only",
-    "late": "the import fails",
-    "silent": "wrong result",
-    "unpredictable": "unknown",
-    "warning": "warning",
-}
 _ANY_OPSET = 1000
 
 
@@ -41,7 +34,8 @@ def explain(topic: str, profile: Profile) -> Page:
         known.insert(0, ("onnx", standard))
     for format, op in sorted(known, key=lambda entry: entry[1] != name):
         if op.lower() == name.lower():
-            return operator_page(op, replace(profile, format=format))
+            page = operator_page(op, replace(profile, format=format))
+            return msgspec.structs.replace(page, history=tuple(changes(op, format)))
     raise unknown_name("finding code or operator", topic, [*(op for _, op in known), *_code_names()])
 
 
@@ -53,7 +47,7 @@ def _operators(profile: Profile, format: Format) -> list[str]:
     """Those with a layer, and those without that are known by name."""
     rewritten = (op for rewrite in kit_for(format).rewrites() for op in sorted(rewrite.ops))
     builtins = profile.release.tflite_runtime.newest if format == "tflite" else ()
-    return [*profile.release.operators(format), *rewritten, *builtins]
+    return [*profile.release.operators(format), *own_tables(format)[-1].operators, *rewritten, *builtins]
 
 
 def _titled(name: str, profile: Profile) -> str:
@@ -75,6 +69,18 @@ def _by_format(profile: Profile) -> list[Profile]:
 
 
 def finding_page(code: Code, profile: Profile) -> Page:
+    """A finding that the target cannot raise is shown for the newest release that can."""
+    page = _finding_page(code, profile)
+    if page.paragraphs[-1][0] == "Source":
+        return page
+    pages = ((other, _finding_page(code, other)) for other in reversed(own_tables("onnx")))
+    other, page = next(
+        ((other, found) for other, found in pages if found.paragraphs[-1][0] == "Source"), (profile, page)
+    )
+    return msgspec.structs.replace(page, paragraphs=(*page.paragraphs, ("Shown for release", other.target.release)))
+
+
+def _finding_page(code: Code, profile: Profile) -> Page:
     release = profile.release
     paragraphs = [("", code.rule), ("Example", code.example), ("Cure", code.cure)]
     rules: dict[tuple[str, ...], list[str]] = {}
@@ -84,12 +90,12 @@ def finding_page(code: Code, profile: Profile) -> Page:
             paragraphs.append(
                 (_titled("rewrites", reader) if reader.format != "onnx" else "Rewrites", ", ".join(rewrites))
             )
-        for op, rule in [(name, row) for name in reader.operators for row in rulebook(reader).all_rules(name)]:
+        for op, rule in [(name, row) for name in reader.operators for row in rules_in_force(reader, name)]:
             if rule.finding == code.name:
-                rules.setdefault(_cells(rule), []).append(_titled(op, reader))
+                rules.setdefault(_cells(rule, reader), []).append(_titled(op, reader))
                 sources.update(dict.fromkeys(rule.source.split(", ")))
     if (fault := release.faults.get(code.name)) is not None and fault.enabled:
-        paragraphs += [("Evidence", fault.evidence + _scope(fault)), ("Source", fault.source)]
+        paragraphs += [("Evidence", fault.evidence + scope(fault, profile)), ("Source", fault.source)]
     elif (fact := _whole_graph_facts(profile).get(code.name)) is not None:
         paragraphs += [("Evidence", fact.evidence), ("Source", fact.source)]
     elif code.code.startswith("M"):
@@ -100,13 +106,15 @@ def finding_page(code: Code, profile: Profile) -> Page:
     return Page(f"{code.code} {code.name}", tuple(paragraphs), ("Operators", "When", "Then", "Evidence"), rows)
 
 
-def _whole_graph_facts(profile: Profile) -> dict[str, Fact]:
+def _whole_graph_facts(profile: Profile) -> dict[str, Fact | None]:
     """The parts of the release's table behind findings that are neither an operator's rule nor a fault."""
     release = profile.release
     partition = ("denied-node", "no-compute-run", "too-many-subgraphs", "subgraph-split", "unmatched-option")
     return {
         "version-too-new": release.versions,
         "unsupported-device": release.devices,
+        "unknown-support": release.basis,
+        "leftover-pad": release.strict_pads,
         **dict.fromkeys(("unsafe-name", "boundary-type", "size-limit"), release.limits),
         **dict.fromkeys(("unmerged-pad", "merged-pad"), release.merges),
         **dict.fromkeys(
@@ -129,25 +137,27 @@ def operator_page(op: str, profile: Profile) -> Page:
     rewrites = [rewrite for rewrite in kit_for(profile.format).rewrites() if op in rewrite.ops]
     cures = [(f"Rewrite {rewrite.name}", rewrite.summary) for rewrite in rewrites]
     release, title = f"TIDL {profile.target.release}", _titled(op, profile)
+    if profile.neighbours:
+        sides = "; ".join(f"{side.target.release}: {support(side, op)}" for side in profile.sides)
+        text = f"{release} is answered from its neighbours ({sides}). Where their rules differ, the answer is unknown."
+        return Page(title, (("", text), *cures))
+    if operator is not None and operator.supported == "unknown":
+        text = (
+            f"Nothing says whether {release} takes it, so the verdict is unknown ({codes()['unknown-support'].code})."
+        )
+        return Page(title, (("", text), *cures, ("Evidence", operator.evidence), ("Source", operator.source)))
     if operator is None or not operator.supported:
         code = codes()["unsupported-operator"]
         text = (
             f"{release} has no layer for it: osrt runs it on the CPU, and the stand-alone import fails ({code.code})."
         )
-        facts = profile.release.partition
-        return Page(
-            title, (("", text), ("Cure", code.cure), *cures, ("Evidence", facts.evidence), ("Source", facts.source))
-        )
-    rows = tuple((f"{codes()[r.finding].code} {r.finding}", *_cells(r)) for r in rulebook(profile).all_rules(op))
+        facts = ("Evidence", profile.evidence_on(op)), ("Source", (operator or profile.release.basis).source)
+        return Page(title, (("", text), ("Cure", code.cure), *cures, *facts))
+    rows = tuple((f"{codes()[r.finding].code} {r.finding}", *_cells(r, profile)) for r in rules_in_force(profile, op))
     text = f"{release} takes it{', except as listed' if rows else ''}."
     paragraphs = (("", text), *cures, ("Evidence", operator.evidence), ("Source", operator.source))
     return Page(title, paragraphs, ("Finding", "When", "Then", "Evidence"), rows)
 
 
-def _cells(rule: BoundRule) -> tuple[str, ...]:
-    return rule.condition, _CONSEQUENCES[rule.stage] + _scope(rule.row), rule.evidence
-
-
-def _scope(fact: Scoped) -> str:
-    parts = [*fact.flows, *map(str.upper, fact.devices), *(f"{bits} bits" for bits in fact.bits)]
-    return f" ({', '.join(parts)})" if parts else ""
+def _cells(rule: BoundRule, profile: Profile) -> tuple[str, ...]:
+    return rule.condition, consequence(rule, profile), rule.evidence

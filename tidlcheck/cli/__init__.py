@@ -15,6 +15,7 @@ _COMMANDS = {
     "lint": "say what TIDL's importer will do with a model, at which node and why",
     "fix": "rewrite a model so that it imports whole and computes the same",
     "explain": "show the rule behind a finding code, or the limits of an operator",
+    "targets": "list the devices and releases, and what each release takes",
 }
 _INTERRUPTED = 130
 

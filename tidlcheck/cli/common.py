@@ -30,7 +30,9 @@ def add_target_arguments(parser: argparse.ArgumentParser, options: bool = True) 
     target.add_argument(
         "--device", help="such as tda4vm (default), am68a, am69a, am62a or am67a, under any of its names"
     )
-    target.add_argument("--release", help="TIDL's release (default: 11.2)")
+    target.add_argument(
+        "--release", help="TIDL's release, such as 9.2 or 09_02_09_00; several with commas; or all (default: 11.2)"
+    )
     target.add_argument(
         "--flow",
         type=str.lower,

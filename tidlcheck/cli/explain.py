@@ -14,5 +14,5 @@ def run(args: argparse.Namespace) -> int:
     from tidlcheck.api.explain import explain
     from tidlcheck.render.pages import render_page
 
-    print(render_page(explain(args.topic, settings_from(args).profile)))
+    print(render_page(explain(args.topic, settings_from(args).profiles[-1])))
     return PASSED

@@ -24,20 +24,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tidlcheck.api.lint import lint_with
+    from tidlcheck.api.lint import reports_on
     from tidlcheck.findings import Report
     from tidlcheck.render.json import render_reports
+    from tidlcheck.render.releases import render_model
     from tidlcheck.render.text import render_report
 
     settings = settings_from(args)
     reports: list[Report] = []
     for model in args.models:
-        report = lint_with(model, settings)
-        if report.verdict == "unreadable":
-            complain(render_report(report))
+        found = reports_on(model, settings)
+        if found[0].verdict == "unreadable":
+            complain(render_report(found[0]))
         elif args.format == "text":
-            print("\n" * bool(reports) + render_report(report, args.verbose), flush=True)
-        reports.append(report)
+            print("\n" * bool(reports) + render_model(found, args.verbose), flush=True)
+        reports += found
     if args.format == "json":
         print(render_reports(reports))
     if any(report.verdict == "unreadable" for report in reports):

@@ -9,3 +9,5 @@ class Page(msgspec.Struct, frozen=True):
     """Each with its label, which may be empty."""
     header: tuple[str, ...] = ()
     rows: tuple[tuple[str, ...], ...] = ()
+    history: tuple[tuple[str, str], ...] = ()
+    """Releases, oldest first, each with what changed in it."""

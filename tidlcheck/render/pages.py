@@ -15,6 +15,10 @@ def render_page(page: Page) -> str:
     parts += [textwrap.fill(f"{label}: {text}" if label else text, _WIDTH) for label, text in page.paragraphs]
     if page.rows:
         parts.insert(2, tabulate(page.rows, page.header, maxcolwidths=_COLUMN_WIDTHS, disable_numparse=True))
+    if page.history:
+        parts.append(
+            tabulate(page.history, ("Release", "Change"), maxcolwidths=(None, _WIDTH - 9), disable_numparse=True)
+        )
     return "\n\n".join(parts)
 
 

@@ -81,7 +81,8 @@ def convolve(ax: Axes, x: str, conv: Convolution) -> str:
         return convolve(ax, *_thinned(ax, x, conv))
     by_phases = math.prod(math.ceil(axis.extent / axis.stride) * axis.stride for axis in conv.taps)
     is_strided = any(axis.stride > 1 for axis in conv.taps)
-    if is_strided and (fit is None or (fit.cost > _SHUFFLE_COST * by_phases and math.prod(fit.steps) > 1)):
+    is_dear = fit is not None and fit.cost > _SHUFFLE_COST * by_phases and math.prod(fit.steps) > 1
+    if is_strided and (fit is None or (is_dear and ax.forms.transposes)):
         return convolve(ax, *_phases_as_channels(ax, x, conv))
     if fit is not None:
         return _fitted(ax, x, conv, fit)

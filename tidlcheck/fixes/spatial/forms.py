@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-from tidlcheck.checks import limits_of, rulebook
+from tidlcheck.checks import has_rule, limits_of, rulebook
 from tidlcheck.graph import Shape
 from tidlcheck.targets import Profile
 
@@ -32,6 +32,8 @@ class Forms:
     matrix_size: float
     """The largest constant of a matrix product that is not slow."""
     longest_dim: int
+    transposes: bool
+    """Whether there is a Transpose outside patterns."""
 
     def widest_pad(self, depthwise: bool, width: int) -> float:
         return min(self.depthwise_pad if depthwise else math.inf, width if self.pads_within_width else math.inf)
@@ -63,4 +65,5 @@ def forms_for(profile: Profile) -> Forms:
         linear_scale=limits_of(profile, "Resize", "steps").get("most", math.inf),
         matrix_size=limits_of(profile, "MatMul", "size").get("most", math.inf),
         longest_dim=profile.release.limits.side,
+        transposes=not has_rule(profile, "Transpose", "alone"),
     )

@@ -1,0 +1,74 @@
+"""An operator's rules in words, and how they changed from release to release."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+from tidlcheck.checks import BoundRule, rulebook
+from tidlcheck.graph import Format
+from tidlcheck.targets import Profile, Target, resolve, tables
+from tidlcheck.targets.schema import Scoped, Stage
+from tidlcheck.targets.tags import full_tag
+
+_CONSEQUENCES: dict[Stage, str] = {
+    "crash": "the importer crashes",
+    "parser": "refused",
+    "constraint": "refused",
+    "decision": "refused in osrt only",
+    "late": "the import fails",
+    "silent": "wrong result",
+    "unpredictable": "unknown",
+    "warning": "warning",
+}
+TAKEN, NOT_ALONE, LACKED, DOUBTFUL = "taken", "read, but not taken by itself", "no layer", "not known"
+
+
+def rules_in_force(profile: Profile, op: str) -> list[BoundRule]:
+    """For some device, flow, bit width and tools tag of the release."""
+    line = profile.tools[:2]
+    return [
+        rule
+        for rule in rulebook(profile).all_rules(op)
+        if full_tag(rule.row.since)[:2] <= line and (not rule.row.before or line <= full_tag(rule.row.before)[:2])
+    ]
+
+
+def consequence(rule: BoundRule, profile: Profile) -> str:
+    return _CONSEQUENCES[rule.stage] + scope(rule.row, profile)
+
+
+def scope(fact: Scoped, profile: Profile) -> str:
+    tags = (("from", fact.since), ("before", fact.before))
+    parts = [*fact.flows, *map(str.upper, fact.devices), *(f"{bits} bits" for bits in fact.bits)]
+    parts += [f"{word} {tag}" for word, tag in tags if full_tag(tag)[:2] == profile.tools[:2]]
+    return f" ({', '.join(parts)})" if parts else ""
+
+
+@cache
+def own_tables(format: Format) -> list[Profile]:
+    """The releases that answer for themselves, oldest first."""
+    profiles = (resolve(Target(release=key), flow_is_chosen=False) for key in tables.releases())
+    return [replace(profile, format=format) for profile in profiles if not profile.neighbours]
+
+
+def support(profile: Profile, op: str) -> str:
+    operator = profile.operators.get(op)
+    if operator is None or operator.supported is not True:
+        return DOUBTFUL if operator is not None and operator.supported else LACKED
+    refusals = (rule for rule in rules_in_force(profile, op) if rule.stage in ("parser", "constraint", "late"))
+    return NOT_ALONE if any(rule.check.name == "never" and not scope(rule.row, profile) for rule in refusals) else TAKEN
+
+
+def changes(op: str, format: Format) -> Iterator[tuple[str, str]]:
+    """Each release in which something changed, with one change a row."""
+    state, rules = "", dict[str, str]()
+    for profile in own_tables(format):
+        release, now = profile.target.release, support(profile, op)
+        current = {rule.name: f"{consequence(rule, profile)}: {rule.condition}" for rule in rules_in_force(profile, op)}
+        if now != state:
+            yield release, now
+        else:
+            yield from ((release, f"now {text}") for text in current.values() if text not in rules.values())
+            gone = (text for name, text in rules.items() if name not in current and text not in current.values())
+            yield from ((release, f"no longer {text}") for text in gone)
+        state, rules = now, current

@@ -1,0 +1,24 @@
+"""`tidlcheck targets`"""
+
+import argparse
+
+from tidlcheck.cli.common import PASSED
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
+
+
+def run(args: argparse.Namespace) -> int:
+    from tidlcheck.api.targets import known_targets
+    from tidlcheck.render.json import SCHEMA, dumps
+    from tidlcheck.render.releases import render_targets
+
+    targets = known_targets()
+    is_json = args.format == "json"
+    print(
+        dumps({"schema": SCHEMA, "devices": targets.devices, "releases": targets.releases})
+        if is_json
+        else render_targets(targets)
+    )
+    return PASSED
