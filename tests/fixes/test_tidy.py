@@ -84,6 +84,14 @@ def test_batch_norm_folds_into_gemm(transposed, bias, factor):
     assert ops(tidied(net.model(), "fold-batch-norm")) == ["Gemm"]
 
 
+def test_a_folded_layer_keeps_its_own_name_and_takes_that_of_the_tensor_that_it_now_makes():
+    net = Net()
+    normalised = net.batch_norm(net.conv(net.input(1, 2, 4, 4), 2, 2), 2)
+    net("Relu", normalised)
+    conv = tidied(net.model(), "fold-batch-norm").graph.node[0]
+    assert (conv.name, conv.output) == ("Conv_0", [normalised])
+
+
 def test_batch_norm_stays_when_the_conv_has_another_reader():
     net = Net()
     conv = net.conv(net.input(1, 2, 4, 4), 2, 2)

@@ -31,11 +31,12 @@ class Lineage:
         return sum(use.name == name for use in self._chains.get(node.output, ())) >= _REPEATS
 
     def futile(self, remaining: Iterable[Finding]) -> dict[Key, Skip]:
-        """The earliest use behind each remaining finding that answered nothing worse."""
+        """Behind each remaining finding, the earliest of the uses that gained the least."""
         found: dict[Key, Skip] = {}
         for left in remaining:
             chain = () if is_knock_on(left) else self._chains.get(left.output or "", ())
-            if (use := next((use for use in chain if _gained_nothing(use, left)), None)) is not None:
+            if uses := [use for use in chain if _gained_nothing(use, left)]:
+                use = max(uses, key=lambda use: _EFFECTS.index(use.answers or "note"))
                 reason = f"this release does not take its result either ({left.op}: {left.message})"
                 found.setdefault(use.key, use.skipped("declined", reason))
         return found

@@ -134,6 +134,11 @@ class _Matcher:
         others = sorted(whole[1:], key=lambda chain: chain[2].inputs.index(chain[1].output))
         return [start, *whole[0], *(node for chain in others for node in chain[1::-1])]
 
+    def plain_patch_merging(self, start: Node) -> Members | None:
+        """As the documents draw it, with each chain's Slices in their own order."""
+        found = self.patch_merging(start)
+        return found and [*found[:4], *(found[at + turn] for at in (4, 6, 8) for turn in (1, 0))]
+
     def is_patch_merging(self, members: Members) -> bool:
         slices = [self.subject.as_read(node) for node in members if node.op == "Slice"]
         return all(
@@ -190,6 +195,7 @@ _PATTERNS: dict[str, tuple[str, _Structure, _Condition | None]] = {
     "logit": ("Clip", _Matcher.logit, None),
     "layer-norm": ("ReduceMean", _Matcher.layer_norm, _Matcher.is_layer_norm),
     "patch-merging": ("Reshape", _Matcher.patch_merging, _Matcher.is_patch_merging),
+    "plain-patch-merging": ("Reshape", _Matcher.plain_patch_merging, _Matcher.is_patch_merging),
     "deformable": ("Concat", _Matcher.deformable, None),
     "weighted-sum": ("Mul", _Matcher.weighted_sum, _Matcher.is_weighted_sum),
 }

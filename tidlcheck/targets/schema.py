@@ -11,7 +11,16 @@ Evidence: TypeAlias = Literal["measured", "source", "documented", "reported", "i
 Flow: TypeAlias = Literal["osrt", "standalone"]
 Stage: TypeAlias = Literal["crash", "parser", "constraint", "decision", "late", "silent", "unpredictable", "warning"]
 Pattern: TypeAlias = Literal[
-    "shuffle", "pillars", "gelu", "plain-gelu", "logit", "layer-norm", "patch-merging", "deformable", "weighted-sum"
+    "shuffle",
+    "pillars",
+    "gelu",
+    "plain-gelu",
+    "logit",
+    "layer-norm",
+    "patch-merging",
+    "plain-patch-merging",
+    "deformable",
+    "weighted-sum",
 ]
 Fusion: TypeAlias = Literal[
     "shuffle", "gelu", "logit", "layer-norm", "patch-merging", "patch-embedding", "silu", "swish", "weighted-sum"

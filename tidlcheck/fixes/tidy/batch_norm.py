@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import msgspec
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
@@ -60,4 +61,7 @@ def _fold(layer: Site, scale: Array, shift: Array, builder: Builder) -> None:
     # New constants, since other nodes may share the old ones.
     inputs = [node.inputs[0], *(builder.constant(values, weights.dtype.name) for values in (scaled, offset))]
     builder.update(node, inputs, **({"beta": 1.0} if "beta" in node.attrs else {}))
-    builder.replace(node.output)
+    # The layer's old output is gone: a tensor that keeps its name must keep its values.
+    outputs = (builder.edit.anchor.output,)
+    builder.edit.added[-1] = msgspec.structs.replace(builder.edit.added[-1], outputs=outputs)
+    builder.edit.removed.append(builder.edit.anchor)
