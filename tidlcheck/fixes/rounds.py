@@ -52,6 +52,10 @@ def attempt(graph: Graph, bench: Bench, toolkit: Toolkit, banned: Mapping[Key, S
         if run.settle():
             if retreats < _MAX_RETREATS and (futile := run.lineage.futile(bench.predict(run.graph).findings)):
                 retreats += 1
+                # A rewrite that only ever comes back at the next node would cost an attempt for each.
+                useful = {use.name for stage in run.stages for use in stage.uses if use.key not in futile}
+                again = {name for name, _ in banned} - useful
+                banned.update({(name, ""): skip for (name, _), skip in futile.items() if name in again})
                 banned.update(futile)
                 continue
             skipped = dict.fromkeys([*run.declined.values(), *run.failed.values(), *run.left_out])
