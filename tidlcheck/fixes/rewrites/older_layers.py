@@ -95,7 +95,7 @@ def depth_to_space_as_deconv(match: Match) -> Build:
     def build(b: Builder) -> None:
         x, side, order = match.node.inputs[0], block, np.arange(inputs)
         if match.attr("mode", "DCR") == "DCR":
-            order = order.reshape(block * block, channels).T
+            order = order.reshape(block * block, channels).T.ravel()
         while (side := side // 2) >= 1:
             sources = order.reshape(channels, 2, side, 2, side).transpose(0, 2, 4, 1, 3).reshape(-1, 2, 2)
             weights = np.arange(order.size).reshape(-1, 1, 1, 1) == sources
