@@ -53,6 +53,7 @@ POINTWISE = {
     "ceil_mode": ("ceil-mode-as-pads", "10.0", lambda n, x, s: n("MaxPool", n("Resize", x, "", np.array([1, 1, 2, 2], F), mode="linear"), kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1)),
     "classifier": ("transposed-gemm", "1.0", lambda n, x, s: n("MatMul", n("Reshape", x, [1, -1]), n.random(int(np.prod(s)), 3))),
     "Gemm": ("transposed-gemm", "9.0", lambda n, x, s: n("Gemm", n("Flatten", x), n.random(int(np.prod(s)), 3))),
+    "allowzero": ("one-reshape", "11.0", lambda n, x, s: n("Relu", n("Reshape", x, [1, int(np.prod(s))], allowzero=1))),
     "Softmax on C": ("softmax-on-inner-axis", "10.1", lambda n, x, s: n("Softmax", x, axis=1)),
     "Transpose of the batch": ("plain-transposes", "10.0", lambda n, x, s: n("Transpose", x, perm=[3, 1, 0, 2])),
     "Resize by sizes": ("resize-plainly", "1.0", lambda n, x, s: n("Resize", x, "", "", [*s[:2], 2 * s[2], 2 * s[3]])),

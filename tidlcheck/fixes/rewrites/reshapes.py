@@ -52,7 +52,7 @@ def one_reshape(match: Match) -> Build:
     rank = match.profile.release.limits.rank
     is_chained = _maker(match, node.inputs[0], RESHAPES) is not None
     is_rank_at_fault = match.finding.name in ("rank-limit", "unknown-shape") and match.out_shape() is not None
-    is_plain = is_rank_at_fault or (node.op == "Reshape" and match.ints(1) == result)
+    is_plain = is_rank_at_fault or (node.op == "Reshape" and match.ints(1) == result and not match.attr("allowzero"))
     require(is_chained or not is_plain, "it is a single Reshape already")
     require(len(result) <= rank, f"its result has more than {rank} dims")
 
