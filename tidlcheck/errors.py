@@ -1,6 +1,5 @@
 """The errors that bad input raises. Each has a one-line message that names the cause."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -18,6 +17,8 @@ class SettingsError(TidlcheckError, ValueError):
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> SettingsError:
     """The error for a mistyped name, with the nearest valid one."""
+    import difflib
+
     by_lower_case = {candidate.lower(): candidate for candidate in valid}
     nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)
     hint = f"; did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""

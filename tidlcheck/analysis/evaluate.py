@@ -2,12 +2,14 @@
 
 import math
 import warnings
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from tidlcheck.formats.onnx.nodes import has_nested_graphs, node_to_proto
-from tidlcheck.graph import UNKNOWN, Array, Constant, Graph, Node, TensorType, Types
+from tidlcheck.graph import UNKNOWN, Array, Constant, Graph, Node, Site, TensorType, Types
+from tidlcheck.graph.views import cuts
 
 _RANDOM = frozenset(
     {"RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Multinomial", "Bernoulli", "Dropout"}
@@ -15,6 +17,10 @@ _RANDOM = frozenset(
 # TIDL reads quantised weights through these, and takes its ranges from them.
 _KEPT = frozenset({"QuantizeLinear", "DequantizeLinear"})
 _ONLY_RESHAPE = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten"})
+_AS_IN_NUMPY: dict[str, Callable[..., Any]] = {
+    "Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Equal": np.equal, "Where": np.where,
+    "Sqrt": np.sqrt, "Ceil": np.ceil, "Floor": np.floor, "Neg": np.negative, "Not": np.logical_not,
+}  # fmt: skip
 _NUMPY_TYPES = frozenset(
     {"bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
 )
@@ -66,6 +72,22 @@ def _compute(graph: Graph, node: Node, types: Types, values: Mapping[str, Consta
         return [np.take(first, operands[node.inputs[1]], node.attrs.get("axis", 0))]
     if node.op == "Concat":
         return [np.concatenate([operands[name] for name in node.inputs], node.attrs["axis"])]
+    if node.op in _AS_IN_NUMPY and not node.attrs:
+        return [_AS_IN_NUMPY[node.op](*(operands[name] for name in node.inputs))]
+    if node.op == "Transpose":
+        return [first.transpose(node.attrs.get("perm"))]
+    if node.op == "Expand" and result.shape is not None:
+        return [np.broadcast_to(first, result.shape).copy()]
+    if node.op == "ConstantOfShape":
+        return [np.full(first, node.attrs["value"].value().ravel()[0] if node.attrs else 0)]
+    if node.op == "Slice":
+        given = Graph((), (), (), {name: values[name] for name in node.reads}, {})
+        if (axes := cuts(Site(given, node, types))) is not None:
+            for cut in axes:
+                first = np.take(first, np.array(cut.indices(first.shape[cut.axis]), np.intp), cut.axis)
+            return [first]
+    if node.op == "Div" and first.dtype.kind == "f" and not node.attrs:
+        return [first / operands[node.inputs[1]]]
     if node.op == "Div" and first.dtype.kind == "i":
         # Runtimes round towards zero, and the reference operator of older releases rounds down.
         divisor = operands[node.inputs[1]]

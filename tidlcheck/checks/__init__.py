@@ -1,9 +1,9 @@
 """Named conditions on one node, by operator family. Their limits come from the tables."""
 
-from tidlcheck.checks import arithmetic, convolution, layout, operands, pooling, reduction, sampling, slicing, tflite
+from tidlcheck.checks import arithmetic, convolution, layout, operands, pooling, reduction, sampling, slicing
 from tidlcheck.checks.registry import BoundRule, CheckSite, Rulebook, limits_of, rulebook
 
-FAMILIES = (arithmetic, convolution, layout, operands, pooling, reduction, sampling, slicing, tflite)
+FAMILIES = (arithmetic, convolution, layout, operands, pooling, reduction, sampling, slicing)
 """Importing a family registers its checks."""
 
 __all__ = ["BoundRule", "CheckSite", "Rulebook", "limits_of", "rulebook"]

@@ -4,15 +4,17 @@ import re
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-import numpy.typing as npt
 
 from tidlcheck.analysis.inference import Inferrer
-from tidlcheck.graph import Constant, Graph, Node, Shape, TensorType, Types
+from tidlcheck.graph import Array, Constant, Graph, Node, Shape, TensorType, Types
 
-Operand: TypeAlias = str | float | npt.NDArray[Any]
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Operand: TypeAlias = str | float | Array
 """A tensor's name, or values to store. Plain numbers and float64 arrays take the node's floating-point type."""
 
 _MAX_STEM_BYTES = 120
@@ -75,11 +77,11 @@ class Draft:
             raise ValueError(f"the shape of {tensor!r} is not fixed")
         return shape
 
-    def values(self, tensor: str) -> npt.NDArray[Any] | None:
+    def values(self, tensor: str) -> Array | None:
         """The values of a constant, stored or new."""
         return self._values[tensor].value() if tensor in self._values else None
 
-    def constant(self, values: npt.ArrayLike, dtype: str | None = None) -> str:
+    def constant(self, values: "ArrayLike", dtype: str | None = None) -> str:
         """Store values. Without `dtype`, float64 becomes float32."""
         array = np.asarray(values)
         array = np.array(array, dtype or ("float32" if array.dtype == np.float64 else array.dtype), order="C")

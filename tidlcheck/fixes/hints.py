@@ -17,6 +17,8 @@ _NEVER_CURED = frozenset({"denied-node", "invalid-node", "bad-weights"})
 
 def fix_hints(graph: Graph, prediction: Prediction, profile: Profile) -> tuple[Finding, ...]:
     """The prediction's findings, each with the step or rewrite that answers it, if there is one."""
+    if not prediction.findings:
+        return ()
     hinter = kit_for(graph.format).hinter(graph, prediction, profile)
     return tuple(
         msgspec.structs.replace(found, fix=FixHint(*cure)) if (cure := hinter.cure(found)) else found

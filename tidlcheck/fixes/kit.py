@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -56,6 +57,7 @@ class Kit(ABC):
             (folder / path.name).write_bytes(self.model(graph))
 
 
+@cache
 def kit_for(format: Format) -> Kit:
     """By name, so that only the format in use is imported."""
     kit: Kit = import_module(f"tidlcheck.fixes.kits.{format}").KIT

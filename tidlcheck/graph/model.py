@@ -31,7 +31,10 @@ class Node(msgspec.Struct, frozen=True, eq=False):
     @property
     def output(self) -> str:
         """The first output: the node's identity, since names may be empty or repeated."""
-        return next((name for name in self.outputs if name), "")
+        for name in self.outputs:
+            if name:
+                return name
+        return ""
 
     @property
     def label(self) -> str:
@@ -40,7 +43,8 @@ class Node(msgspec.Struct, frozen=True, eq=False):
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return tuple(name for name in self.inputs + self.captures if name)
+        names = self.inputs + self.captures
+        return tuple(filter(None, names)) if "" in names else names
 
     def input(self, index: int) -> str:
         return self.inputs[index] if index < len(self.inputs) else ""

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, TypeAlias, cast
 
 import msgspec
 import numpy as np
-import numpy.typing as npt
 
-Array: TypeAlias = npt.NDArray[Any]
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Dim: TypeAlias = int | str | None
 """A size, a symbol such as "batch", or None for a size that is not known."""
 Shape: TypeAlias = tuple[int, ...]
@@ -25,9 +25,10 @@ class TensorType(msgspec.Struct, frozen=True):
     @property
     def shape(self) -> Shape | None:
         """The dims, if every one of them is a size."""
-        if self.dims is None or not all(type(dim) is int and dim >= 0 for dim in self.dims):
-            return None
-        return cast(Shape, self.dims)
+        for dim in self.dims or ():  # A loop, which is twice as fast as all(): every check comes here.
+            if type(dim) is not int or dim < 0:
+                return None
+        return cast("Shape | None", self.dims)
 
     @property
     def nbytes(self) -> int | None:
@@ -39,6 +40,7 @@ UNKNOWN = TensorType()
 Types: TypeAlias = Mapping[str, TensorType]
 
 
+@cache
 def item_size(dtype: str) -> int:
     """Bytes per element, rounded up for the packed types."""
     for bits in (128, 64, 32, 16):

@@ -1,6 +1,6 @@
 """ONNX's nodes, to and from the graph's own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,8 @@ from onnx import AttributeProto
 from tidlcheck.errors import ModelError
 from tidlcheck.formats.onnx.tensors import constant_from_proto, constant_from_sparse, constant_to_proto, text
 from tidlcheck.graph import Constant, Node
+
+_GRAPH_TYPES = frozenset({onnx.GraphProto, list})
 
 
 @cache
@@ -30,7 +32,7 @@ def node_from_proto(proto: onnx.NodeProto, model_path: Path | None = None) -> No
     outputs = tuple(map(text, proto.output))
     owner = outputs[0] if outputs else text(proto.name)
     attrs = {text(attribute.name): _attribute(attribute, owner, model_path) for attribute in proto.attribute}
-    captures = _captures(proto, model_path) if any(_is_graph(value) for value in attrs.values()) else ()
+    captures = _captures(proto, model_path) if _holds_graphs(attrs) else ()
     inputs = tuple(map(text, proto.input))
     return Node(
         text(proto.name), text(proto.op_type), inputs, outputs, attrs, standard_domain(proto.domain), captures, proto
@@ -98,12 +100,12 @@ def _attribute(attribute: AttributeProto, owner: str, model_path: Path | None) -
     return None
 
 
-def _is_graph(value: Any) -> bool:
-    return isinstance(value, onnx.GraphProto | list)
+def _holds_graphs(attrs: Mapping[str, Any]) -> bool:
+    return not _GRAPH_TYPES.isdisjoint(map(type, attrs.values()))
 
 
 def has_nested_graphs(node: Node) -> bool:
-    return any(map(_is_graph, node.attrs.values()))
+    return _holds_graphs(node.attrs)
 
 
 def nested_graphs(proto: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
