@@ -12,10 +12,12 @@ from tidlcheck.analysis.validity import invalid_operands
 from tidlcheck.formats.onnx.nodes import has_nested_graphs, node_to_proto, schema_for
 from tidlcheck.formats.onnx.tensors import constant_to_proto, type_from_proto, type_to_proto
 from tidlcheck.graph import UNKNOWN, Constant, Graph, Node, TensorType
+from tidlcheck.graph.bounds import require_rank
 
 _SIZED_BY_FLOATS = frozenset({"Resize", "Upsample", "Range", "OneHot"})
 _NEWER_SAME_TYPE = frozenset({"Gelu", "Swish", "RMSNormalization"})
 """Operators that older releases of `onnx` lack, and whose output is typed as their input."""
+_SHAPE_INPUTS = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Col2Im": 1}
 _MAX_SETTING_ELEMENTS = 1024
 _NATIVE_ERRORS = (shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError, IndexError)
 
@@ -62,6 +64,9 @@ class Inferrer:
         typed = {name: type_ for name, type_ in zip(node.inputs + node.captures, given, strict=True) if name}
         if (schema is None and not is_call) or any(type_.dtype is None for type_ in typed.values()):
             return (UNKNOWN,) * len(node.outputs)
+        # `onnx` makes a dim for each element of a shape that it is given, however many a file claims.
+        if (at := _SHAPE_INPUTS.get(node.op, len(given))) < len(given) and not node.domain:
+            require_rank(max(given[at].shape or (0,)), node.output)
         try:
             found = self._run_native(node, typed, settings, is_call)
         except _NATIVE_ERRORS as error:
@@ -69,6 +74,8 @@ class Inferrer:
             if opset > onnx.defs.onnx_opset_version() or has_nested_graphs(node) or is_call:
                 return (UNKNOWN,) * len(node.outputs)
             return " ".join(str(error).rpartition("Error] ")[2].split())
+        for name, result in found.items():
+            require_rank(len(result.dims or ()), name)
         return tuple(found.get(name, UNKNOWN) for name in node.outputs)
 
     def _run_native(

@@ -40,8 +40,8 @@ def may_be_non_finite(graph: Graph, tensor: str) -> bool:
 def _is_above_zero(graph: Graph, tensor: str, non_negative: frozenset[str]) -> bool:
     """As after adding an epsilon."""
     maker = graph.producers.get(tensor)
-    if maker is not None and maker.op == "Sqrt":
-        return _is_above_zero(graph, maker.inputs[0], non_negative)
+    while maker is not None and maker.op == "Sqrt":
+        maker = graph.producers.get(tensor := maker.inputs[0])
     if maker is None or maker.op not in ("Add", "Max") or tensor not in non_negative:
         return False
     return any((graph.constants[name].value() > 0).all() for name in maker.inputs if name in graph.constants)

@@ -8,6 +8,7 @@ import numpy as np
 from tidlcheck.analysis.inference import InvalidNode
 from tidlcheck.analysis.tensorflow.values import MALFORMED, VIEWS
 from tidlcheck.graph import UNKNOWN, Array, Constant, Graph, Node, Shape, Site, TensorType, format_shape
+from tidlcheck.graph.bounds import require_rank
 from tidlcheck.graph.tensorflow import (
     BATCH_NORMS,
     CONVOLUTIONS,
@@ -86,6 +87,7 @@ class Inferrer:
             shapes = ", ".join(format_shape(site.type_of(name).dims) for name in node.inputs[:5])
             raise InvalidNode(f"its inputs {shapes} and its attributes do not fit {node.op}") from error
         if shape is not None:
+            require_rank(len(shape), node.output)
             is_possible = min(shape, default=0) >= 0 and math.prod(filter(None, shape)) <= _MAX_ELEMENTS
             _require(is_possible, f"its output would be {format_shape(shape)}")
         first = TensorType(_dtype(site), shape)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from tidlcheck.analysis.inference import InvalidNode
 from tidlcheck.graph import Shape, Site, format_shape
+from tidlcheck.graph.bounds import MAX_RANK
 from tidlcheck.graph.tflite import (
     ARITHMETIC,
     CONVOLUTIONS,
@@ -24,7 +25,6 @@ _POINTWISE = (
 _BROADCASTING = (*ARITHMETIC, "PRELU", "MINIMUM", "MAXIMUM", "POW", "SQUARED_DIFFERENCE")
 _PADS = ("PAD", "PADV2", "MIRROR_PAD")
 _ON_IMAGES = (*CONVOLUTIONS, *POOLS, *RESIZES, "TRANSPOSE_CONV", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
-_MAX_RANK = 32
 SIZING_INPUTS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys((*RESIZES, *_PADS, "RESHAPE", "MEAN", "SUM", "REDUCE_MAX", "ARG_MAX", "ARG_MIN"), (1,)),
     **dict.fromkeys(("TRANSPOSE", "EXPAND_DIMS", "TILE", "BROADCAST_TO", "TOPK_V2"), (1,)),
@@ -60,7 +60,7 @@ def output_shapes(site: Site) -> list[Shape] | None:
     for index in SIZING_INPUTS.get(node.op, ()):
         if (constant := site.constant(index)) is not None:
             _need(constant.dtype in ("int32", "int64"), f"its input {index} is {constant.dtype}, and not an integer")
-            _need(constant.size <= max(2 * _MAX_RANK, len(node.outputs)), f"its input {index} is too long")
+            _need(constant.size <= max(2 * MAX_RANK, len(node.outputs)), f"its input {index} is too long")
     if any(site.type_of(name).shape is None for name in node.reads):
         return None
     shape = site.shape(data_index(site)) or ()
@@ -71,7 +71,7 @@ def output_shapes(site: Site) -> list[Shape] | None:
         return _split(site, shape)
     result = _RULES[node.op](site, shape) if node.op in _RULES else None
     if result is not None:
-        _need(len(result) <= _MAX_RANK and all(0 <= dim < 2**31 for dim in result), "its output has no possible shape")
+        _need(len(result) <= MAX_RANK and all(0 <= dim < 2**31 for dim in result), "its output has no possible shape")
     return None if result is None else [result]
 
 
@@ -142,7 +142,7 @@ def _reshaped(site: Site, shape: Shape) -> Shape | None:
     wanted = site.ints(1) if site.rank(1) == 1 else site.attr("new_shape")
     if wanted is None:
         return None
-    _need(len(wanted) <= _MAX_RANK, "its new shape is too long")
+    _need(len(wanted) <= MAX_RANK, "its new shape is too long")
     known = math.prod(dim for dim in wanted if dim != -1)
     result = tuple(math.prod(shape) // max(known, 1) if dim == -1 else dim for dim in wanted)
     _need(math.prod(result) == math.prod(shape), f"{format_shape(shape)} does not fit {format_shape(wanted)}")

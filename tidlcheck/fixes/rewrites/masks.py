@@ -11,6 +11,7 @@ from tidlcheck.fixes.rewrite import Build, Declined, Match, known, require, rewr
 from tidlcheck.graph import Array, Node
 from tidlcheck.graph.views import softmax_axis
 
+_MAX_TERMS = 64
 _UNDERFLOW = 104.0
 """Exp of minus this is 0 in float32."""
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal")
@@ -96,17 +97,20 @@ def constant_mask(match: Match) -> Build:
 
 def _condition(match: Match, tensor: str) -> Node:
     """The node that makes a boolean tensor, if comparisons of finite floats are all that lies behind it."""
-    node = match.graph.producers.get(tensor)
-    if node is None or node.domain or node.op not in _COMPARISONS + _LOGIC:
-        raise Declined("its condition is not a comparison, and TIDL has no booleans")
-    for name in node.inputs:
+    terms = [tensor]
+    for term in terms:
+        require(len(terms) <= _MAX_TERMS, f"its condition has more than {_MAX_TERMS} terms")
+        node = match.graph.producers.get(term)
+        if node is None or node.domain or node.op not in _COMPARISONS + _LOGIC:
+            raise Declined("its condition is not a comparison, and TIDL has no booleans")
         if node.op in _LOGIC:
-            _condition(match, name)
-        else:
+            terms += node.inputs
+            continue
+        for name in node.inputs:
             require(match.type_of(name).dtype == "float32", "its condition does not compare floats")
             require(not may_be_non_finite(match.graph, name), "its condition may compare infinities")
             fixed_shape(match, name)
-    return node
+    return match.graph.producers[tensor]
 
 
 def _truth(match: Match, b: Builder, node: Node) -> str:

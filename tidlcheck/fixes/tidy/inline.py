@@ -2,13 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from graphlib import TopologicalSorter
 
 import onnx
 
 from tidlcheck.edit.apply import pruned
 from tidlcheck.edit.builder import Workshop, safe_stem
-from tidlcheck.errors import ModelError
 from tidlcheck.fixes.bench import Bench
 from tidlcheck.fixes.rewrite import require
 from tidlcheck.fixes.tidy.step import Rebuilt, step
@@ -25,8 +23,6 @@ from tidlcheck.formats.onnx.validate import validate
 from tidlcheck.graph import Graph, Node
 from tidlcheck.graph.order import topological
 
-_MAX_NODES = 250_000
-
 
 @step("inline-functions")
 def inline_functions(graph: Graph, bench: Bench) -> Rebuilt | None:
@@ -34,7 +30,6 @@ def inline_functions(graph: Graph, bench: Bench) -> Rebuilt | None:
     if not graph.functions:
         return None
     calls = [node for node in graph.nodes if (node.domain, node.op) in graph.functions]
-    _refuse_explosion(graph, calls)
     workshop, opsets = Workshop(graph, {}), dict(graph.opsets)
     nodes, pending = [], list(reversed(graph.nodes))
     while pending:
@@ -159,16 +154,3 @@ def _join_opsets(function: onnx.FunctionProto, opsets: dict[str, int]) -> None:
                 getattr(own, "since_version", 0) == getattr(outer, "since_version", 0),
                 f"{function.name} has its {node.op_type} from opset {entry.version}, and the model from {version}",
             )
-
-
-def _refuse_explosion(graph: Graph, calls: Sequence[Node]) -> None:
-    """A few functions that each call the next twice would fill any memory."""
-    bodies = {
-        key: [(standard_domain(node.domain), node.op_type) for node in function.node]
-        for key, function in graph.functions.items()
-    }
-    sizes: dict[tuple[str, str], int] = {}
-    for key in TopologicalSorter(bodies).static_order():
-        sizes[key] = 1 + sum(sizes[inner] for inner in bodies.get(key, ()))
-    if sum(sizes[node.domain, node.op] for node in calls) > _MAX_NODES:
-        raise ModelError(f"its local functions would expand to more than {_MAX_NODES:,} nodes")

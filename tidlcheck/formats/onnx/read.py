@@ -7,6 +7,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from tidlcheck.errors import ModelError
+from tidlcheck.formats.onnx.extent import check_counts, check_extent
 from tidlcheck.formats.onnx.nodes import constant_of, node_from_proto, standard_domain
 from tidlcheck.formats.onnx.tensors import constant_from_proto, constant_from_sparse, text, type_from_proto
 from tidlcheck.formats.onnx.validate import validate
@@ -33,6 +34,7 @@ def read_proto(model: onnx.ModelProto, path: Path | None = None) -> Graph:
     opsets = {standard_domain(entry.domain): entry.version for entry in model.opset_import}
     if not opsets:
         raise ModelError("this is not a complete ONNX model: it names no opset; is the file truncated?")
+    check_counts(body)
     constants = {text(tensor.name): constant_from_proto(tensor, tensor.name, path) for tensor in body.initializer}
     for sparse in body.sparse_initializer:
         constants[text(sparse.values.name)] = constant_from_sparse(sparse, sparse.values.name, path)
@@ -63,5 +65,6 @@ def read_proto(model: onnx.ModelProto, path: Path | None = None) -> Graph:
         was_sorted=ordered == nodes,
         native=model,
     )
+    check_extent(graph)
     validate(graph, defined)
     return graph

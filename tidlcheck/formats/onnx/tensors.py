@@ -10,6 +10,7 @@ from onnx import TensorProto, numpy_helper
 
 from tidlcheck.errors import ModelError
 from tidlcheck.graph import UNKNOWN, Array, Constant, Dim, TensorType, format_shape
+from tidlcheck.graph.bounds import require_rank
 
 # By number, so that a type newer than the installed onnx still has a name.
 _DTYPES = {
@@ -66,6 +67,7 @@ def constant_from_proto(tensor: TensorProto, name: str, model_path: Path | None)
     dtype, shape = dtype_name(tensor.data_type), tuple(tensor.dims)
     if dtype is None:
         raise ModelError(f"tensor {name!r} has the unknown data type {tensor.data_type}")
+    require_rank(len(shape), name)
     if min(shape, default=0) < 0 or math.prod(max(dim, 1) for dim in shape) > _MAX_ELEMENTS:
         raise ModelError(f"tensor {name!r} has the impossible shape {format_shape(shape)}")
     if tensor.data_location == TensorProto.EXTERNAL:
@@ -134,6 +136,7 @@ def constant_from_sparse(sparse: onnx.SparseTensorProto, name: str, model_path: 
     values = constant_from_proto(sparse.values, name, model_path)
     indices = constant_from_proto(sparse.indices, name, model_path)
     shape = tuple(sparse.dims)
+    require_rank(len(shape), name)
 
     def load() -> Array:
         try:

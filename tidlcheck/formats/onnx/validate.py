@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Set
 from functools import cache
-from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import onnx
@@ -62,13 +61,7 @@ def _check_attributes(proto: onnx.NodeProto, label: str, opset: int) -> None:
 
 
 def _check_functions(graph: Graph) -> None:
-    calls: dict[tuple[str, str], list[tuple[str, str]]] = {}
     for key, function in graph.functions.items():
         nodes = [*function.node, *(n for node in function.node for body in nested_graphs(node) for n in body.node)]
-        calls[key] = [(standard_domain(node.domain), node.op_type) for node in nodes]
         for node in nodes:
             _check_attributes(node, node.name or key[1], graph.opset)
-    try:
-        TopologicalSorter(calls).prepare()
-    except CycleError as error:
-        raise ModelError(f"the local function {error.args[1][0][1]!r} calls itself: that is a cycle") from error

@@ -6,8 +6,9 @@ from typing import Any
 from tidlcheck.errors import ModelError
 from tidlcheck.formats.onnx.tensors import text
 from tidlcheck.formats.tensorflow.schema import NodeDef
+from tidlcheck.graph import bounds
 
-_MAX_DEPTH, _MAX_NODES, _MAX_BYTES = 64, 200_000, 2**29
+_MAX_BYTES = 2**29
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 # In a function, an output goes by its name in the operator's definition, which the file does not hold.
 _FIRST_OUTPUTS = frozenset(
@@ -44,7 +45,7 @@ def inlined(protos: Sequence[Any], library: Any) -> tuple[list[Any], dict[str, s
             continue
         count += len(function.node_def) + len(function.signature.output_arg) + 1
         size += function.ByteSize() + len(proto.name) * (len(function.node_def) + len(function.ret))
-        if depth == _MAX_DEPTH or count > _MAX_NODES or size > _MAX_BYTES:
+        if depth == bounds.MAX_NESTING or count > bounds.MAX_NODES or size > _MAX_BYTES:
             raise ModelError(f"the function {function.signature.name!r} calls itself, or is too large to inline")
         pending += [(inner, depth + 1) for inner in reversed(_body(proto, function, renames))]
     return nodes, renames

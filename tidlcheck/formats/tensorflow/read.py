@@ -19,7 +19,7 @@ from tidlcheck.formats.tensorflow.functions import inlined
 from tidlcheck.formats.tensorflow.nodes import attrs_of, tensor_name
 from tidlcheck.formats.tensorflow.schema import GraphDef, SavedModel
 from tidlcheck.formats.tensorflow.tensors import constant_from_proto, dims_of
-from tidlcheck.graph import Array, Constant, Graph, Node, TensorType
+from tidlcheck.graph import Array, Constant, Graph, Node, TensorType, bounds
 from tidlcheck.graph.order import topological
 
 _VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
@@ -77,6 +77,7 @@ def _served(model: Any) -> tuple[Any, str, Any]:
 
 def read_proto(proto: Any, obstacles: Sequence[str] = (), freeze: str = "", served: Sequence[str] = ()) -> Graph:
     """Without `served` outputs, they are the nodes that nothing reads, as for TIDL."""
+    bounds.require_at_most(len(proto.node), bounds.MAX_NODES, "nodes")
     top = _needed(proto.node, served, {}) if served else list(proto.node)
     protos, renames = inlined(top, proto.library)
     if [node.op for node in protos] != [node.op for node in top]:

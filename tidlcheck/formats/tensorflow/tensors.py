@@ -9,6 +9,7 @@ import numpy as np
 from tidlcheck.errors import ModelError
 from tidlcheck.formats.tensorflow.schema import DTYPES, REFERENCE, NodeDef
 from tidlcheck.graph import Array, Constant, Dim, Shape, TensorType, format_shape
+from tidlcheck.graph.bounds import MAX_RANK
 
 NUMBERS = {name: number for number, (_, name) in DTYPES.items()}
 VALUE_FIELDS = {
@@ -20,7 +21,6 @@ VALUE_FIELDS = {
 }
 """The types that NumPy has, each with the field that lists its values one by one."""
 MAX_BYTES = 2**31
-_MAX_RANK = 32
 
 
 def dtype_name(number: int) -> str:
@@ -28,7 +28,7 @@ def dtype_name(number: int) -> str:
 
 
 def dims_of(shape: Any) -> tuple[Dim, ...] | None:
-    if len(shape.dim) > _MAX_RANK:
+    if len(shape.dim) > MAX_RANK:
         raise ModelError(f"the file is damaged: it has a shape of {len(shape.dim)} dims")
     return None if shape.unknown_rank else tuple(dim.size if dim.size >= 0 else None for dim in shape.dim)
 

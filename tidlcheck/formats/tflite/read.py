@@ -12,12 +12,11 @@ import tflite
 
 from tidlcheck.errors import ModelError
 from tidlcheck.formats.tflite.schema import DTYPES, OPERATORS, read_options
-from tidlcheck.graph import Array, Constant, Graph, Node, TensorType
+from tidlcheck.graph import Array, Constant, Graph, Node, TensorType, bounds
 from tidlcheck.graph.order import topological
 from tidlcheck.graph.tflite import File, Quantization, StoredTensor
 
 _CORRUPT = "the file does not parse as TFLite: it is truncated or corrupt"
-_MAX_RANK = 32
 _PLAIN_TYPES = frozenset(DTYPES.values()) - {"string", "resource", "variant", "int4", "bfloat16"}
 _OPEN_DIM = -1
 
@@ -64,6 +63,8 @@ class _Reader:
         if not subgraphs:
             raise ModelError("this is not a complete TFLite model: it has no subgraph")
         main = subgraphs[0]
+        bounds.require_at_most(self._count(main, "Operators"), bounds.MAX_NODES, "nodes")
+        bounds.require_at_most(self._count(main, "Tensors"), bounds.MAX_TENSORS, "tensors")
         codes = [self._operator_code(code) for code in self._tables(model, "OperatorCodes")]
         buffers = [buffer_bytes(self._data, buffer) for buffer in self._tables(model, "Buffers")]
         for tensor in self._tables(main, "Tensors"):
@@ -95,6 +96,13 @@ class _Reader:
         if self._budget < 0:
             raise ModelError(f"{_CORRUPT}; its tables list more than it can hold")
 
+    def _count(self, table: Any, field: str) -> int:
+        """A count that the file cannot hold is damage, not size."""
+        count: int = getattr(table, f"{field}Length")()
+        if 4 * count > len(self._data):
+            self._spend(8 * count)
+        return count
+
     def _tables(self, table: Any, field: str) -> list[Any]:
         count = getattr(table, f"{field}Length")()
         self._spend(8 * count)
@@ -122,7 +130,7 @@ class _Reader:
         while not name or name in self._tensors:
             name += f"#{index}"
         shape, signature = self._numbers(tensor, "Shape"), self._numbers(tensor, "ShapeSignature")
-        if len(shape) > _MAX_RANK or min(shape, default=0) < 0:
+        if len(shape) > bounds.MAX_RANK or min(shape, default=0) < 0:
             raise ModelError(f"tensor {name!r} has an impossible shape, with a negative dim or {len(shape)} dims")
         if tensor.Buffer() >= max(len(buffers), 1):
             raise ModelError(f"tensor {name!r} refers to buffer {tensor.Buffer()}, and the file has {len(buffers)}")
