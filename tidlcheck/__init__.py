@@ -6,11 +6,17 @@ from typing import TYPE_CHECKING, Any
 from tidlcheck.errors import ModelError, SettingsError, TidlcheckError
 
 if TYPE_CHECKING:
+    from tidlcheck.api.annotate import annotate
+    from tidlcheck.api.baseline import Baseline
     from tidlcheck.api.fix import FixResult, fix
     from tidlcheck.api.lint import CheckFailed, check, lint, lint_releases
+    from tidlcheck.api.pages import html_report
+    from tidlcheck.api.profile import profile
     from tidlcheck.findings import Finding, Report
+    from tidlcheck.formats.search import find_models
 
 __all__ = [
+    "Baseline",
     "CheckFailed",
     "Finding",
     "FixResult",
@@ -18,10 +24,14 @@ __all__ = [
     "Report",
     "SettingsError",
     "TidlcheckError",
+    "annotate",
     "check",
+    "find_models",
     "fix",
+    "html_report",
     "lint",
     "lint_releases",
+    "profile",
 ]
 
 # Loaded on first use, so that `tidlcheck --help` does not wait for onnx, nor `lint` for the machinery of `fix`.
@@ -29,6 +39,11 @@ _HOMES = {
     **dict.fromkeys(("lint", "lint_releases", "check", "CheckFailed"), "tidlcheck.api.lint"),
     **dict.fromkeys(("fix", "FixResult"), "tidlcheck.api.fix"),
     **dict.fromkeys(("Finding", "Report"), "tidlcheck.findings"),
+    "annotate": "tidlcheck.api.annotate",
+    "Baseline": "tidlcheck.api.baseline",
+    "find_models": "tidlcheck.formats.search",
+    "html_report": "tidlcheck.api.pages",
+    "profile": "tidlcheck.api.profile",
 }
 
 if not TYPE_CHECKING:

@@ -24,3 +24,12 @@ def describe_route(graph: Graph, tensor: str) -> str:
     steps = " -> ".join(node.op for node in nodes) + f" '{nodes[-1].label}'"
     origin = "constant " if start in graph.constants else "graph input " if start not in graph.producers else ""
     return f"it comes from {origin}'{start}' through {steps}"
+
+
+def fixed_tensors(graph: Graph) -> set[str]:
+    """Those that depend on no input."""
+    fixed = set(graph.constants)
+    for node in graph.nodes:
+        if fixed.issuperset(node.reads):
+            fixed.update(node.outputs)
+    return fixed

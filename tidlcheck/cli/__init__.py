@@ -14,6 +14,7 @@ from tidlcheck.errors import TidlcheckError
 _COMMANDS = {
     "lint": "say what TIDL's importer will do with a model, at which node and why",
     "fix": "rewrite a model so that it imports whole and computes the same",
+    "profile": "count the work and memory of each layer, and estimate the latency",
     "explain": "show the rule behind a finding code, or the limits of an operator",
 }
 _INTERRUPTED = 130

@@ -2,9 +2,16 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tidlcheck.cli.common import FINDINGS, PASSED, add_fail_on_argument, add_target_arguments, settings_from
+from tidlcheck.cli.output import CI_FORMATS, FORMATS, Destination, render_for_ci
+from tidlcheck.cli.terminal import progress
 from tidlcheck.errors import ModelError, SettingsError
+
+if TYPE_CHECKING:
+    from tidlcheck.fixes.result import FixResult
+    from tidlcheck.targets.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--skip", action="append", default=[], metavar="NAME,...", help="leave out these steps and rewrites")
     add("--data", metavar="FILE", help="verify on the inputs in this .npy or .npz file, not on seeded ones")
     add("--require-verified", action="store_true", help="exit 1 if the result could not be run against the original")
-    add("--format", choices=("text", "json"), default="text", help="the form of the report (default: text)")
+    add("--format", choices=FORMATS, help="the form of the report (default: by the suffix of --report, or text)")
+    add("--report", metavar="FILE", help="write the report to this file; html shows the model before and after")
     add_fail_on_argument(parser)
     add_target_arguments(parser)
 
@@ -44,7 +52,6 @@ def run(args: argparse.Namespace) -> int:
     from tidlcheck.api.fix import fix_with
     from tidlcheck.fixes.choice import Choice
     from tidlcheck.formats.output import refuse_to_overwrite
-    from tidlcheck.render.fix import render_fix, render_fix_json
 
     written = None if args.dry_run else args.output
     if not args.dry_run and not written:
@@ -56,12 +63,27 @@ def run(args: argparse.Namespace) -> int:
     choice = Choice(args.select, args.skip, args.unsafe, args.prelu_to_relu, args.simplify)
     if written:
         refuse_to_overwrite(Path(written), [args.model])  # Saving checks again; this spares the wait.
+    destination = Destination(args.format, args.report, filter(None, (args.model, written, args.data, args.config)))
     try:
-        result = fix_with(args.model, settings, choice, shapes, args.data, name=written or args.model)
+        with progress(f"fixing and verifying {args.model}"):
+            result = fix_with(args.model, settings, choice, shapes, args.data, name=written or args.model)
     except ModelError as error:
         raise ModelError(f"{args.model}: {error}") from error
     if written:
         result.save(written)
-    print((render_fix_json if args.format == "json" else render_fix)(result, written))
+    destination.write(_report(destination.format, result, args.model, written, settings))
     passes = all(report.passes(settings.fail_on) for report in result.reports)
     return PASSED if passes and (result.verified or not args.require_verified) else FINDINGS
+
+
+def _report(format: str, result: "FixResult", model: str, written: str | None, settings: "Settings") -> str:
+    from tidlcheck.render.fix import render_fix, render_fix_json
+
+    if format in CI_FORMATS:
+        return render_for_ci(format, result.reports, settings.fail_on)
+    if format == "html":
+        from tidlcheck.api.pages import page_of_fix
+
+        with progress("drawing the page"):
+            return page_of_fix(model, result, settings)
+    return (render_fix_json if format == "json" else render_fix)(result, written)

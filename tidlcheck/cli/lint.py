@@ -2,44 +2,31 @@
 
 import argparse
 
-from tidlcheck.cli.common import (
-    COULD_NOT_RUN,
-    FINDINGS,
-    PASSED,
-    add_fail_on_argument,
-    add_target_arguments,
-    complain,
-    settings_from,
-)
+from tidlcheck.cli.common import add_fail_on_argument, add_target_arguments, settings_from
+from tidlcheck.cli.lint_output import LintOutput, add_output_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "models", nargs="+", metavar="MODEL", help="an ONNX or TFLite file, a frozen graph or a SavedModel"
+        "models",
+        nargs="+",
+        metavar="MODEL",
+        help="an ONNX or TFLite file, a frozen graph or a SavedModel; or a folder or glob of them",
     )
-    parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
-    parser.add_argument("-v", "--verbose", action="store_true", help="list every finding and every cut")
     add_fail_on_argument(parser)
+    add_output_arguments(parser)
     add_target_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from tidlcheck.api.lint import lint_with
-    from tidlcheck.findings import Report
-    from tidlcheck.render.json import render_reports
-    from tidlcheck.render.text import render_report
+    from tidlcheck.api.lint import reports_on
+    from tidlcheck.formats.search import find_models
 
     settings = settings_from(args)
-    reports: list[Report] = []
-    for model in args.models:
-        report = lint_with(model, settings)
-        if report.verdict == "unreadable":
-            complain(render_report(report))
-        elif args.format == "text":
-            print("\n" * bool(reports) + render_report(report, args.verbose), flush=True)
-        reports.append(report)
-    if args.format == "json":
-        print(render_reports(reports))
-    if any(report.verdict == "unreadable" for report in reports):
-        return COULD_NOT_RUN
-    return PASSED if all(report.passes(settings.fail_on) for report in reports) else FINDINGS
+    models = find_models(args.models)
+    output = LintOutput(args, settings, models)
+    for model in models:
+        with output.progress(model):
+            reports = reports_on(model, settings)
+        output.add(reports)
+    return output.finish()

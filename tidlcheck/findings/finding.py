@@ -1,12 +1,13 @@
 """One thing that tidlcheck has to say about a model."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import msgspec
 
 from tidlcheck.findings.registry import codes
 from tidlcheck.graph import Node
 from tidlcheck.targets import Evidence
+from tidlcheck.targets.settings import FailOn
 
 Severity: TypeAlias = Literal["error", "fallback", "warning", "note"]
 Safety: TypeAlias = Literal["exact", "unsafe", "retrain"]
@@ -14,6 +15,7 @@ Effect: TypeAlias = Literal["unreadable", "fails", "wrong", "unknown", "partial"
 """The verdict that a finding forces, or how much it matters if it forces none."""
 
 LIKELY = " (likely: not measured)"
+_ORDER: tuple[Severity, ...] = get_args(Severity)
 _SEVERITIES: dict[Effect, Severity] = {
     "unreadable": "error",
     "fails": "error",
@@ -53,6 +55,10 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     cause: str | None = None
     """For a knock-on effect, the first output of the node where the trouble starts, or the graph input."""
     edge: Edge | None = None
+
+    def counts(self, fail_on: FailOn) -> bool:
+        """Whether it keeps a model from passing."""
+        return _ORDER.index(self.severity) <= _ORDER.index(fail_on) or self.effect == "unknown"
 
 
 def finding(

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias, get_args
 
 import msgspec
 
-from tidlcheck.findings.finding import Finding, Severity
+from tidlcheck.findings.finding import Finding
 from tidlcheck.graph import Dim
 from tidlcheck.targets import Evidence, Target
 from tidlcheck.targets.settings import FailOn
@@ -14,7 +14,6 @@ Verdict: TypeAlias = Literal["unreadable", "fails", "wrong", "unknown", "partial
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 """Worst first."""
 Placement: TypeAlias = Literal["accelerator", "cpu", "constant", "unknown"]
-_SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 
 class NodeReport(msgspec.Struct, frozen=True):
@@ -82,8 +81,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     basis: Basis | None = None
 
     def passes(self, fail_on: FailOn = "fallback") -> bool:
-        failing = _SEVERITIES[: _SEVERITIES.index(fail_on) + 1]
-        return not any(found.severity in failing or found.effect == "unknown" for found in self.findings)
+        return not any(found.counts(fail_on) for found in self.findings)
 
 
 def worst(reports: Iterable[Report], fail_on: FailOn = "fallback") -> Report:

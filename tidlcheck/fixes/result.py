@@ -9,6 +9,7 @@ from typing import Any
 from tidlcheck.findings import Report, worst
 from tidlcheck.fixes.driver import Outcome
 from tidlcheck.fixes.kit import kit_for
+from tidlcheck.graph import Graph
 
 _LARGE_GROWTH = 0.10
 
@@ -27,6 +28,11 @@ class FixResult:
         """Nodes to keep on the CPU, with which the faults that remain are predicted to go away."""
         self._graph = outcome.graph
         self._protected = protected
+
+    @property
+    def graph(self) -> Graph:
+        """The fixed model in tidlcheck's own form, which is no part of the public interface."""
+        return self._graph
 
     @property
     def verified(self) -> bool:

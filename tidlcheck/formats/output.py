@@ -8,6 +8,8 @@ from pathlib import Path
 
 from tidlcheck.errors import ModelError
 
+_SNIFFED_CHARACTERS = 4096
+
 
 def refuse_to_overwrite(path: Path, protected: Sequence[str | Path]) -> None:
     try:
@@ -40,3 +42,24 @@ def staged(targets: Sequence[Path], protected: Iterable[str | Path]) -> Iterator
                 os.replace(Path(folder) / target.name, target)
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def write_text(path: Path, text: str, protected: Iterable[str | Path] = ()) -> None:
+    with staged([path], protected) as folder:
+        (folder / path.name).write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def refuse_to_replace_model(path: Path, protected: Sequence[str | Path]) -> None:
+    """For a report. `-o` before the wrong name must not cost a model, nor weights that no argument names."""
+    refuse_to_overwrite(path, protected)
+    if path.suffix.lower() in (".onnx", ".tflite", ".pb", ".pbtxt"):
+        raise ModelError(f"will not write a report to {path}: that is the name of a model")
+    try:
+        with path.open(encoding="utf-8") as file:
+            is_text = "\0" not in file.read(_SNIFFED_CHARACTERS)
+    except UnicodeDecodeError:
+        is_text = False
+    except OSError:
+        return
+    if not is_text:
+        raise ModelError(f"will not overwrite {path} with a report: it is not a UTF-8 text file")

@@ -82,7 +82,7 @@ def saved_model_file(folder: Path) -> Path:
             return folder / name
     if (folder / "checkpoint").is_file():
         raise _refusal(_CHECKPOINT, folder)
-    raise ModelError("this is a folder without a saved_model.pb, so neither a model file nor a SavedModel")
+    raise ModelError("this folder is no model: it has no saved_model.pb")
 
 
 def _refusal(message: str, path: Path) -> ModelError:

@@ -9,6 +9,8 @@ MAX_TENSORS = 1_000_000
 MAX_NESTING = 24
 """Graphs inside nodes and calls of local functions, together."""
 MAX_RANK = 32
+MAX_DRAWN_NODES = 20_000
+"""Above it, a page has the findings without the graph."""
 
 
 def require_at_most(count: int, limit: int, what: str, whose: str = "the model") -> None:

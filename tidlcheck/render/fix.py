@@ -16,13 +16,23 @@ _SHOWN_NODES = 2
 def render_fix(result: FixResult, written: str | None) -> str:
     """`written` is the output's path, or None for a dry run."""
     lines = [f"Wrote {written}" if written else "Dry run: nothing was written", ""]
-    lines += ["Applied:", *_applied(result.applied)] if result.applied else ["Nothing was changed."]
-    lines += [*_skipped(result.skipped), "", *_verification(result), *_work(result), ""]
-    advice = []
-    if result.deny_nodes:
-        names = ",".join(result.deny_nodes)
-        advice = ["", f"To get right results, keep these nodes on the CPU with deny_list:layer_name = {names}"]
+    lines += [*change_lines(result), "", *outcome_lines(result), ""]
+    advice = ["", *deny_lines(result)] if result.deny_nodes else []
     return "\n".join([*map(plain, lines), "\n\n".join(map(render_report, result.reports)), *map(plain, advice)])
+
+
+def change_lines(result: FixResult) -> list[str]:
+    applied = ["Applied:", *_applied(result.applied)] if result.applied else ["Nothing was changed."]
+    return [*applied, *_skipped(result.skipped)]
+
+
+def outcome_lines(result: FixResult) -> list[str]:
+    return [*_verification(result), *_work(result)]
+
+
+def deny_lines(result: FixResult) -> list[str]:
+    advice = "To get right results, keep these nodes on the CPU with deny_list:layer_name = "
+    return [advice + ",".join(result.deny_nodes)] if result.deny_nodes else []
 
 
 def render_fix_json(result: FixResult, written: str | None) -> str:

@@ -1,21 +1,19 @@
 """A report as text: the verdict, then equal findings grouped, causes first."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tidlcheck.errors import plain
-from tidlcheck.findings import Cut, Finding, Report, Tensor
+from tidlcheck.findings import VERDICTS, Cut, Finding, NodeReport, Report, Tensor
 from tidlcheck.findings.order import is_knock_on
 from tidlcheck.graph import format_shape
-
-__all__ = ["counted", "plain", "render_report"]
 
 _SHOWN_GROUPS = 8
 _SHOWN_CUTS = 3
 _SHOWN_NAMES = 2
 _SHOWN_OPS = 6
 _LONGEST_LINE = 400
-_HEADLINES = {
+HEADLINES = {
     "fails": "the import errors, crashes or hangs",
     "wrong": "it imports, and computes something else",
     "unknown": "the evidence does not say what TIDL does",
@@ -32,22 +30,39 @@ def render_report(report: Report, verbose: bool = False) -> str:
     name = report.path or "model"
     if report.verdict == "unreadable":
         return plain(f"{name}: unreadable: {report.findings[0].message}")
-    is_invalid = any(found.code.startswith("M") for found in report.findings)
-    lines = [f"{name}: {report.verdict} ({'the model is broken' if is_invalid else _HEADLINES[report.verdict]})"]
-    lines.append(f"  {report.target}{_placement(report)}")
-    if report.basis is not None:
-        lines.append(f"  Release {report.target.release}: {report.basis.summary}")
-    groups = _grouped(report.findings, verbose)
+    lines = [f"{name}: {report.verdict} ({headline(report)})", *(f"  {line}" for line in summary(report))]
+    groups = [[found] for found in report.findings] if verbose else grouped(report.findings)
     shown = groups if verbose else groups[:_SHOWN_GROUPS]
     lines += [""] * bool(groups) + [line for group in shown for line in _group_lines(group, report)]
     if rest := groups[len(shown) :]:
         kinds = ", ".join(dict.fromkeys(f"{group[0].code} {group[0].op or group[0].name}" for group in rest))
         lines.append(f"and {counted(sum(map(len, rest)), 'more finding')} ({kinds}); --verbose lists them all")
-    ending = _cut_lines(report, verbose) + _advice(report)
+    ending = _cut_lines(report, verbose) + advice(report)
     lines += [""] * bool(ending) + ending
     return "\n".join(
         plain(line if verbose or len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "...") for line in lines
     )
+
+
+def render_tally(reports: Sequence[Report], passing: int) -> str:
+    """The last line for several models, from the deciding report of each."""
+    counts = Counter(report.verdict for report in reports)
+    verdicts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
+    return f"{passing:,} of {counted(len(reports), 'model')} passed: {verdicts}"
+
+
+def headline(report: Report) -> str:
+    """What the verdict means."""
+    if report.verdict == "unreadable":
+        return report.findings[0].message
+    is_invalid = any(found.code.startswith("M") for found in report.findings + report.ignored)
+    return "the model is broken" if is_invalid else HEADLINES[report.verdict]
+
+
+def summary(report: Report) -> list[str]:
+    """The target, what runs where, and how well the release is known."""
+    basis = [f"Release {report.target.release}: {report.basis.summary}"] if report.basis is not None else []
+    return [f"{report.target}{_placement(report)}", *basis]
 
 
 def _placement(report: Report) -> str:
@@ -69,14 +84,20 @@ def _placement(report: Report) -> str:
     return text
 
 
+def placement_of(node: NodeReport, report: Report) -> str:
+    if report.target.flow == "osrt":
+        words = {"accelerator": f"subgraph {node.subgraph}", "cpu": "on the CPU"}
+    else:
+        words = {"accelerator": "accepted", "cpu": "refused"}
+    return {**words, "constant": "a constant", "unknown": "not placed"}[node.placement]
+
+
 def _percent(share: float) -> str:
     """Never rounded up to all, or down to none."""
     return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else ">99%" if share > 0.5 else "<1%"
 
 
-def _grouped(findings: Sequence[Finding], verbose: bool) -> list[list[Finding]]:
-    if verbose:
-        return [[found] for found in findings]
+def grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
     groups: dict[tuple[object, ...], list[Finding]] = {}
     for found in findings:
         # An operator's limits differ from the next one's, while the other findings say the same of any operator.
@@ -85,26 +106,34 @@ def _grouped(findings: Sequence[Finding], verbose: bool) -> list[list[Finding]]:
     return list(groups.values())
 
 
+def label_of(found: Finding) -> str:
+    return "unknown" if found.effect == "unknown" else found.severity
+
+
+def what_was_seen(group: Sequence[Finding]) -> str:
+    return "the first: " * (len({found.message for found in group}) > 1) + group[0].message
+
+
+def remedy(group: Sequence[Finding]) -> str:
+    return group[0].help + _fixable(group)
+
+
 def _group_lines(group: Sequence[Finding], report: Report) -> list[str]:
     first = group[0]
-    label = "unknown" if first.effect == "unknown" else first.severity
-    head = f"{label} {first.code} {first.name}"
+    head = f"{label_of(first)} {first.code} {first.name}"
     if first.node is None:
         lines = [f"{head}: {first.message}" + (f" (and {len(group) - 1} more)" if len(group) > 1 else "")]
     elif is_knock_on(first) and len(group) > 1:
         return [f"{head}: {counted(len(group), 'node')}, {_knock_on(group, report)}"]
     elif first.severity == "note":
         others = f" (and {len(group) - 1} more)" if len(group) > 1 else ""
-        return [f"{head}: {_nodes(group[:1])}: {first.message}{others}"]
+        return [f"{head}: {nodes_of(group[:1])}: {first.message}{others}"]
     else:
-        lines = [
-            f"{head}: {_nodes(group)}",
-            f"    {'the first: ' * (len({f.message for f in group}) > 1)}{first.message}",
-        ]
-    return [*lines, f"    help: {first.help}{_fixable(group)}"]
+        lines = [f"{head}: {nodes_of(group)}", f"    {what_was_seen(group)}"]
+    return [*lines, f"    help: {remedy(group)}"]
 
 
-def _nodes(group: Sequence[Finding]) -> str:
+def nodes_of(group: Sequence[Finding]) -> str:
     nodes = list(dict.fromkeys((found.op, found.node) for found in group))
     if len(nodes) == 1:
         return f"{group[0].op} '{group[0].node}'"
@@ -134,25 +163,32 @@ def _fixable(group: Sequence[Finding]) -> str:
 def _cut_lines(report: Report, verbose: bool) -> list[str]:
     if report.verdict == "fails" and not verbose:
         return []
+    cuts, cures = [line for _, line in described_cuts(report)], cure_lines(report)
+    if verbose:
+        return cuts + cures
+    rest = [f"and {counted(len(cuts) - _SHOWN_CUTS, 'smaller cut')}"] if len(cuts) > _SHOWN_CUTS else []
+    return cuts[:_SHOWN_CUTS] + rest + cures[:1]
+
+
+def described_cuts(report: Report) -> Iterator[tuple[Cut, str]]:
+    """Most traffic first."""
     nodes = {node.output: node for node in report.nodes}
-    cuts = sorted(report.cuts, key=lambda cut: -_traffic(cut))
-    shown = cuts if verbose else cuts[:_SHOWN_CUTS]
-    lines = []
-    for cut in shown:
+    for cut in sorted(report.cuts, key=lambda cut: -_traffic(cut)):
         first = nodes[cut.nodes[0]]
         others = f" and {counted(len(cut.nodes) - 1, 'more node')}" if len(cut.nodes) > 1 else ""
         crossings = (("to the CPU", cut.from_accelerator), ("to the accelerator", cut.to_accelerator))
         traffic = "; ".join(f"{_tensors(tensors)} {where}" for where, tensors in crossings if tensors)
-        lines.append(f"cut at {first.op} '{first.name or first.output}'{others}: {traffic}")
-    if len(cuts) > len(shown):
-        lines.append(f"and {counted(len(cuts) - len(shown), 'smaller cut')}")
-    cures = report.work.cures if report.work else ()
-    for cure in cures if verbose else cures[:1]:
+        yield cut, f"cut at {first.op} '{first.name or first.output}'{others}: {traffic}"
+
+
+def cure_lines(report: Report) -> list[str]:
+    lines: list[str] = []
+    for cure in report.work.cures if report.work else ():
         what = f"{cure.code} {cure.name}" + (f" on {cure.op}" if cure.op else "")
         gain = (
             f"{_percent(cure.accelerated_share)} of the multiply-accumulates in {counted(cure.subgraphs, 'subgraph')}"
         )
-        lines.append(f"{'most to gain: ' * (cure is cures[0])}curing {what} gives {gain}")
+        lines.append(f"{'most to gain: ' * (not lines)}curing {what} gives {gain}")
     return lines
 
 
@@ -166,8 +202,9 @@ def _tensors(tensors: Sequence[Tensor]) -> str:
     return f"{what} ({size / 1e6:.1f} MB)" if size >= 1e5 else what
 
 
-def _advice(report: Report) -> list[str]:
-    lines = [f"{counted(len(report.ignored), 'finding')} ignored by the settings"] if report.ignored else []
+def advice(report: Report) -> list[str]:
+    ignored = f"{counted(len(report.ignored), 'finding')} ignored by the settings or the baseline"
+    lines = [ignored] if report.ignored else []
     serious = [found for found in report.findings if found.severity != "note" and not is_knock_on(found)]
     if fixable := sum(found.fix is not None and found.fix.safety == "exact" for found in serious):
         lines.append(f"'tidlcheck fix' has an exact cure for {fixable:,} of {counted(len(serious), 'finding')}.")

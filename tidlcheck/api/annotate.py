@@ -1,0 +1,58 @@
+"""A copy of an ONNX model in which a viewer such as Netron shows the findings."""
+
+import copy
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import onnx
+
+from tidlcheck.api.lint import checked, lint_with
+from tidlcheck.errors import ModelError
+from tidlcheck.findings import Report
+from tidlcheck.fixes.bench import Bench
+from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.formats.onnx.save import data_files
+from tidlcheck.render.annotations import annotations
+from tidlcheck.render.text import render_report
+from tidlcheck.targets.settings import Settings, load_settings
+
+
+def annotate(model: ModelSource, path: str | os.PathLike[str], **settings: Any) -> Report:
+    """Lint an ONNX model, and write the annotated copy. The keywords are those of `lint`. Raises ModelError."""
+    chosen = checked(load_settings(**settings))
+    report = lint_with(model, chosen)
+    write_annotated(model, report, chosen, path)
+    return report
+
+
+def write_annotated(model: ModelSource, report: Report, settings: Settings, path: str | os.PathLike[str]) -> None:
+    """It computes the same, and has every shape. Only descriptions, and the names of nodes with findings, differ."""
+    protected = set()
+    if isinstance(model, onnx.ModelProto):
+        model = copy.deepcopy(model)
+    else:
+        protected.add(os.path.realpath(model))
+    graph = read_model(model)
+    if graph.format != "onnx":
+        raise ModelError(f"{report.path}: only an ONNX model can be annotated; --format html draws any")
+    bench = Bench(settings.profile)
+    bench.kit.admit(graph)
+    said = annotations(report)
+    nodes = []
+    for node in graph.nodes:
+        prefix, description = said.get(node.output, ("", ""))
+        _describe(node.native, description)
+        nodes.append(msgspec.structs.replace(node, name=prefix + node.label) if prefix else node)
+    _describe(graph.native, render_report(report))
+    annotated = dataclasses.replace(bench.with_shapes(graph), nodes=tuple(nodes))
+    bench.kit.save(bench.kit.as_written(annotated), Path(path), protected | data_files(graph))
+
+
+def _describe(message: onnx.NodeProto | onnx.ModelProto, description: str) -> None:
+    """Ahead of the exporter's own text, which is bytes where it is not UTF-8."""
+    own: Any = message.doc_string
+    if description:
+        message.doc_string = f"{description}\n{own.decode(errors='replace') if isinstance(own, bytes) else own}".strip()

@@ -1,0 +1,90 @@
+"""A file of accepted findings, so that a model which is not yet clean can be kept from getting worse."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from tidlcheck.errors import SettingsError
+from tidlcheck.findings import Finding, Report
+from tidlcheck.formats.output import write_text
+from tidlcheck.render.json import dumps
+
+_SCHEMA = 1
+
+
+class _Entry(msgspec.Struct, frozen=True, order=True, forbid_unknown_fields=True):
+    """Accepts one finding. The message is left out, since its wording may change; what it leads to is not."""
+
+    model: str
+    target: str
+    output: str
+    code: str
+    effect: str
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    schema: int
+    accepted: list[_Entry]
+
+
+class Baseline:
+    """Models go by their path from the file's folder. Raises SettingsError for a file that is missing or wrong."""
+
+    def __init__(self, path: str | os.PathLike[str], *, missing_ok: bool = False) -> None:
+        self.path = Path(path)
+        self._entries: dict[tuple[str, str], list[_Entry]] = {}
+        for entry in [] if missing_ok and not self.path.exists() else self._read():
+            self._entries.setdefault((entry.model, entry.target), []).append(entry)
+
+    def _read(self) -> list[_Entry]:
+        try:
+            file = msgspec.json.decode(self.path.read_text(encoding="utf-8-sig"), type=_File)
+        except OSError as error:
+            raise SettingsError(f"{self.path}: cannot be read: {error.strerror}; --write-baseline makes one") from error
+        except UnicodeDecodeError as error:
+            raise SettingsError(f"{self.path}: is not a baseline: it is not UTF-8 text") from error
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise SettingsError(f"{self.path}: is not a baseline: {error}") from error
+        if file.schema != _SCHEMA:
+            raise SettingsError(f"{self.path}: has schema {file.schema}; this tidlcheck reads schema {_SCHEMA}")
+        return file.accepted
+
+    def _key(self, report: Report) -> tuple[str, str]:
+        model = os.path.relpath(report.path, self.path.parent) if report.path else ""
+        target = report.target
+        return Path(model).as_posix(), f"{target.device}/{target.release}/{target.flow}/{target.bits}"
+
+    def _entries_for(self, report: Report, findings: Iterable[Finding]) -> list[_Entry]:
+        key = self._key(report)
+        return [_Entry(*key, found.output or "", found.code, found.effect) for found in findings]
+
+    def accept(self, report: Report) -> None:
+        """Replace the entries of this model and target. A file that cannot be read is never accepted."""
+        if report.verdict != "unreadable":
+            serious = (found for found in report.findings if found.severity != "note")
+            self._entries[self._key(report)] = self._entries_for(report, serious)
+
+    def apply(self, report: Report) -> Report:
+        """The report with the accepted findings moved to `ignored`. Its verdict stays."""
+        left = Counter(self._entries.get(self._key(report), ()))
+        new: list[Finding] = []
+        accepted: list[Finding] = []
+        for found, entry in zip(report.findings, self._entries_for(report, report.findings), strict=True):
+            (accepted if left[entry] > 0 and found.effect != "unreadable" else new).append(found)
+            left[entry] -= 1
+        return msgspec.structs.replace(report, findings=tuple(new), ignored=(*report.ignored, *accepted))
+
+    def outdated(self, report: Report) -> int:
+        """How many of the findings accepted for this model and target it no longer has."""
+        accepted = Counter(self._entries.get(self._key(report), ()))
+        gone = accepted - Counter(self._entries_for(report, report.findings + report.ignored))
+        return 0 if report.verdict == "unreadable" else gone.total()
+
+    def save(self) -> None:
+        """Sorted, with one entry a line, for a readable diff."""
+        entries = sorted(entry for entries in self._entries.values() for entry in entries)
+        lines = ",\n".join(f"  {dumps(entry)}" for entry in entries)
+        write_text(self.path, f'{{"schema": {_SCHEMA}, "accepted": [\n{lines}\n]}}\n')

@@ -1,0 +1,116 @@
+"""What `lint` does with its reports: the baseline, the format, and the exit status."""
+
+import argparse
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from tidlcheck.cli.common import COULD_NOT_RUN, FINDINGS, PASSED, complain
+from tidlcheck.cli.output import CI_FORMATS, FORMATS, Destination, render_for_ci
+from tidlcheck.cli.terminal import progress, show
+from tidlcheck.errors import SettingsError, plain
+
+if TYPE_CHECKING:
+    from tidlcheck.findings import Report
+    from tidlcheck.targets.settings import Settings
+
+
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("output")
+    group.add_argument("--format", choices=FORMATS, help="default: by the suffix of -o, or text")
+    group.add_argument("-o", "--output", metavar="FILE", help="write the report to this file, and print only its text")
+    group.add_argument("-v", "--verbose", action="store_true", help="list every finding and every cut")
+    group.add_argument(
+        "--annotate", metavar="OUT", help="write a copy of an ONNX model that shows its findings in Netron"
+    )
+    baseline = group.add_mutually_exclusive_group()
+    baseline.add_argument("--baseline", metavar="FILE", help="findings in this file do not count")
+    baseline.add_argument("--write-baseline", metavar="FILE", help="accept these models' findings into this file")
+
+
+class LintOutput:
+    def __init__(self, args: argparse.Namespace, settings: "Settings", models: Sequence[str]) -> None:
+        self._args, self._settings, self._models = args, settings, models
+        others = filter(None, (args.baseline, args.write_baseline, args.annotate, args.config, args.rules))
+        self._destination = Destination(args.format, args.output, [*models, *others])
+        self._prints_text = self._destination.format == "text" or self._destination.path is not None
+        self._by_model: list[Sequence[Report]] = []
+        self._start = time.monotonic()
+        self._baseline = None
+        if args.baseline or args.write_baseline:
+            from tidlcheck.api.baseline import Baseline
+
+            self._baseline = Baseline(args.baseline or args.write_baseline, missing_ok=not args.baseline)
+        if args.annotate and len(models) > 1:
+            raise SettingsError(f"--annotate takes one model, and there are {len(models)}")
+
+    def progress(self, model: str) -> AbstractContextManager[None]:
+        count = f"{len(self._by_model) + 1} of {len(self._models)}, " * (len(self._models) > 1)
+        return progress(f"linting {count}{model}", self._start)
+
+    def add(self, reports: Sequence["Report"]) -> None:
+        """One model's reports, one for each release. Text is printed at once."""
+        if self._baseline is not None:
+            for report in reports if self._args.write_baseline else ():
+                self._baseline.accept(report)
+            reports = list(map(self._baseline.apply, reports))
+        if reports[0].verdict == "unreadable":
+            complain(self._as_text(reports))
+        elif self._prints_text:
+            show("\n" * bool(self._by_model) + self._as_text(reports))
+        self._by_model.append(reports)
+
+    def finish(self) -> int:
+        """Write what needs all the reports, and give the exit status."""
+        from tidlcheck.findings import worst
+        from tidlcheck.render.text import render_tally
+
+        fail_on, destination = self._settings.fail_on, self._destination
+        deciding = [worst(reports, fail_on) for reports in self._by_model]
+        passing = sum(report.passes(fail_on) for report in deciding)
+        if self._prints_text and len(deciding) > 1:
+            show("\n" + render_tally(deciding, passing))
+        self._finish_baseline()
+        if destination.format != "text" or destination.path is not None:
+            destination.write(self._document(destination.format))
+        if any(report.verdict == "unreadable" for report in deciding):
+            return COULD_NOT_RUN
+        if self._args.annotate:
+            from tidlcheck.api.annotate import write_annotated
+
+            write_annotated(self._models[0], deciding[0], self._settings, self._args.annotate)
+        return PASSED if passing == len(deciding) else FINDINGS
+
+    @property
+    def _reports(self) -> list["Report"]:
+        return [report for reports in self._by_model for report in reports]
+
+    def _as_text(self, reports: Sequence["Report"]) -> str:
+        from tidlcheck.render.text import render_report
+
+        return "\n\n".join(render_report(report, self._args.verbose) for report in reports)
+
+    def _document(self, format: str) -> str:
+        if format in CI_FORMATS:
+            return render_for_ci(format, self._reports, self._settings.fail_on)
+        if format == "html":
+            from tidlcheck.api.pages import page_of_reports
+
+            with progress("drawing the page"):
+                return page_of_reports(list(zip(self._models, self._by_model, strict=True)), self._settings)
+        if format == "json":
+            from tidlcheck.render.json import render_reports
+
+            return render_reports(self._reports)
+        return "\n\n".join(map(self._as_text, self._by_model))
+
+    def _finish_baseline(self) -> None:
+        if self._baseline is None:
+            return
+        if self._args.write_baseline:
+            self._baseline.save()
+        elif outdated := sum(map(self._baseline.outdated, self._reports)):
+            message = f"{self._baseline.path}: {outdated} of its findings no longer occur; --write-baseline drops them"
+            print(f"tidlcheck: note: {plain(message)}", file=sys.stderr)

@@ -1,0 +1,37 @@
+"""`tidlcheck profile`"""
+
+import argparse
+
+from tidlcheck.cli.common import PASSED, add_target_arguments, settings_from
+from tidlcheck.cli.output import Destination
+from tidlcheck.cli.terminal import progress
+from tidlcheck.errors import ModelError
+
+_FORMATS = ("text", "csv", "json")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="an ONNX or TFLite file, a frozen graph or a SavedModel; it is not run")
+    add("--format", choices=_FORMATS, help="default: by the suffix of -o, or text")
+    add("-o", "--output", metavar="FILE", help="write the profile to this file")
+    add("-v", "--verbose", action="store_true", help="list every layer and cut, not only the costliest")
+    add_target_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from tidlcheck.api.profile import profile_with
+    from tidlcheck.render.costs import render_costs, render_costs_csv, render_costs_json
+
+    settings = settings_from(args)
+    destination = Destination(args.format, args.output, filter(None, (args.model, args.config, args.rules)), _FORMATS)
+    try:
+        with progress(f"profiling {args.model}"):
+            costs = profile_with(args.model, settings)
+    except ModelError as error:
+        raise ModelError(f"{args.model}: {error}") from error
+    if destination.format == "text":
+        destination.write(render_costs(costs, args.verbose))
+    else:
+        destination.write((render_costs_csv if destination.format == "csv" else render_costs_json)(costs))
+    return PASSED

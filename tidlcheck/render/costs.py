@@ -1,0 +1,148 @@
+"""A profile as tables, CSV or JSON."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tabulate import tabulate
+
+from tidlcheck.errors import plain
+from tidlcheck.findings import Tensor
+from tidlcheck.findings.costs import Cost, Costs, Estimate, GroupCost, LayerCost
+from tidlcheck.graph import format_shape
+from tidlcheck.render.json import SCHEMA, dumps
+from tidlcheck.render.text import HEADLINES, counted
+
+_SHOWN_LAYERS, _SHOWN_CUTS, _NAME_WIDTH = 15, 8, 44
+_COST_HEADER = ("MACs", "Parameters", "Activations", "Fits", "Estimate, ms")
+_CSV_HEADER = (
+    *("kind", "name", "op", "shape", "placement", "subgraph", "layers", "multiply_accumulates", "parameters"),
+    *("activation_bytes", "fits", "estimate_low_ms", "estimate_high_ms", "bytes_to_cpu", "bytes_to_accelerator"),
+)
+
+
+def render_costs(costs: Costs, verbose: bool = False) -> str:
+    lines = [f"{costs.path or 'model'}: {costs.verdict} ({HEADLINES[costs.verdict]})", f"  {costs.target}"]
+    if costs.l2_bytes and costs.l3_bytes:
+        lines[-1] += f"; on the chip, L2 holds {_size(costs.l2_bytes)} and L3 {_size(costs.l3_bytes)}"
+    if costs.total.estimated_ms:
+        lines.append(
+            f"  Estimated latency on the accelerator: {_range(costs.total.estimated_ms)} ms. It is no measurement."
+        )
+    parts = ["\n".join(map(plain, [*lines, *(f"  {note}" for note in costs.notes)]))]
+    groups = [[name, f"{group.layers:,}", *_cells(group)] for name, group in _groups(costs)]
+    parts.append(_table(("Part", "Nodes", *_COST_HEADER), groups, words=1))
+    if costs.cuts:
+        cuts = sorted(_cuts(costs), key=lambda cut: -(cut[2] or 0) - (cut[3] or 0))
+        rows = [[_name(first, verbose), first.op, str(count), *map(_size, sizes)] for first, count, *sizes in cuts]
+        shown = rows if verbose else rows[:_SHOWN_CUTS]
+        table = _table(("Cut at", "Operator", "Nodes", "To the CPU", "To the accelerator"), shown, words=2)
+        parts.append(table + f"\nand {counted(len(rows) - len(shown), 'smaller cut')}" * (shown != rows))
+    return "\n\n".join([*parts, _layer_table(costs.layers, verbose)])
+
+
+def _layer_table(layers: Sequence[LayerCost], verbose: bool) -> str:
+    def weight(layer: LayerCost) -> tuple[bool, float, int]:
+        # Arithmetic on the CPU has no estimate, and is likely to outweigh all that has one.
+        is_unmeasured = layer.estimated_ms is None and layer.multiply_accumulates > 0
+        return is_unmeasured, layer.estimated_ms.high if layer.estimated_ms else 0, layer.multiply_accumulates
+
+    chosen = {layer.output for layer in sorted(layers, key=weight, reverse=True)[: None if verbose else _SHOWN_LAYERS]}
+    rows = [
+        [_name(layer, verbose), layer.op, format_shape(layer.shape), _place(layer), *_cells(layer)]
+        for layer in layers
+        if layer.output in chosen
+    ]
+    table = _table(("Layer", "Operator", "Output", "Subgraph", *_COST_HEADER), rows, words=3)
+    rest = f"\nThese are the {len(rows)} costliest of {len(layers):,}; --verbose or --format csv lists them all."
+    return table + rest * (len(rows) < len(layers))
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]], words: int) -> str:
+    """The first `words` columns are text, and the others figures."""
+    sides = ["left"] * words + ["right"] * (len(header) - words) if rows else None
+    return tabulate([list(map(plain, row)) for row in rows], header, disable_numparse=True, colalign=sides)
+
+
+def _groups(costs: Costs) -> Iterator[tuple[str, GroupCost]]:
+    yield from ((f"subgraph {at}", group) for at, group in enumerate(costs.subgraphs))
+    if costs.cpu:
+        yield "CPU" if costs.target.flow == "osrt" else "refused", costs.cpu
+    yield "total", costs.total
+
+
+def _cuts(costs: Costs) -> Iterator[tuple[LayerCost, int, int | None, int | None]]:
+    def traffic(tensors: Sequence[Tensor]) -> int | None:
+        sizes = [tensor.bytes for tensor in tensors]
+        return None if None in sizes else sum(filter(None, sizes))
+
+    layers = {layer.output: layer for layer in costs.layers}
+    for cut in costs.cuts:
+        yield layers[cut.nodes[0]], len(cut.nodes), traffic(cut.from_accelerator), traffic(cut.to_accelerator)
+
+
+def _name(layer: LayerCost, whole: bool) -> str:
+    return layer.name if whole or len(layer.name) <= _NAME_WIDTH else "..." + layer.name[3 - _NAME_WIDTH :]
+
+
+def _place(layer: LayerCost) -> str:
+    return layer.placement if layer.subgraph is None else str(layer.subgraph)
+
+
+def _cells(cost: Cost) -> list[str]:
+    counts = (f"{cost.multiply_accumulates:,}", f"{cost.parameters:,}")
+    return [*counts, _size(cost.activation_bytes), cost.fits or "", _range(cost.estimated_ms)]
+
+
+def _size(size: int | None) -> str:
+    return "unknown" if size is None else f"{size:,} B" if size < 1024 else f"{size / 1024:,.0f} KB"
+
+
+def _range(estimate: Estimate | None) -> str:
+    """Two digits, which is more than the estimate is worth."""
+    if estimate is None:
+        return ""
+    return " to ".join(f"{ms:,.0f}" if ms >= 9.95 else f"{round(ms, 3):.2g}" for ms in (estimate.low, estimate.high))
+
+
+def render_costs_json(costs: Costs) -> str:
+    return dumps({"schema": SCHEMA, "models": [costs]})
+
+
+def render_costs_csv(costs: Costs) -> str:
+    """One table, whose first column says what a row is."""
+    rows: list[dict[str, Any]] = [
+        {"kind": "layer", "name": layer.name, "op": layer.op, "shape": format_shape(layer.shape)}
+        | {"placement": layer.placement, "subgraph": layer.subgraph, **_columns(layer)}
+        for layer in costs.layers
+    ]
+    for name, group in _groups(costs):
+        kind, _, number = name.lower().partition(" ")
+        rows.append({"kind": kind, "subgraph": number, "layers": group.layers, **_columns(group)})
+    rows += [
+        {"kind": "cut", "name": first.name, "op": first.op, "layers": count}
+        | {"bytes_to_cpu": leaving, "bytes_to_accelerator": entering}
+        for first, count, leaving, entering in _cuts(costs)
+    ]
+    rows += [{"kind": "note", "name": note} for note in costs.notes]
+    file = io.StringIO()
+    writer = csv.DictWriter(file, _CSV_HEADER, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(
+        {key: _as_text(value) if isinstance(value, str) else value for key, value in row.items()} for row in rows
+    )
+    return file.getvalue().removesuffix("\n")
+
+
+def _columns(cost: Cost) -> dict[str, Any]:
+    columns = {name: getattr(cost, name) for name in Cost.__struct_fields__}
+    if estimate := columns.pop("estimated_ms"):
+        columns |= {"estimate_low_ms": float(f"{estimate.low:.3g}"), "estimate_high_ms": float(f"{estimate.high:.3g}")}
+    return columns
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet takes these signs for the start of a formula; in some countries, after a semicolon too."""
+    return re.sub(r"""(?:^|(?<=;))(?=[ "]*[=+\-@])""", "'", plain(cell))

@@ -1,0 +1,99 @@
+"""A graph's nodes as the page describes them: tensors, attributes, and where each parameter comes from."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tidlcheck.analysis.routes import describe_route, fixed_tensors
+from tidlcheck.errors import ModelError
+from tidlcheck.graph import UNKNOWN, Constant, Graph, Node, Types, format_shape
+from tidlcheck.render.html.view import Box, Link, Look
+
+_SHOWN_VALUES = 8
+_SHOWN_ITEMS = 32
+_BORDER = Look("border", "an input or output")
+
+
+def boxes_of(graph: Graph, types: Types, looks: Mapping[Node, Look]) -> tuple[tuple[Box, ...], dict[str, int]]:
+    """The inputs, the nodes that have a look, and the outputs; and the box of each tensor."""
+    fixed = fixed_tensors(graph)
+    nodes = [node for node in _drawing_order(graph, fixed) if node in looks]
+    place = {name: at for at, name in enumerate(graph.inputs)}
+    place.update((name, at) for at, node in enumerate(nodes, len(place)) for name in node.outputs if name)
+    ends = {name: at for at, name in enumerate(graph.outputs, len(graph.inputs) + len(nodes))}
+
+    def spelled(name: str) -> str:
+        tensor = graph.constants[name].type if name in graph.constants else types.get(name, UNKNOWN)
+        return f"{tensor.dtype or ''} {format_shape(tensor.dims)}".strip()
+
+    def shape(name: str) -> str:
+        dims = types.get(name, UNKNOWN).dims
+        return "" if dims is None else format_shape(dims)
+
+    def read(name: str) -> Link:
+        return Link(name, spelled(name), _origin(graph, name, fixed), (place[name],) if name in place else ())
+
+    def made(name: str) -> Link:
+        readers = [place[reader.output] for reader in graph.readers(name) if reader.output in place]
+        return Link(name, spelled(name), "", (*readers, *([ends[name]] if name in ends else [])))
+
+    boxes = [Box("input", name, shape(name), _BORDER, (), (made(name),)) for name in graph.inputs]
+    for node in nodes:
+        inputs, outputs = tuple(map(read, node.reads)), tuple(map(made, filter(None, node.outputs)))
+        attributes = tuple(_attributes(node))
+        boxes.append(Box(node.op, node.label, shape(node.output), looks[node], inputs, outputs, attributes))
+    boxes += [Box("output", name, shape(name), _BORDER, (read(name),)) for name in graph.outputs]
+    return tuple(boxes), place
+
+
+def _drawing_order(graph: Graph, fixed: set[str]) -> list[Node]:
+    """The file's, but what only prepares a parameter waits for its first reader. Exporters put all that at the top."""
+    order: dict[Node, None] = {}
+    for root in sorted(graph.nodes, key=lambda node: node.output in fixed):
+        pending = [(root, False)]
+        visited = set()
+        while pending:
+            node, is_ready = pending.pop()
+            if is_ready:
+                order[node] = None
+            elif node not in order and node not in visited:
+                visited.add(node)
+                makers = [graph.producers[name] for name in reversed(node.reads) if name in graph.producers]
+                pending += [(node, True), *((maker, False) for maker in makers)]
+    return list(order)
+
+
+def _origin(graph: Graph, name: str, fixed: set[str]) -> str:
+    maker = graph.producers.get(name)
+    if (constant := graph.constants.get(name)) is not None:
+        where = "in a Constant node" if maker else "outside the file" if constant.file else "in the file"
+        return f"stored {where}{_values(constant)}"
+    if maker is None:
+        return "an input of the graph"
+    return ("not stored, but computed from constants: " if name in fixed else "") + describe_route(graph, name)
+
+
+def _values(constant: Constant) -> str:
+    if constant.size > _SHOWN_VALUES or constant.file:
+        return ""
+    try:
+        return ": " + ", ".join(map(_spelled, constant.value().ravel().tolist()[:_SHOWN_VALUES]))
+    except ModelError:
+        return ""
+
+
+def _attributes(node: Node) -> Iterator[tuple[str, str]]:
+    if node.domain:
+        yield "domain", node.domain
+    yield from ((name, _spelled(value)) for name, value in node.attrs.items())
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, Constant):
+        return f"{value.dtype} {format_shape(value.shape)}{_values(value)}"
+    if isinstance(value, tuple):
+        return "[" + ", ".join(map(_spelled, value[:_SHOWN_ITEMS])) + ", ..." * (len(value) > _SHOWN_ITEMS) + "]"
+    if isinstance(value, float):
+        return f"{value:.7g}"
+    if isinstance(value, int | str | bytes | None):
+        return str(value)
+    return f"a graph of {len(value.node)} nodes" if hasattr(value, "node") else "not shown"

@@ -1,0 +1,27 @@
+"""Reports as JUnit XML: a test for each model and target, so that its history survives a change of findings."""
+
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from tidlcheck.errors import plain
+from tidlcheck.findings import Report
+from tidlcheck.render.text import headline, render_report
+from tidlcheck.targets.settings import FailOn
+
+
+def render_junit(reports: Sequence[Report], fail_on: FailOn) -> str:
+    tags = [
+        "error" if report.verdict == "unreadable" else "system-out" if report.passes(fail_on) else "failure"
+        for report in reports
+    ]
+    counts = {"tests": str(len(tags)), "failures": str(tags.count("failure")), "errors": str(tags.count("error"))}
+    root = ElementTree.Element("testsuites", counts, name="tidlcheck")
+    suite = ElementTree.SubElement(root, "testsuite", counts, name="tidlcheck")
+    for report, tag in zip(reports, tags, strict=True):
+        name = plain(report.path or "model")
+        case = ElementTree.SubElement(suite, "testcase", name=name, classname=str(report.target), file=name)
+        cause = {} if tag == "system-out" else {"type": report.verdict, "message": plain(headline(report))}
+        ElementTree.SubElement(case, tag, cause).text = render_report(report, verbose=True)
+    ElementTree.indent(root)
+    # As ASCII, which is also UTF-8 whatever the encoding of the stream that it is printed to.
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "us-ascii").decode()
