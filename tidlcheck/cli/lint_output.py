@@ -90,7 +90,11 @@ class LintOutput:
     def _as_text(self, reports: Sequence["Report"]) -> str:
         from tidlcheck.render.text import render_report
 
-        return "\n\n".join(render_report(report, self._args.verbose) for report in reports)
+        if len(reports) == 1:  # Spares the import of tabulate.
+            return render_report(reports[0], self._args.verbose)
+        from tidlcheck.render.releases import render_model
+
+        return render_model(reports, self._args.verbose)
 
     def _document(self, format: str) -> str:
         if format in CI_FORMATS:

@@ -63,7 +63,7 @@ class _Meter:
         if self._obstacle:
             yield f"No latency estimate: {self._obstacle}."
         elif left_out := sum(placements[node] != "accelerator" for node in self.layers):
-            yield f"The estimate leaves out the nodes that are not on the accelerator ({left_out:,}), which can take far longer."
+            yield f"It leaves out the nodes off the accelerator ({left_out:,}), which can take far longer."
         if any(layer.activation_bytes is None for layer in self.layers.values()):
             yield "Some shapes are open, and an open dim counts as 1; 'tidlcheck fix --input-shape' pins the inputs."
         if not self._obstacle and self._target.bits != 8:
