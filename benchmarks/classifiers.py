@@ -39,8 +39,7 @@ class _Builder:
         return self.conv(x, self._channels[x], 3, stride, depthwise=True, then="Relu6")
 
     def pool(self, op: str, x: str, stride: int, pad: int) -> str:
-        counts = {"count_include_pad": 1} if op == "AveragePool" else {}
-        return self.op(op, x, kernel_shape=[3, 3], strides=[stride] * 2, pads=[pad] * 4, **counts)
+        return self.op(op, x, kernel_shape=[3, 3], strides=[stride] * 2, pads=[pad] * 4)
 
     def concat(self, *branches: str) -> str:
         return self.op("Concat", *branches, channels=sum(map(self._channels.get, branches)), axis=1)

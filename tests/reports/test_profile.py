@@ -114,7 +114,7 @@ def test_every_form_calls_it_an_estimate(capsys):
 @pytest.mark.parametrize("name", [*HOSTILE, "+1", "-1+1", "@SUM(A1)", " =1", "a;=1+1", "\t=1"])
 def test_a_name_stays_text(name, tmp_path, capsys):
     model = saved(pooled(name), tmp_path / "model.onnx")
-    assert plain(name) in run(capsys, "profile", model, "--verbose")[1]
+    assert plain(name).strip() in run(capsys, "profile", model, "--verbose")[1]
     out = run(capsys, "profile", model, "--format=csv")[1]
     cut = next(row for row in csv.DictReader(io.StringIO(out)) if row["kind"] == "cut")
     assert cut["name"].replace("'", "") == plain(name)

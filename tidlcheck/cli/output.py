@@ -27,7 +27,7 @@ class Destination:
     ) -> None:
         self.path = None if path in (None, "-") else Path(path or "")
         implied = _BY_SUFFIX.get(self.path.suffix.lower()) if self.path else None
-        self.format = format or (implied if implied in formats else "text")
+        self.format = format or (implied if implied and implied in formats else "text")
         self._inputs = list(inputs)
         if self.path is not None:
             from tidlcheck.formats.output import refuse_to_replace_model

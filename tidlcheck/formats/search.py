@@ -19,7 +19,7 @@ def find_models(places: Iterable[str | os.PathLike[str]]) -> list[str]:
     A place that gives no model is kept as it is, so that it is reported as unreadable and never passes unseen.
     """
     found: dict[str, str] = {}
-    for place in map(os.fspath, places):
+    for place in (os.fspath(given) for given in places):
         is_glob = not os.path.lexists(place) and glob.escape(place) != place
         matches = sorted(glob.glob(os.path.expanduser(place), recursive=True)) if is_glob else [place]
         models = [model for match in matches for model in _models_at(match)]

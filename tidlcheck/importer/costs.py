@@ -8,7 +8,7 @@ from tidlcheck.analysis.routes import fixed_tensors
 from tidlcheck.findings.costs import Costs, Estimate, GroupCost, LayerCost, Memory
 from tidlcheck.graph import UNKNOWN, Node, Site
 from tidlcheck.importer.cuts import find_cuts
-from tidlcheck.importer.predict import Prediction
+from tidlcheck.importer import Prediction
 from tidlcheck.importer.subject import QUANTIZERS
 from tidlcheck.targets.hardware import hardware
 

@@ -29,7 +29,7 @@ def render_costs(costs: Costs, verbose: bool = False) -> str:
         lines[-1] += f"; on the chip, L2 holds {_size(costs.l2_bytes)} and L3 {_size(costs.l3_bytes)}"
     if costs.total.estimated_ms:
         lines.append(
-            f"  Estimated latency on the accelerator: {_range(costs.total.estimated_ms)} ms. It is no measurement."
+            f"  Estimated latency on the accelerator: {_range(costs.total.estimated_ms)} ms (not measured)"
         )
     parts = ["\n".join(map(plain, [*lines, *(f"  {note}" for note in costs.notes)]))]
     groups = [[name, f"{group.layers:,}", *_cells(group)] for name, group in _groups(costs)]

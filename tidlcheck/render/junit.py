@@ -24,4 +24,4 @@ def render_junit(reports: Sequence[Report], fail_on: FailOn) -> str:
         ElementTree.SubElement(case, tag, cause).text = render_report(report, verbose=True)
     ElementTree.indent(root)
     # As ASCII, which is also UTF-8 whatever the encoding of the stream that it is printed to.
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "us-ascii").decode()
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "us-ascii").decode()}'

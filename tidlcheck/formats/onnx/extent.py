@@ -15,8 +15,8 @@ _Key = tuple[str, str]
 def check_counts(body: onnx.GraphProto) -> None:
     """Takes no time, and so comes before any node is read."""
     bounds.require_at_most(len(body.node), bounds.MAX_NODES, "nodes")
-    lists = (body.initializer, body.sparse_initializer, body.input, body.output, body.value_info)
-    bounds.require_at_most(sum(map(len, lists)), bounds.MAX_TENSORS, "tensors")
+    described = len(body.input) + len(body.output) + len(body.value_info)
+    bounds.require_at_most(len(body.initializer) + len(body.sparse_initializer) + described, bounds.MAX_TENSORS, "tensors")
 
 
 def check_extent(graph: Graph) -> None:
