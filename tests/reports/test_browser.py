@@ -62,30 +62,37 @@ def test_the_verdict_comes_first_and_a_finding_leads_to_its_nodes(page, large):
     assert page.chosen() == "second"
     details = page.one("#details").text
     assert all(words in details for words in ("on the CPU", "float32 [1,4,16,16]", "[5, 5]", "max-pool-chain"))
-    assert page.count(".box.marked.cpu") == 3
+    assert page.count(".box.chosen.marked.cpu") == 1
 
 
 def test_two_thousand_nodes_fold_and_unfold(page, large):
     page.open(large)
-    folded = page.count(".box")
+
+    def rows():
+        return float(page.one("#drawing").get_dom_attribute("height")) / 60
+
+    folded = rows()
     assert folded < 50
     page.one(".run").click()
-    assert 400 < page.count(".box") < 550
+    assert 400 < rows() < 600
     page.one(".refold").click()
-    assert page.count(".box") == folded
+    assert rows() == folded
     page.one("#unfold").click()
-    assert page.count(".box") == 2003 + 2
+    assert rows() > 1900 and page.count(".box") < 150 and not page.count("#box2004")
+    page.browser.execute_script("document.getElementById('canvas').scrollTop = 1e9")
+    page.browser.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+    assert page.one("#box2004 .op").text.startswith("output")
     page.one("#fold").click()
-    assert page.count(".box") == folded
+    assert rows() == folded
 
 
 def test_search_reaches_into_a_folded_run_at_any_zoom(page, large):
     page.open(large)
     page.one("#smaller").click()
     page.one("#search").send_keys("tanh_180")
-    assert (page.one("#matches").text, page.count(".run.found")) == ("3 found", 1)
+    assert page.one("#matches").text == "3 found"
     page.one("#search").send_keys(ENTER, ENTER)
-    assert (page.one("#matches").text, page.chosen()) == ("2 of 3", "Tanh_1804")
+    assert (page.one("#matches").text, page.chosen()) == ("2 of 3", "Tanh_1804") and page.count(".found") == 3
 
 
 def test_before_and_after(page):

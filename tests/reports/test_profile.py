@@ -31,7 +31,7 @@ def test_the_range_covers_each_published_latency(name):
         costs = profile(model, device=device)
         total, estimate = costs.total, costs.total.estimated_ms
         assert (total.multiply_accumulates / 1e9, total.parameters / 1e6) == pytest.approx(SIZES[name], rel=0.01)
-        assert (costs.verdict, costs.notes) == ("accelerated", ())
+        assert (len(costs.subgraphs), costs.cpu, costs.notes) == (1, None, ())
         assert estimate.low <= min(published) and max(published) <= estimate.high
         assert estimate.high < estimate.low * (4.2 if costs.l3_bytes else 7)
 

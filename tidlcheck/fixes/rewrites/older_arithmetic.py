@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import numpy.typing as npt
 
 from tidlcheck.checks import limits_of
 from tidlcheck.checks.arithmetic import is_per_channel
@@ -13,6 +12,7 @@ from tidlcheck.fixes.layout import IMAGE_RANK, Layout, require_float, shapes
 from tidlcheck.fixes.masking import may_be_non_finite
 from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
 from tidlcheck.fixes.tidy.early_forms import layer_norm, standardized_rows
+from tidlcheck.graph import Array
 from tidlcheck.graph.views import clip_bounds
 
 _LACKED = "unsupported-operator"
@@ -21,7 +21,7 @@ _EPSILON = 2.0**-10
 _UNBOUNDED = 1e30
 
 
-def _affine(b: Builder, x: str, scale: npt.ArrayLike, shift: npt.ArrayLike = 0.0) -> str:
+def _affine(b: Builder, x: str, scale: Array | float, shift: Array | float = 0.0) -> str:
     """As the one layer that every release has for it, where the terms are per channel."""
     factor, offset, shape = np.asarray(scale, np.float32), np.asarray(shift, np.float32), b.shape(x)
     is_image = len(shape) == IMAGE_RANK and all(is_per_channel(term.shape, shape) for term in (factor, offset))
@@ -34,7 +34,7 @@ def _affine(b: Builder, x: str, scale: npt.ArrayLike, shift: npt.ArrayLike = 0.0
     return b.op("Add", x, offset) if offset.any() else x
 
 
-def _two_sided(b: Builder, x: str, slope: npt.ArrayLike) -> str:
+def _two_sided(b: Builder, x: str, slope: Array | float) -> str:
     below = b.op("Relu", _affine(b, x, -1.0))
     return b.op("Add", b.op("Relu", x), _affine(b, below, -np.asarray(slope)))
 

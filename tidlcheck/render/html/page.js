@@ -6,7 +6,7 @@ const GAP = 26, MARGIN = 40, LANE = 9, LANES = 24, RUN_WIDTH = 250, OPEN_BELOW =
 const part = (id) => document.getElementById(id);
 const canvas = part("canvas"), drawing = part("drawing");
 
-let view, open, chosen, found, zoom, places, extent;
+let view, open, chosen, found, zoom, extent, pieces, inSight;
 
 function make(tag, className, ...children) {
   const element = document.createElement(tag);
@@ -33,6 +33,7 @@ function pressed(element, action) {
 }
 
 const ending = (text, length) => (text.length > length ? "\u2026" + text.slice(1 - length) : text);
+const pieceWith = (at) => pieces.findLast((piece) => piece.first <= at);
 const runs = () => view.bands.map((band) => band.run).filter((run) => run !== null);
 
 // The verdict, the findings and the chosen node
@@ -57,6 +58,7 @@ function show(index) {
   canvas.scrollTo((canvas.scrollWidth - canvas.clientWidth) / 2, 0);
   const first = view.groups.find(({ note, boxes }) => boxes.length && !["note", "ignored"].includes(note.label));
   if (first) goTo(first.boxes[0]);
+  fill();
 }
 
 function card(note, ...more) {
@@ -98,7 +100,8 @@ function describe({ op, name, look, inputs, outputs, attributes }) {
 
 function choose(at) {
   part(`box${chosen}`)?.classList.remove("chosen");
-  part(`box${(chosen = at)}`).classList.add("chosen");
+  chosen = at;
+  part(`box${at}`)?.classList.add("chosen");
   describe(view.boxes[at]);
 }
 
@@ -109,8 +112,9 @@ function goTo(at) {
     draw();
   }
   choose(at);
-  const [x, y] = places.get(at);
-  canvas.scrollTo((x + extent.half) * zoom - canvas.clientWidth / 2, y * zoom - canvas.clientHeight / 2);
+  const { first, top, places } = pieceWith(at), [x, y] = places[at - first];
+  canvas.scrollTo((x + extent.half) * zoom - canvas.clientWidth / 2, (top + y) * zoom - canvas.clientHeight / 2);
+  fill();
 }
 
 // The drawing: bands and folded runs one below the other, and the edges between them
@@ -183,7 +187,6 @@ function boxShape(at, x, y) {
   }
   element.classList.toggle("chosen", at === chosen);
   element.classList.toggle("found", found.has(at));
-  places.set(at, [x, y]);
   return pressed(element, () => choose(at));
 }
 
@@ -210,17 +213,31 @@ function bandShape({ first, top, places: points, curves, run, width }, previous)
 }
 
 function draw() {
-  places = new Map();
-  const pieces = stack(), { path, reach } = joins(pieces), last = pieces.at(-1);
+  [pieces, inSight] = [stack(), new Map()];
+  const { path, reach } = joins(pieces), last = pieces.at(-1);
   const middle = extent && canvas.scrollLeft + canvas.clientWidth / 2 - Math.max(extent.half * zoom, canvas.clientWidth / 2);
   extent = {
     half: Math.max(reach, ...pieces.map((piece) => piece.width / 2)) + MARGIN,
     height: last ? last.top + last.height + GAP : 0,
   };
-  drawing.replaceChildren(path, ...pieces.map((piece, at) => (piece.isFolded ? runShape(piece) : bandShape(piece, pieces[at - 1]))));
+  drawing.replaceChildren(path);
   drawing.setAttribute("viewBox", `${-extent.half} 0 ${2 * extent.half} ${extent.height}`);
   resize();
   canvas.scrollLeft = extent.half * zoom + (middle || 0) - canvas.clientWidth / 2;
+  fill();
+}
+
+// Only what is in sight, or nearly, has elements, so that a large graph is as quick as a small one.
+function fill() {
+  const [from, to] = [-0.5, 1.5].map((screens) => (canvas.scrollTop + screens * canvas.clientHeight) / zoom);
+  pieces.forEach((piece, at) => {
+    if (piece.top > to || piece.top + piece.height < from) {
+      inSight.get(at)?.remove();
+      inSight.delete(at);
+    } else if (!inSight.has(at)) {
+      inSight.set(at, drawing.appendChild(piece.isFolded ? runShape(piece) : bandShape(piece, pieces[at - 1])));
+    }
+  });
 }
 
 function resize() {
@@ -235,6 +252,7 @@ function zoomBy(wanted) {
   zoom *= factor;
   resize();
   canvas.scrollTo((left + x) * factor - x, (scrollTop + y) * factor - y);
+  fill();
 }
 
 // Search: Enter goes to the next match, and Shift+Enter to the one before
@@ -264,9 +282,10 @@ function nextMatch(step) {
 part("search").oninput = search;
 part("search").addEventListener("keydown", (event) => event.key === "Enter" && nextMatch(event.shiftKey ? -1 : 1));
 pressed(part("unfold"), () => { open = new Set(runs()); draw(); if (chosen !== null) goTo(chosen); });
-pressed(part("fold"), () => { open.clear(); draw(); if (places.has(chosen)) goTo(chosen); });
+pressed(part("fold"), () => { open.clear(); draw(); if (chosen !== null && !pieceWith(chosen).isFolded) goTo(chosen); });
 pressed(part("smaller"), () => zoomBy(1 / 1.4));
 pressed(part("larger"), () => zoomBy(1.4));
+canvas.onscroll = window.onresize = fill;
 canvas.onpointermove = (event) => {
   if (event.buttons === 1 && event.pointerType === "mouse" && event.target !== canvas) canvas.scrollBy(-event.movementX, -event.movementY);
 };

@@ -1,6 +1,7 @@
 """What `lint` and `fix` show on a page."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from tidlcheck.fixes.result import FixResult
 
 _SUBGRAPH_TONES = 4
+_SHOWN_CUTS = 20
 
 
 def report_view(report: Report, drawn: tuple[Graph, Types] | None, tab: str) -> View:
@@ -32,7 +34,7 @@ def report_view(report: Report, drawn: tuple[Graph, Types] | None, tab: str) -> 
         for findings, is_ignored in ((report.findings, False), (report.ignored, True))
         for group in text.grouped(findings)
     ]
-    for cut, line in text.described_cuts(report):
+    for cut, line in islice(text.described_cuts(report), _SHOWN_CUTS):
         members = tuple(place[name] for name in cut.nodes if name in place)
         groups.append(Group(Note("cut", "", line.removeprefix("cut ")), boxes=members))
     return View(
