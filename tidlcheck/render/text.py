@@ -133,14 +133,17 @@ def _group_lines(group: Sequence[Finding], report: Report) -> list[str]:
     return [*lines, f"    help: {remedy(group)}"]
 
 
+def operators_of(group: Sequence[Finding]) -> str:
+    ops = Counter(op for op, _ in dict.fromkeys((found.op, found.node) for found in group) if op)
+    return ", ".join(f"{count} {op}" for op, count in ops.most_common(_SHOWN_OPS)) + ", ..." * (len(ops) > _SHOWN_OPS)
+
+
 def nodes_of(group: Sequence[Finding]) -> str:
     nodes = list(dict.fromkeys((found.op, found.node) for found in group))
     if len(nodes) == 1:
         return f"{group[0].op} '{group[0].node}'"
-    ops = Counter(op for op, _ in nodes)
-    kinds = ", ".join(f"{count} {op}" for op, count in ops.most_common(_SHOWN_OPS)) + ", ..." * (len(ops) > _SHOWN_OPS)
     more = ", ..." if len(nodes) > _SHOWN_NAMES else ""
-    return f"{kinds} (" + ", ".join(f"'{name}'" for _, name in nodes[:_SHOWN_NAMES]) + f"{more})"
+    return f"{operators_of(group)} (" + ", ".join(f"'{name}'" for _, name in nodes[:_SHOWN_NAMES]) + f"{more})"
 
 
 def _knock_on(group: Sequence[Finding], report: Report) -> str:

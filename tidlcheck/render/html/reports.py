@@ -28,7 +28,7 @@ def report_view(report: Report, drawn: tuple[Graph, Types] | None, tab: str) -> 
     groups = [
         Group(
             _note(group, is_ignored),
-            text.nodes_of(group) if group[0].node is not None else "",
+            text.operators_of(group),
             tuple(dict.fromkeys(place[found.output] for found in group if found.output in place)),
         )
         for findings, is_ignored in ((report.findings, False), (report.ignored, True))
