@@ -10,11 +10,10 @@ from tidlcheck.checks import (
     reduction,
     sampling,
     slicing,
-    tflite,
 )
 from tidlcheck.checks.registry import BoundRule, CheckSite, Rulebook, has_rule, limits_of, rulebook
 
-FAMILIES = (arithmetic, broadcasts, convolution, layout, operands, pooling, reduction, sampling, slicing, tflite)
+FAMILIES = (arithmetic, broadcasts, convolution, layout, operands, pooling, reduction, sampling, slicing)
 """Importing a family registers its checks."""
 
 __all__ = ["BoundRule", "CheckSite", "Rulebook", "has_rule", "limits_of", "rulebook"]
