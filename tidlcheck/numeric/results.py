@@ -1,0 +1,96 @@
+"""What `verify` returns. `msgspec.to_builtins` of a Comparison is its JSON; no number in it is NaN or infinite."""
+
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from tidlcheck.graph import Shape
+
+MAX_SNR = 200.0
+"""In dB: stands for equal arrays, and its negative for an error without any signal."""
+
+Precision: TypeAlias = Literal["float", "16", "8"]
+Role: TypeAlias = Literal["agrees", "makes", "passes", "amplifies", "undone", "differs"]
+"""`makes`: the node is wrong even on equal inputs. `passes`: it is right, and its inputs are wrong. `amplifies`: it
+is right, and takes a tolerated error over the limit. `undone`: later nodes make up for the difference, so the name
+means something else on each side. `differs`: there is no way to tell which of these it is."""
+
+
+class Source(msgspec.Struct, frozen=True):
+    path: str
+    kind: Literal["model", "saved", "traces"]
+    backend: str | None = None
+
+
+class Tolerance(msgspec.Struct, frozen=True):
+    precision: Precision
+    max_error: float | None
+    """As a share of the reference's largest magnitude. None if it is not limited."""
+    min_snr: float | None
+    min_equal: float
+    """The share of indices that must be equal."""
+    reason: str = ""
+    """Why this precision, where the user chose none."""
+
+
+class Measure(msgspec.Struct, frozen=True):
+    """How far two tensors are apart. A figure is None where it has no meaning, as when the shapes differ."""
+
+    matches: bool
+    error: float | None = None
+    """The largest difference, as a share of the reference's largest magnitude."""
+    max_abs: float | None = None
+    cosine: float | None = None
+    snr: float | None = None
+    equal: float | None = None
+    """For indices, in place of the figures above: the share that is equal."""
+    fault: str = ""
+    """What differs, where the figures don't show it."""
+
+
+class OutputComparison(msgspec.Struct, frozen=True):
+    name: str
+    candidate: str | None
+    """Its name on the candidate's side, or None if that lacks it."""
+    paired_by: Literal["name", "content"] | None
+    shape: Shape
+    candidate_shape: Shape | None
+    measure: Measure
+
+
+class Layer(msgspec.Struct, frozen=True):
+    node: str
+    """The user's name for it; for a node without one, and for an input, the tensor's."""
+    op: str
+    output: str
+    depth: int
+    """The number of nodes on the longest path from an input. Without a model, the tensor's place in the list."""
+    role: Role
+    measure: Measure
+    """Between the two runs."""
+    own: Measure | None = None
+    """With the node given the same inputs on both sides. None where that was not needed, or not possible."""
+
+
+class Diagnosis(msgspec.Struct, frozen=True):
+    name: str
+    message: str
+    help: str
+    tensors: tuple[str, ...] = ()
+
+
+class Comparison(msgspec.Struct, frozen=True):
+    matches: bool
+    reference: Source
+    candidate: Source
+    inputs: str
+    """What the models were fed, in words. Empty if neither side is a model."""
+    tolerance: Tolerance
+    outputs: tuple[OutputComparison, ...]
+    """With several samples, these and all that follows are of the worst one."""
+    first_divergence: Layer | None
+    diagnoses: tuple[Diagnosis, ...]
+    """The cause first. Empty for a match, and for a mismatch that no hypothesis explains."""
+    layers: tuple[Layer, ...]
+    """The tensors that both sides have, in the order in which they are computed."""
+    notes: tuple[str, ...]
