@@ -6,27 +6,39 @@ from typing import TYPE_CHECKING, Any
 from tidlcheck.errors import ModelError, SettingsError, TidlcheckError
 
 if TYPE_CHECKING:
+    from tidlcheck.api.bisect import Bisection, bisect
+    from tidlcheck.api.extract import Part, extract
     from tidlcheck.api.fix import FixResult, fix
     from tidlcheck.api.lint import CheckFailed, check, lint
+    from tidlcheck.api.verify import Comparison, verify
     from tidlcheck.findings import Finding, Report
 
 __all__ = [
+    "Bisection",
     "CheckFailed",
+    "Comparison",
     "Finding",
     "FixResult",
     "ModelError",
+    "Part",
     "Report",
     "SettingsError",
     "TidlcheckError",
+    "bisect",
     "check",
+    "extract",
     "fix",
     "lint",
+    "verify",
 ]
 
 # Loaded on first use, so that `tidlcheck --help` does not wait for onnx, nor `lint` for the machinery of `fix`.
 _HOMES = {
     **dict.fromkeys(("lint", "check", "CheckFailed"), "tidlcheck.api.lint"),
     **dict.fromkeys(("fix", "FixResult"), "tidlcheck.api.fix"),
+    **dict.fromkeys(("verify", "Comparison"), "tidlcheck.api.verify"),
+    **dict.fromkeys(("extract", "Part"), "tidlcheck.api.extract"),
+    **dict.fromkeys(("bisect", "Bisection"), "tidlcheck.api.bisect"),
     **dict.fromkeys(("Finding", "Report"), "tidlcheck.findings"),
 }
 

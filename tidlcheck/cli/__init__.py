@@ -15,6 +15,9 @@ _COMMANDS = {
     "lint": "say what TIDL's importer will do with a model, at which node and why",
     "fix": "rewrite a model so that it imports whole and computes the same",
     "explain": "show the rule behind a finding code, or the limits of an operator",
+    "verify": "find where two runs of a model part, and say why",
+    "extract": "cut a runnable part out of a model, fit to be shared",
+    "bisect": "shrink a model to a small part on which a command still fails",
 }
 _INTERRUPTED = 130
 

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from tidlcheck.cli.common import FINDINGS, PASSED, add_fail_on_argument, add_target_arguments, settings_from
+from tidlcheck.cli.shapes import add_input_shape_argument, input_shapes_from
 from tidlcheck.errors import ModelError, SettingsError
 
 
@@ -12,14 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="an ONNX or TFLite file, or a frozen TensorFlow graph; it is never changed")
     add("-o", "--output", metavar="OUT", help="the file to write")
     add("--dry-run", action="store_true", help="do everything but write the file")
-    add(
-        "--input-shape",
-        action="append",
-        default=[],
-        type=_input_shape,
-        metavar="NAME=1,3,224,224",
-        help="the sizes of an input that has open dims; repeat for each input (an open batch alone becomes 1)",
-    )
+    add_input_shape_argument(parser)
     add("--unsafe", action="store_true", help="allow approximations and changed input or output types")
     add("--prelu-to-relu", action="store_true", help="replace PRelu by Relu; the network then needs retraining")
     add("--simplify", action="store_true", help="run onnx-simplifier first")
@@ -32,14 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_target_arguments(parser)
 
 
-def _input_shape(text: str) -> tuple[str, tuple[int, ...]]:
-    name, _, sizes = text.rpartition("=")
-    parts = sizes.strip("[]() ").replace("x", ",").split(",")
-    if not name or not all(part.strip().isdecimal() for part in parts):
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=1,3,224,224")
-    return name, tuple(map(int, parts))
-
-
 def run(args: argparse.Namespace) -> int:
     from tidlcheck.api.fix import fix_with
     from tidlcheck.fixes.choice import Choice
@@ -49,9 +35,7 @@ def run(args: argparse.Namespace) -> int:
     written = None if args.dry_run else args.output
     if not args.dry_run and not written:
         raise SettingsError("name the file to write with -o OUT, or use --dry-run")
-    shapes = dict(args.input_shape)
-    if len(shapes) < len(set(args.input_shape)):
-        raise SettingsError("--input-shape gives two shapes for one input")
+    shapes = input_shapes_from(args)
     settings = settings_from(args)
     choice = Choice(args.select, args.skip, args.unsafe, args.prelu_to_relu, args.simplify)
     if written:

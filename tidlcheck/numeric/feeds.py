@@ -21,9 +21,9 @@ _MAX_INPUT_BYTES = 2**30
 _HAND_ON = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Identity", "Slice", "Cast"})
 
 
-def seeded_feeds(graph: Graph, types: Types) -> Iterator[Feeds]:
+def seeded_feeds(graph: Graph, types: Types, seed: int = 0) -> Iterator[Feeds]:
     """First values of both signs; then ever tamer ones, for models that give NaN or an error on those."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     inputs = {name: _declared(graph, name) for name in graph.inputs}
     for floats, integers in (((-_SPREAD, _SPREAD), None), ((1.0, _SPREAD), (1, 2)), ((0.05, 0.95), (1, 1))):
         feeds: Feeds = {}

@@ -55,7 +55,7 @@ def find_probes(graph: Graph, types: Types) -> list[Probe]:
     probes: dict[str, Probe] = {}
     for node in graph.live_nodes:
         is_random = node.op in _RANDOM
-        for name in node.outputs if is_random else node.inputs if _jumps(Site(graph, node, types)) else ():
+        for name in node.outputs if is_random else node.inputs if jumps(Site(graph, node, types)) else ():
             dtype = types.get(name, UNKNOWN).dtype
             if dtype in _FLOATS and name in graph.producers and name not in graph.constants:
                 dims = types[name].dims if graph.format == "tflite" else None
@@ -63,7 +63,7 @@ def find_probes(graph: Graph, types: Types) -> list[Probe]:
     return list(probes.values())
 
 
-def _jumps(site: Site) -> bool:
+def jumps(site: Site) -> bool:
     node = site.node
     if node.op in ("Cast", "CastLike"):
         return site.type_of(node.output).dtype not in ("float32", "float64")

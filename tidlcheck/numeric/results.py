@@ -70,6 +70,8 @@ class Layer(msgspec.Struct, frozen=True):
     """Between the two runs."""
     own: Measure | None = None
     """With the node given the same inputs on both sides. None where that was not needed, or not possible."""
+    merged: tuple[str, ...] = ()
+    """The nodes before it whose results only one side has, so that they are judged together with it."""
 
 
 class Diagnosis(msgspec.Struct, frozen=True):

@@ -58,16 +58,17 @@ def loadable(graph: Graph, *, keep_shapes: bool = False) -> Graph:
 
 
 class Session:
-    """On the CPU, with the optimiser off: it would rewrite both sides of a comparison into the same graph."""
+    """On the CPU, and unless asked without the optimiser, which would rewrite both sides into the same graph."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, optimize: bool = False) -> None:
         runtime = _import_runtime()
         self._version = runtime.__version__
         _refuse_fatal_nodes(graph, self._version)
         self._outputs = list(dict.fromkeys(graph.outputs))
         self._dtypes = {name: graph.stored[name].dtype for name in graph.inputs}
         options = runtime.SessionOptions()
-        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not optimize:
+            options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4
         # Left to itself, it pins threads to cores and prints errors where a container forbids that.
         options.intra_op_num_threads = min(os.cpu_count() or 1, _MAX_THREADS)

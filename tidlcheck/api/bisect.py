@@ -1,0 +1,163 @@
+"""`tidlcheck.bisect`."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from tidlcheck.analysis.formats import sweep_any
+from tidlcheck.api.extract import sources_of, with_sizes
+from tidlcheck.edit.cut import Cutter
+from tidlcheck.errors import ModelError, SettingsError
+from tidlcheck.fixes.tidy.inputs import InputShapes
+from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.formats.output import refuse_to_overwrite
+from tidlcheck.graph import Graph
+from tidlcheck.parts.command import Command, Failure
+from tidlcheck.parts.journal import Journal, journal_path, load_journal
+from tidlcheck.parts.results import Bisection, Part, Step, described
+from tidlcheck.parts.search import shrink
+from tidlcheck.parts.selection import part_of
+from tidlcheck.parts.writing import SUFFIXES, as_it_was
+
+__all__ = ["Bisection", "Step", "bisect"]
+
+
+class _OutOfRuns(Exception):
+    pass
+
+
+def bisect(
+    model: ModelSource,
+    check: str,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    match: str | None = None,
+    timeout: float = 300,
+    max_runs: int | None = None,
+    resume: bool = False,
+    input_shapes: InputShapes | None = None,
+    progress: Callable[[Step], object] | None = None,
+) -> Bisection:
+    """Shrink a model to a small part on which the shell command `check` fails as it does on the whole.
+
+    `{}` in the command stands for the file. With `output`, the smallest part so far is kept there, and beside it
+    a journal from which to resume. Raises ModelError or SettingsError.
+    """
+    command = Command(check, timeout, match)
+    if max_runs is not None and max_runs < 1:
+        raise SettingsError("--max-runs must be 1 or more")
+    if resume and output is None:
+        raise SettingsError("resuming needs the output, beside which the journal lies")
+    original = read_model(model)
+    protected, target = sources_of(model, original), None if output is None else Path(output)
+    if target is not None:
+        refuse_to_overwrite(target, list(protected))
+        if not resume and journal_path(target).exists():
+            raise SettingsError(f"an unfinished search left {journal_path(target)}; use --resume, or delete that file")
+    sized, notes = with_sizes(original, input_shapes)
+    with tempfile.TemporaryDirectory(prefix="tidlcheck-") as folder:
+        # One name for all runs, so that a message that holds it stays the same.
+        search = _Search(command, Path(folder) / f"part{SUFFIXES[original.format]}", target, protected, progress)
+        search.begin(sized if input_shapes else original, resume, max_runs)
+        finished = True
+        try:
+            # Fixed sizes allow more cuts, unless it is an open dim that makes the command fail.
+            if notes and (input_shapes or search.fails_on(_whole(sized))):
+                search.notes += notes
+            else:
+                sized = original
+            cutter = Cutter(sized, sweep_any(sized))
+            shrink(sized, lambda nodes: search.fails_on(part_of(cutter, nodes)))
+        except _OutOfRuns:
+            finished = False
+    return Bisection(search.conclude(finished), search.failure, len(original.nodes), search.runs, finished)
+
+
+def _whole(graph: Graph) -> Graph:
+    return Cutter(graph, sweep_any(graph)).piece(graph.nodes, graph.outputs)
+
+
+class _Search:
+    def __init__(
+        self,
+        command: Command,
+        scratch: Path,
+        output: Path | None,
+        protected: frozenset[str],
+        progress: Callable[[Step], object] | None,
+    ) -> None:
+        self._command, self._scratch, self._output = command, scratch, output
+        self._protected, self._progress = protected, progress
+        self.notes: list[str] = []
+
+    def begin(self, whole: Graph, resume: bool, max_runs: int | None) -> None:
+        """The first run is on the model as it is written here, like every part, and in a copy: it may be changed."""
+        data = as_it_was(whole)
+        job = _digest(data + repr((self._command.text, self._command.timeout, self._command.pattern)).encode())
+        self._best, self._allowed = (whole, data), max_runs
+        if resume and self._output is not None:
+            self._journal = load_journal(journal_path(self._output), job)
+        else:
+            self._stage(data)
+            self._journal = Journal(job, self._command.failure_on(self._scratch))
+            self._record(data, len(whole.nodes), True)
+
+    @property
+    def failure(self) -> Failure:
+        return self._journal.failure
+
+    @property
+    def runs(self) -> int:
+        return len(self._journal.answers)
+
+    def fails_on(self, part: Graph) -> bool:
+        data = as_it_was(part)
+        fails = known = self._journal.answers.get(_digest(data))
+        if fails is None:
+            self._stage(data)
+            fails = self._command.fails_alike(self._scratch, self.failure)
+        if fails and len(part.nodes) <= len(self._best[0].nodes):
+            self._best = part, data
+            if self._output is not None and known is None:
+                self._part().save(self._output)
+        if known is None:
+            self._record(data, len(part.nodes), fails)
+        return fails
+
+    def _stage(self, data: bytes) -> None:
+        if self._allowed is not None:
+            if not self._allowed:
+                raise _OutOfRuns
+            self._allowed -= 1
+        try:
+            self._scratch.write_bytes(data)
+        except OSError as error:
+            raise ModelError(f"cannot write {self._scratch}: {error.strerror or error}") from error
+
+    def _record(self, data: bytes, nodes: int, fails: bool) -> None:
+        self._journal.answers[_digest(data)] = fails
+        if self._output is not None:
+            self._journal.save(journal_path(self._output))
+        if self._progress is not None:
+            self._progress(Step(self.runs, nodes, fails, len(self._best[0].nodes), self.failure))
+
+    def _part(self) -> Part:
+        part, data = self._best
+        notes = list(self.notes)
+        if part.format == "tflite":
+            notes.append("this file still holds all of the original; `tidlcheck extract` on it writes the part alone")
+        return described(part, data, notes, self._protected, {})
+
+    def conclude(self, finished: bool) -> Part:
+        part = self._part()
+        if self._output is not None:
+            part.save(self._output)
+            if finished:
+                journal_path(self._output).unlink(missing_ok=True)
+        return part
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

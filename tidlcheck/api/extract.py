@@ -1,0 +1,89 @@
+"""`tidlcheck.extract`."""
+
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from tidlcheck.analysis.formats import sweep_any
+from tidlcheck.edit.cut import Cutter
+from tidlcheck.errors import ModelError, SettingsError
+from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
+from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.formats.onnx.save import data_files
+from tidlcheck.graph import Graph, format_shape
+from tidlcheck.numeric.inputs import seeded_sample
+from tidlcheck.numeric.models import Model
+from tidlcheck.numeric.runtime import CannotRun
+from tidlcheck.parts.results import Part, described
+from tidlcheck.parts.selection import between
+from tidlcheck.parts.weights import randomized
+from tidlcheck.parts.writing import neutral_names, to_bytes
+
+__all__ = ["Part", "extract"]
+
+_LARGE_CONSTANT = 16
+
+
+def extract(
+    model: ModelSource,
+    start: str | Iterable[str] = (),
+    end: str | Iterable[str] = (),
+    *,
+    random_weights: bool = False,
+    scrub: bool = False,
+    seed: int = 0,
+    input_shapes: InputShapes | None = None,
+) -> Part:
+    """Cut out what lies between some tensors or nodes; by default the model's own inputs and outputs. Writes no file.
+
+    Raises ModelError or SettingsError.
+    """
+    if seed < 0:
+        raise SettingsError("--seed must be 0 or more")
+    original = read_model(model)
+    graph, notes = with_sizes(original, input_shapes)
+    starts, ends = ([names] if isinstance(names, str) else list(names) for names in (start, end))
+    part, extra = between(Cutter(graph, sweep_any(graph)), starts, ends)
+    for name in part.outputs:
+        if part.format == "onnx" and part.stored[name].dims is None:
+            raise ModelError(f"--to {name!r}: its shape is unknown; give --input-shape, or cut elsewhere")
+    if extra:
+        notes.append(f"the part also reads {', '.join(map(repr, extra))}, which became inputs too")
+    if random_weights:
+        part, kept = randomized(part, seed)
+        if kept:
+            large = [repr(name) for name in kept if part.constants[name].size > _LARGE_CONSTANT]
+            among = f"; the large ones are {', '.join(large)}" * bool(large)
+            notes.append(f"{len(kept)} constants keep their values, being single numbers, shapes or indices{among}")
+    names = neutral_names(part) if scrub else None
+    data = to_bytes(part, names, seed if random_weights else None)
+    return described(part, data, [*notes, *_trial(part)], sources_of(model, original), names or {})
+
+
+def with_sizes(graph: Graph, input_shapes: InputShapes | None) -> tuple[Graph, list[str]]:
+    """An open batch becomes 1. Other open dims stay open unless the user sets them."""
+    try:
+        return pinned(graph, input_shapes or {})
+    except ModelError:
+        if input_shapes:
+            raise
+        return graph, []
+
+
+def sources_of(model: ModelSource, graph: Graph) -> frozenset[str]:
+    return data_files(graph) | ({os.path.realpath(model)} if isinstance(model, str | os.PathLike) else set())
+
+
+def _trial(part: Graph) -> list[str]:
+    """Nothing, if it runs and gives finite results."""
+    for name in part.inputs:
+        if part.stored[name].shape is None:
+            return [f"it was not run, as {name!r} is {format_shape(part.stored[name].dims)}; see --input-shape"]
+    try:
+        model = Model(part, "the part")
+        results = model.run(seeded_sample(model, 0))
+    except (CannotRun, ModelError) as error:
+        return [f"it was not seen to run: {str(error).removeprefix('the part: ')}"]
+    is_finite = all(np.isfinite(values).all() for values in results.values())
+    return [] if is_finite else ["it runs, and gives NaN or infinity on seeded inputs"]

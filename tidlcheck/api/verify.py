@@ -1,0 +1,151 @@
+"""`tidlcheck.verify`."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias, TypeGuard
+
+import numpy as np
+import numpy.typing as npt
+
+from tidlcheck.errors import ModelError, SettingsError, unknown_name
+from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
+from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.formats.onnx.save import data_files
+from tidlcheck.graph import Array, Graph
+from tidlcheck.numeric.comparison import Comparer, Options
+from tidlcheck.numeric.feeds import Data
+from tidlcheck.numeric.images import Preprocessing
+from tidlcheck.numeric.inputs import Inputs, from_data, from_images, from_saved, seeded_sample, write_inputs
+from tidlcheck.numeric.models import Model
+from tidlcheck.numeric.results import Comparison
+from tidlcheck.numeric.runs import Side, Sides
+from tidlcheck.numeric.runtime import CannotRun
+from tidlcheck.numeric.saved import RAW_TYPES, Saved, from_arrays, is_saved, read_saved
+from tidlcheck.numeric.tolerances import Wishes
+from tidlcheck.toolchain.traces import has_traces, read_traces
+
+__all__ = ["Comparison", "verify"]
+
+File: TypeAlias = str | os.PathLike[str]
+SideSource: TypeAlias = ModelSource | Array | Mapping[str, npt.ArrayLike]
+
+
+def verify(
+    reference: SideSource,
+    candidate: SideSource,
+    *,
+    reference_backend: str | None = None,
+    candidate_backend: str | None = None,
+    data: Data | None = None,
+    images: File | Sequence[File] = (),
+    mean: float | Sequence[float] = 0.0,
+    scale: float | Sequence[float] = 1.0,
+    bgr: bool = False,
+    resize: str = "stretch",
+    seed: int = 0,
+    input_shapes: InputShapes | None = None,
+    save_inputs: File | None = None,
+    precision: str | int | None = None,
+    tolerance: float | None = None,
+    min_snr: float | None = None,
+    indices: Iterable[str] = (),
+    any_layout: bool = False,
+    layers: bool | None = None,
+    layer_info: File | Sequence[File] = (),
+    raw_dtype: str | None = None,
+) -> Comparison:
+    """Compare two runs of a model, and say where and why they part.
+
+    Each side is a model, saved results (a path, an array, or arrays by name), or a folder of TIDL's traces.
+    The keywords are the command's flags. Raises ModelError or SettingsError if the comparison cannot be made.
+    """
+    wishes = Wishes(None if precision is None else str(precision).lower(), tolerance, min_snr)
+    how = Preprocessing(tuple(np.ravel(mean).tolist()), tuple(np.ravel(scale).tolist()), bgr, resize)
+    pictures, tables = _files(images), [Path(table) for table in _files(layer_info)]
+    _check_flags(data, pictures, how, seed, raw_dtype)
+    read = [_read(reference, "reference", tables, raw_dtype), _read(candidate, "candidate", tables, raw_dtype)]
+    shapes = input_shapes or {}
+    known = [name for found, _ in read if isinstance(found, Graph) for name in found.inputs]
+    for name in shapes.keys() - known:
+        raise ModelError(f"--input-shape: {unknown_name('input', str(name), known)}")
+    first = _side(*read[0], reference_backend, shapes)
+    # The candidate's open dims take the reference's sizes.
+    sides = Sides(first, _side(*read[1], candidate_backend, shapes, first), in_order=layers is True)
+    try:
+        inputs = _inputs(sides, data, pictures, how, seed, save_inputs is not None)
+        if save_inputs is not None and sides.guide is not None:
+            given = [os.fspath(path) for path in (reference, candidate, data, *pictures) if _is_path(path)]
+            given += [file for found, _ in read if isinstance(found, Graph) for file in data_files(found)]
+            write_inputs(sides.guide, inputs, Path(save_inputs), given)
+        with np.errstate(all="ignore"):
+            return Comparer(sides, inputs, Options(wishes, layers is not False, tuple(indices), any_layout)).compare()
+    except CannotRun as error:
+        raise ModelError(f"{error.reason}; {error.remedy}") from error
+    except MemoryError as error:
+        raise ModelError("there is not enough memory for this comparison") from error
+
+
+def _is_path(source: object) -> TypeGuard[File]:
+    return isinstance(source, str | os.PathLike)
+
+
+def _files(given: File | Sequence[File]) -> list[File]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
+def _check_flags(data: Data | None, images: list[File], how: Preprocessing, seed: int, raw_dtype: str | None) -> None:
+    if data is not None and images:
+        raise SettingsError("give either --data or --image")
+    if not images and how != Preprocessing():
+        raise SettingsError("--mean, --scale, --std, --bgr and --resize apply to --image; --data is fed as it is")
+    if seed < 0:
+        raise SettingsError("--seed must be 0 or more")
+    if raw_dtype is not None and raw_dtype not in RAW_TYPES:
+        raise unknown_name("type", raw_dtype, RAW_TYPES)
+
+
+def _read(source: SideSource, role: str, tables: list[Path], raw_dtype: str | None) -> tuple[Graph | Saved, str]:
+    if isinstance(source, np.ndarray | Mapping):
+        return from_arrays(source, f"<{role}>"), f"<{role}>"
+    label = os.fspath(source) if _is_path(source) else f"<{role}>"
+    try:
+        if _is_path(source) and has_traces(Path(source)):
+            return read_traces(Path(source), tables), label
+        if _is_path(source) and is_saved(Path(source)):
+            return read_saved(Path(source), raw_dtype), label
+        if _is_path(source) and os.path.isdir(source) and not any(Path(source).glob("saved_model.pb*")):
+            raise ModelError("this folder holds no traces of TIDL, no .npy or .bin files, and no SavedModel")
+        return read_model(source), label
+    except (ModelError, OSError) as error:
+        raise ModelError(f"{label}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _side(found: Graph | Saved, label: str, backend: str | None, shapes: InputShapes, like: Side | None = None) -> Side:
+    if isinstance(found, Saved):
+        if backend is not None:
+            raise SettingsError(f"{label} holds saved results, which need no back end")
+        return found
+    own = {name: shapes[name] for name in found.inputs if name in shapes}
+    for name in found.inputs:
+        if isinstance(like, Model) and name in like.graph.inputs and found.stored[name].shape is None:
+            own.setdefault(name, like.types[name].shape or ())
+    try:
+        graph, _ = pinned(found, own)
+    except ModelError as error:
+        raise ModelError(f"{label}: {error}") from error
+    return Model(graph, label, backend)
+
+
+def _inputs(sides: Sides, data: Data | None, images: list[File], how: Preprocessing, seed: int, saves: bool) -> Inputs:
+    if (guide := sides.guide) is None:
+        if data is not None or images or saves:
+            raise SettingsError("neither side is a model, so there is nothing to feed")
+        return Inputs([{}], "")
+    if data is not None:
+        return from_data(guide, data)
+    if images:
+        return from_images(guide, images, how)
+    if isinstance(sides.other, Saved) and (found := from_saved(guide, sides.other, sides.common)):
+        return found
+    return Inputs([seeded_sample(guide, seed)], f"seeded (seed {seed})", is_seeded=True)

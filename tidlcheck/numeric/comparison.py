@@ -1,0 +1,225 @@
+"""`verify`, from two sides and their inputs to the result."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+
+from tidlcheck.errors import unknown_name
+from tidlcheck.graph import Site
+from tidlcheck.numeric.conform import reshaped
+from tidlcheck.numeric.diagnoses.causes import Case, diagnose
+from tidlcheck.numeric.feeds import Feeds
+from tidlcheck.numeric.inputs import Inputs
+from tidlcheck.numeric.layers import LayerComparer, Layers, compare_in_order
+from tidlcheck.numeric.measures import TOLERANCES, closeness, measure_output
+from tidlcheck.numeric.models import Model
+from tidlcheck.numeric.pairing import Sample
+from tidlcheck.numeric.pairs import Pair
+from tidlcheck.numeric.probes import jumps
+from tidlcheck.numeric.results import Comparison, Diagnosis, Layer, Measure, OutputComparison, Tolerance
+from tidlcheck.numeric.runs import Outputs, Sides
+from tidlcheck.numeric.runtime import CannotRun
+from tidlcheck.numeric.saved import Saved
+from tidlcheck.numeric.tolerances import Wishes, allowing_for_noise, choose
+
+_PLAINLY = 10
+"""So many times the tolerance: an inner error that counts even though the outputs agree."""
+_NEAR = 1e-2
+
+
+@dataclass(frozen=True)
+class Options:
+    wishes: Wishes = field(default_factory=Wishes)
+    layers: bool = True
+    indices: Collection[str] = ()
+    any_layout: bool = False
+
+
+class Comparer:
+    """Raises CannotRun."""
+
+    def __init__(self, sides: Sides, inputs: Inputs, options: Options) -> None:
+        self._sides, self._inputs, self._options = sides, inputs, options
+        self._notes = [*(sides.adapter.notes if sides.adapter else ())]
+        for side in (sides.reference, sides.candidate):
+            self._notes += side.notes if isinstance(side, Saved) else ()
+
+    def compare(self) -> Comparison:
+        sides = self._sides
+        index, outputs, tolerance, repeats = self._worst_sample()
+        feeds, pairs = self._inputs.samples[index], self._pairs(outputs, tolerance)
+        errors = [pair.measure.error for pair in pairs if not pair.measure.matches]
+        is_near = errors and all(error is not None and error < _NEAR for error in errors)
+        if is_near and sides.guide is not None and self._options.wishes == Wishes():
+            tolerance = allowing_for_noise(tolerance, sides.guide, feeds, outputs.mine)
+            pairs = self._pairs(outputs, tolerance)
+        layers = self._layers(outputs, feeds, index, tolerance)
+        agree = all(pair.measure.matches for pair in pairs) or self._are_near_ties(pairs, layers, tolerance)
+        first = self._first(layers, agree, tolerance)
+        missing = self._missing(outputs)
+        diagnoses: list[Diagnosis] = []
+        if not agree or first is not None:
+            diagnoses = diagnose(Case(sides, feeds, self._inputs.preprocessing, pairs, layers, first, repeats))
+            self._advise(pairs, diagnoses)
+        if missing:
+            message = f"the candidate has nothing that stands for {', '.join(map(repr, missing))}"
+            diagnoses.append(Diagnosis("missing-output", message, "Save or export every output.", tuple(missing)))
+        return Comparison(
+            matches=agree and first is None and not missing,
+            reference=sides.reference.source,
+            candidate=sides.candidate.source,
+            inputs=self._inputs.description,
+            tolerance=tolerance,
+            outputs=(*(self._row(pair, outputs, agree) for pair in pairs), *self._absent_rows(outputs, missing)),
+            first_divergence=first,
+            diagnoses=tuple(diagnoses),
+            layers=tuple(layers.rows.values()),
+            notes=tuple(self._notes),
+        )
+
+    def _worst_sample(self) -> tuple[int, Outputs, Tolerance, bool]:
+        """Also whether the other side gave the same on every sample, while the lead did not."""
+        samples = self._inputs.samples
+        first = self._sides.outputs(samples[0], 0, len(samples))
+        for name in self._options.indices:
+            if name not in first.mine:
+                raise unknown_name("output", name, first.mine)
+        tolerance = choose(self._sides, first, self._options.wishes)
+
+        def standing(outputs: Outputs) -> tuple[bool, float]:
+            measures = [pair.measure for pair in self._pairs(outputs, tolerance)]
+            return min(((found.matches, closeness(found)) for found in measures), default=(True, 0.0))
+
+        worst, they_move, i_move = (standing(first), 0, first), False, False
+        for index in range(1, len(samples)):
+            outputs = self._sides.outputs(samples[index], index, len(samples))
+            they_move |= not _are_equal(outputs.theirs, first.theirs)
+            i_move |= not _are_equal(outputs.mine, first.mine)
+            worst = min(worst, (standing(outputs), index, outputs), key=lambda entry: entry[:2])
+        if len(samples) > 1:
+            self._notes.append(f"the figures are of sample {worst[1] + 1} of {len(samples)}, the worst")
+        return worst[1], worst[2], tolerance, i_move and not they_move
+
+    def _pairs(self, outputs: Outputs, tolerance: Tolerance) -> list[Pair]:
+        pairs = []
+        for name, mine in outputs.mine.items():
+            if (theirs := outputs.theirs.get(name)) is not None:
+                theirs = reshaped(theirs, mine, any_layout=True) if self._options.any_layout else theirs
+                expected, actual = (mine, theirs) if self._sides.reference_leads else (theirs, mine)
+                pairs.append(Pair(name, expected, actual, tolerance, name in self._options.indices))
+        return pairs
+
+    def _layers(self, outputs: Outputs, feeds: Feeds, index: int, tolerance: Tolerance) -> Layers:
+        sides, guide, other = self._sides, self._sides.guide, self._sides.other
+        if not self._options.layers or not sides.common:
+            return Layers()
+        if guide is None:
+            return compare_in_order(list(sides.common), lambda name: self._saved_pair(name, tolerance))
+        names = {name: theirs for name, theirs in sides.common.items() if name not in guide.graph.output_set}
+        # With the outputs alone in common, all that could be said is that the last node or one before it is at fault.
+        if not set(names).difference(guide.graph.inputs) and not guide.graph.output_set.issuperset(guide.tensors):
+            return Layers()
+        is_model = isinstance(other, Model)
+        ends = {
+            name: theirs
+            for name, theirs in outputs.names.items()
+            if (theirs in other.tensors if isinstance(other, Model) else name in sides.common)
+            and not (is_model and self._options.any_layout and outputs.mine[name].shape != outputs.theirs[name].shape)
+        }
+        names = {name: theirs for name, theirs in names.items() if theirs not in ends.values()} | ends
+        ordered = {name: names[name] for name in (*guide.graph.inputs, *guide.tensors) if name in names}
+        comparer = LayerComparer(guide, sides.reference_leads, tolerance, self._options.indices)
+        try:
+            take, form = sides.inner(ordered, feeds, (index, len(self._inputs.samples)))
+            return comparer.compare(list(ordered), feeds, take, form)
+        except CannotRun as error:
+            self._notes.append(f"the layers were not compared, as a piece of a model did not run: {error.reason}")
+            return Layers()
+
+    def _saved_pair(self, name: str, tolerance: Tolerance) -> Pair:
+        sides = self._sides
+        assert isinstance(sides.lead, Saved) and isinstance(sides.other, Saved)
+        mine, sample = Sample(sides.lead).load(name, ()), Sample(sides.other)
+        mine, theirs = sides.formed(sample, mine, sample.load(sides.common[name], [mine]))
+        return Pair(name, *((mine, theirs) if sides.reference_leads else (theirs, mine)), tolerance)
+
+    def _are_near_ties(self, pairs: Sequence[Pair], layers: Layers, tolerance: Tolerance) -> bool:
+        """Whether outputs differ only because a step such as ArgMax fell the other way on tolerated rounding."""
+        guide, flips = self._sides.guide, layers.with_role("amplifies")
+        if guide is None or tolerance.precision != "float" or not flips or layers.with_role("makes", "differs"):
+            return False
+        if any(pair.name not in layers.rows or layers.rows[pair.name].measure != pair.measure for pair in pairs):
+            return False
+        if not all(jumps(Site(guide.graph, guide.graph.producers[row.output], guide.types)) for row in flips):
+            return False
+        self._notes.append(
+            f"{flips[0].op} {flips[0].node!r} falls the other way on a near tie: its inputs are within the tolerance, "
+            "and on equal inputs every node agrees. That counts as a match"
+        )
+        return True
+
+    def _first(self, layers: Layers, agree: bool, tolerance: Tolerance) -> Layer | None:
+        makers = layers.with_role("makes")
+        if undone := layers.with_role("undone"):
+            self._notes.append(
+                f"{len(undone)} inner tensors, from {undone[0].output!r} on, hold something else under the same name, "
+                "and later nodes make up for it"
+            )
+        if not agree:
+            return next(iter(makers or layers.with_role("differs", "amplifies")), None)
+        if tolerance.precision == "float" and tolerance.max_error is not None:
+            limit = _PLAINLY * tolerance.max_error
+            for row in makers:
+                is_read = any(row.output in sources for sources in layers.sources.values())
+                if is_read and row.own is not None and (row.own.error is None or row.own.error > limit):
+                    return row
+        if makers:
+            self._notes.append(f"the outputs agree, though {makers[0].node!r} is outside the tolerance by itself")
+        return None
+
+    def _missing(self, outputs: Outputs) -> list[str]:
+        """The reference's outputs that the candidate lacks. One array, or traces, need not hold them all."""
+        sides = self._sides
+        mine, theirs = [name for name in outputs.mine if name not in outputs.theirs], list(outputs.spare)
+        missing, extra = (mine, theirs) if sides.reference_leads else (theirs, mine)
+        is_partial = isinstance(sides.candidate, Saved) and (
+            sides.candidate.is_single or sides.candidate.source.kind == "traces"
+        )
+        if left_out := extra + missing * is_partial:
+            self._notes.append(f"not compared, as only one side has them: {', '.join(map(repr, left_out))}")
+        if sides.guide is not None and not sides.guide.graph.output_set.issuperset(outputs.mine):
+            self._notes.append("none of the model's outputs was saved, so the last saved tensors stand for them")
+        return [] if is_partial else missing
+
+    def _row(self, pair: Pair, outputs: Outputs, agree: bool) -> OutputComparison:
+        names = (pair.name, outputs.names[pair.name])[:: 1 if self._sides.reference_leads else -1]
+        measure = msgspec.structs.replace(pair.measure, matches=True) if agree else pair.measure
+        paired_by = outputs.paired_by[pair.name]
+        return OutputComparison(names[0], names[1], paired_by, pair.expected.shape, pair.actual.shape, measure)
+
+    def _absent_rows(self, outputs: Outputs, missing: Sequence[str]) -> list[OutputComparison]:
+        arrays = outputs.mine if self._sides.reference_leads else outputs.spare
+        absent = Measure(False, fault="is missing")
+        return [OutputComparison(name, None, None, arrays[name].shape, None, absent) for name in missing]
+
+    def _advise(self, pairs: Sequence[Pair], diagnoses: Sequence[Diagnosis]) -> None:
+        if self._inputs.is_seeded and isinstance(self._sides.other, Saved):
+            self._notes.append(
+                "the model ran on seeded inputs: give those behind the saved results with --data or --image, "
+                "or write these with --save-inputs and feed them to the other side"
+            )
+        if diagnoses or not pairs or pairs[0].tolerance.precision != "float":
+            return
+        for precision in ("16", "8"):
+            tolerance = TOLERANCES[precision]
+            if not all(pair.measure.matches for pair in pairs) and all(
+                measure_output(pair.expected, pair.actual, tolerance, pair.is_indices).matches for pair in pairs
+            ):
+                self._notes.append(f"if one side computes in {precision} bits, this passes: --precision {precision}")
+                return
+
+
+def _are_equal(a: Feeds, b: Feeds) -> bool:
+    return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)

@@ -1,0 +1,150 @@
+"""All the hypotheses on one mismatch, with causes ahead of their effects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tidlcheck.graph import Array
+from tidlcheck.numeric.diagnoses import nodes
+from tidlcheck.numeric.diagnoses.explanation import Explanation
+from tidlcheck.numeric.diagnoses.feeding import Feeding
+from tidlcheck.numeric.diagnoses.inputs import Trial, misfed
+from tidlcheck.numeric.diagnoses.tensors import explain, grouped, swaps
+from tidlcheck.numeric.feeds import Feeds
+from tidlcheck.numeric.images import Preprocessing
+from tidlcheck.numeric.layers import Layers
+from tidlcheck.numeric.models import Model, Walk
+from tidlcheck.numeric.pairs import Pair
+from tidlcheck.numeric.results import Diagnosis, Layer
+from tidlcheck.numeric.runs import Sides
+from tidlcheck.numeric.runtime import CannotRun
+
+
+@dataclass(frozen=True)
+class Case:
+    sides: Sides
+    feeds: Feeds
+    preprocessing: Preprocessing | None
+    outputs: Sequence[Pair]
+    layers: Layers
+    first: Layer | None
+    repeats: bool
+    """Whether the other side gave the same on all samples, and the guide did not."""
+
+    @property
+    def other_label(self) -> str:
+        return "candidate" if self.sides.reference_leads else "reference"
+
+
+def diagnose(case: Case) -> list[Diagnosis]:
+    wrong = [pair for pair in case.outputs if not pair.measure.matches]
+    swapped = swaps(wrong)
+    unswapped = [pair for pair in wrong if not any(pair.name in found.tensors for found in swapped)]
+    explained = {pair.name: explain(pair) for pair in unswapped}
+    at_outputs = [(name, part) for name, parts in explained.items() for part in parts]
+    if swapped and not unswapped:
+        return swapped
+    if not all(map(_is_settled, explained.values())) and (fed := _misfed(case)):
+        return fed
+    ignored = [] if all(map(_is_settled, explained.values())) else _ignores_input(case, unswapped)
+    at_node = _at_node(case)
+    if case.first is not None and case.first.output not in explained:
+        # Where an error lies by the time it reaches the outputs is of no use beside its source.
+        seen = {found.name for found in at_node}
+        at_outputs = [(name, part) for name, part in at_outputs if part.kind != "place" and part.name not in seen]
+    elif case.first is not None:
+        at_outputs = [(name, part) for name, part in at_outputs if name != case.first.output or not at_node]
+    found = [*at_node, *swapped, *ignored, *grouped(at_outputs)]
+    if not wrong and case.first is not None:
+        return [*found, nodes.hidden(case.first)]
+    return found or _of_the_whole(case, wrong)
+
+
+def _is_settled(parts: Sequence[Explanation]) -> bool:
+    last = parts[-1] if parts else None
+    return last is not None and (
+        last.kind == "dead" or (last.kind == "cause" and bool(last.left and last.left.matches))
+    )
+
+
+def _at_node(case: Case) -> list[Diagnosis]:
+    first, sides = case.first, case.sides
+    if first is None or first.output not in case.layers.pairs:
+        return []
+    found = grouped([(first.output, part) for part in explain(case.layers.pairs[first.output])])
+    if isinstance(sides.reference, Model) and isinstance(sides.candidate, Model):
+        found += nodes.changed_node(first, sides.reference.graph, sides.candidate.graph)
+    return found
+
+
+def _of_the_whole(case: Case, wrong: Sequence[Pair]) -> list[Diagnosis]:
+    rows = case.layers.rows
+    if not wrong or case.layers.with_role("makes", "differs") or not all(pair.name in rows for pair in wrong):
+        return []
+    if all(rows[pair.name].measure.matches for pair in wrong):
+        return [nodes.whole_run_only([pair.name for pair in wrong])] if isinstance(case.sides.other, Model) else []
+    return [nodes.accumulated(case.layers, wrong[0].tolerance.precision)]
+
+
+def _led(case: Case, pair: Pair) -> Pair:
+    """With the guide's values as the expected ones."""
+    return pair if case.sides.reference_leads else replace(pair, expected=pair.actual, actual=pair.expected)
+
+
+def _misfed(case: Case) -> list[Diagnosis]:
+    guide, first, feeds = case.sides.guide, case.first, case.feeds
+    if guide is None or not case.outputs:
+        return []
+    suspects = [name for name in guide.graph.inputs if feeds[name].dtype.kind == "f" or feeds[name].itemsize == 1]
+    if first is not None:
+        # An input that was seen to arrive, or a first layer that agrees, clears the feeding.
+        reads = [first.output] if first.op == "Input" else case.layers.sources[first.output]
+        suspects = [
+            name for name in suspects if name in reads and (name == first.output or name not in case.layers.rows)
+        ]
+    elif case.layers.rows:
+        return []
+    name = max(suspects, key=lambda name: feeds[name].size, default=None)
+    if name is None or not feeds[name].size or feeds[name].dtype.kind == "b":
+        return []
+    is_whole = guide.graph.output_set.issuperset(pair.name for pair in case.outputs)
+
+    def trial(targets: Sequence[Pair], whole: bool) -> Trial:
+        def run(values: Array) -> Feeds:
+            fed, names = {**feeds, name: values}, [pair.name for pair in targets]
+            return guide.run(fed) if whole else Walk(guide, fed, names).take(names)
+
+        return Trial(run, [_led(case, pair) for pair in targets])
+
+    proof = trial(case.outputs, is_whole)
+    early = None if first is None else case.layers.pairs.get(first.output)
+    search = proof if early is None else trial([early], False)
+    # A traced input is proof in itself, and outputs that agree can give none.
+    if (first is not None and first.op == "Input") or all(pair.measure.matches for pair in case.outputs):
+        proof = search
+    feeding = Feeding(name, feeds[name].astype(np.float64), case.preprocessing, case.other_label)
+    return misfed(feeding, search, proof)
+
+
+def _ignores_input(case: Case, wrong: Sequence[Pair]) -> list[Diagnosis]:
+    sides, deaf = case.sides, [pair.name for pair in wrong] * case.repeats
+    if isinstance(sides.other, Model) and sides.guide is not None and sides.adapter is not None:
+        # The same values in another order suit the model as well as the first did.
+        rng = np.random.default_rng(0)
+        feeds = {name: rng.permutation(values.ravel()).reshape(values.shape) for name, values in case.feeds.items()}
+        try:
+            again = sides.outputs(feeds, 0, 1)
+        except CannotRun:
+            return []
+        deaf = [
+            pair.name
+            for pair in wrong
+            if np.array_equal(again.theirs.get(pair.name, ()), pair.actual)
+            and not pair.between(pair.expected, again.mine[pair.name]).matches
+        ]
+    if not deaf:
+        return []
+    message = f"the {case.other_label}'s {', '.join(map(repr, deaf))} stays the same when the input changes"
+    remedy = "Check that the input is set before each run, and that no weight or scale on the way is 0."
+    return [Diagnosis("ignores-input", message, remedy, tuple(deaf))]

@@ -1,0 +1,80 @@
+"""What the comparison of the layers shows by itself."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tidlcheck.graph import Array, Graph, Node, format_shape
+from tidlcheck.numeric.layers import Layers
+from tidlcheck.numeric.measures import closeness
+from tidlcheck.numeric.results import Diagnosis, Layer
+
+_LISTED = 3
+_SHOWN_VALUES = 8
+
+
+def changed_node(layer: Layer, reference: Graph, candidate: Graph) -> list[Diagnosis]:
+    """For a node that gives other results on equal inputs: how it differs in the two files."""
+    mine, theirs = reference.producers.get(layer.output), candidate.producers.get(layer.output)
+    if mine is None or theirs is None or layer.merged or reference.format != candidate.format:
+        return []
+    if not (changes := list(_changes(mine, theirs, reference, candidate))):
+        return []
+    message = f"{layer.op} {layer.node!r} is another node in the candidate: {'; '.join(changes[:_LISTED])}"
+    remedy = "Check the step that made the candidate from the reference, and that both come from one checkpoint."
+    return [Diagnosis("changed-node", message, remedy, (layer.output,))]
+
+
+def _changes(mine: Node, theirs: Node, reference: Graph, candidate: Graph) -> Iterator[str]:
+    if mine.op != theirs.op:
+        yield f"{theirs.op} makes its output"
+        return
+    for key in sorted({*mine.attrs, *theirs.attrs}):
+        a, b = mine.attrs.get(key, "unset"), theirs.attrs.get(key, "unset")
+        if all(isinstance(value, int | float | str | tuple) for value in (a, b)) and a != b:
+            yield f"{key} is {b}, not {a}"
+    if len(mine.inputs) != len(theirs.inputs):
+        yield f"it has {len(theirs.inputs)} inputs, not {len(mine.inputs)}"
+    for name, other in zip(mine.inputs, theirs.inputs, strict=False):
+        if name in reference.constants and other in candidate.constants:
+            a, b = reference.constants[name].value(), candidate.constants[other].value()
+            if np.array_equal(a, b):
+                continue
+            if max(a.size, b.size) <= _SHOWN_VALUES:
+                yield f"{other!r} is {_shown(b)}, not {_shown(a)}"
+            elif a.shape != b.shape:
+                yield f"{other!r} is {format_shape(b.shape)}, not {format_shape(a.shape)}"
+            else:
+                yield f"{np.count_nonzero(a != b)} of the {a.size} values of {other!r} differ"
+        elif name != other and other in reference.producers:
+            yield f"it reads {other!r}, not {name!r}"
+
+
+def _shown(values: Array) -> str:
+    return "[" + ", ".join(f"{value:.5g}" for value in values.ravel().tolist()) + "]"
+
+
+def hidden(layer: Layer) -> Diagnosis:
+    message = f"the outputs agree on these inputs, but {layer.node!r} computes something else, and nothing undoes it"
+    remedy = "Try real inputs, with --data or --image. To judge by the outputs alone, use --no-layers."
+    return Diagnosis("hidden-difference", message, remedy, (layer.output,))
+
+
+def whole_run_only(outputs: list[str]) -> Diagnosis:
+    message = "the outputs differ when the models run whole, and agree when they run with their inner tensors exposed"
+    remedy = (
+        "The back end's fusions or its reuse of memory are at fault. Turn its optimiser off, "
+        "or shrink the model with `tidlcheck bisect`."
+    )
+    return Diagnosis("whole-run-only", message, remedy, tuple(outputs))
+
+
+def accumulated(layers: Layers, precision: str) -> Diagnosis:
+    judged = [(closeness(row.own), row.output) for row in layers.rows.values() if row.own is not None]
+    noisiest = sorted(judged)[:_LISTED]
+    listed = ", ".join(f"{name!r} ({snr:.0f} dB)" for snr, name in noisiest)
+    message = f"on equal inputs every node is within the tolerance, but their errors add up; the noisiest are {listed}"
+    remedy = "Calibrate on more inputs, or keep those tensors in 16 bits (output_feature_16bit_names_list)."
+    if precision == "float":
+        remedy = "The network amplifies rounding. Try real inputs, or allow more with --tolerance."
+    return Diagnosis("accumulated-error", message, remedy, tuple(name for _, name in noisiest))

@@ -1,0 +1,161 @@
+"""Layer by layer: which tensors part, and which nodes make an error as opposed to passing one on.
+
+One side, the guide, is a model. Where a tensor differs, the guide's node is run again on the other side's inputs to
+it. If the results then agree, the node only passes the error on. This needs no more of the other side than its
+tensors, so it serves for traces as it does for a second model.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import msgspec
+
+from tidlcheck.graph import Array, Node
+from tidlcheck.numeric.conform import is_fixed_point
+from tidlcheck.numeric.feeds import Feeds
+from tidlcheck.numeric.measures import measure, measure_output
+from tidlcheck.numeric.models import Model, Walk
+from tidlcheck.numeric.pairs import Pair
+from tidlcheck.numeric.results import Layer, Measure, Role, Tolerance
+from tidlcheck.numeric.runtime import CannotRun
+
+WINDOW_TENSORS = 16
+_WINDOW_BYTES = 2**25
+_KEPT_PAIRS = 3
+
+Take: TypeAlias = Callable[[Feeds], Feeds]
+"""The other side's values for these tensors of the guide, under the guide's names."""
+Form: TypeAlias = Callable[[str, Array, Array], Array]
+"""Gives the other side's values of a tensor the form of the guide's."""
+
+
+@dataclass
+class Layers:
+    rows: dict[str, Layer] = field(default_factory=dict)
+    sources: dict[str, list[str]] = field(default_factory=dict)
+    """For each tensor, the nearest compared tensors and inputs on which it depends."""
+    pairs: dict[str, Pair] = field(default_factory=dict)
+    """For the first few nodes that make an error: both results on equal inputs."""
+
+    def with_role(self, *roles: Role) -> list[Layer]:
+        return [row for row in self.rows.values() if row.role in roles]
+
+    def settle(self, outputs: Collection[str]) -> None:
+        """Marks the differences that later nodes make up for, as when a converter has reused a name."""
+        reaches = {name for name in outputs if name in self.rows and not self.rows[name].measure.matches}
+        undone: set[str] = set()
+        for name, row in reversed(self.rows.items()):
+            if row.measure.matches:
+                undone.update(self.sources[name] if row.own is None or not row.own.matches else ())
+            elif name in reaches:
+                reaches.update(self.sources[name])
+            elif name in undone:
+                undone.update(self.sources[name])
+                self.rows[name] = msgspec.structs.replace(row, role="undone")
+
+
+class LayerComparer:
+    def __init__(self, guide: Model, is_reference: bool, tolerance: Tolerance, indices: Collection[str]) -> None:
+        self._guide = guide
+        self._is_reference = is_reference
+        self._tolerance = tolerance
+        self._indices = indices
+
+    def compare(self, names: Sequence[str], feeds: Mapping[str, Array], take: Take, form: Form) -> Layers:
+        """Beside one window of tensors from each side, only those are held that a later node still reads."""
+        guide, found, common = self._guide, Layers(), set(names)
+        steps = {name: guide.cutter.needed([name], common) for name in names}
+        found.sources = {name: guide.cutter.open_reads(steps[name]) for name in names}
+        uses = Counter(source for sources in found.sources.values() for source in sources)
+        held = {name: guide.native(name, feeds[name]) for name in guide.graph.inputs if name not in common}
+        walk, guessed = Walk(guide, feeds, names), set[str]()
+        for window in self._windows(names):
+            mine = walk.take(window)
+            theirs = take(mine)
+            for name in window:
+                values, given = mine.pop(name), theirs.pop(name)
+                formed, sources = form(name, given, values), found.sources[name]
+                total = self._measure(name, values, formed)
+                is_fed_wrong = any(not found.rows[s].measure.matches for s in sources if s in found.rows)
+                own, pair = None, self._pair(name, values, formed)
+                needs_own = is_fed_wrong or not total.matches or self._tolerance.precision != "float"
+                if needs_own and guessed.isdisjoint(sources) and (again := self._again(name, steps, sources, held)):
+                    pair = self._pair(name, again[name], form(name, given, again[name]))
+                    own = self._measure(name, again[name], pair.actual if self._is_reference else pair.expected)
+                role = _role(total, own, is_fed_wrong)
+                found.rows[name] = self._row(name, steps[name], role, total, own)
+                if role == "makes" and len(found.pairs) < _KEPT_PAIRS:
+                    found.pairs[name] = pair
+                if not total.matches and is_fixed_point(given, values):
+                    guessed.add(name)  # A scale that was fitted to wrong values is no ground for blaming a reader.
+                if uses[name] and self._can_feed(name, values, formed):
+                    held[name] = guide.native(name, formed)
+                uses.subtract(sources)
+                for source in sources:
+                    if not uses[source]:
+                        held.pop(source, None)
+        found.settle(guide.graph.outputs)
+        return found
+
+    def _windows(self, names: Sequence[str]) -> Iterator[list[str]]:
+        window: list[str] = []
+        size = 0
+        for name in names:
+            window.append(name)
+            size += self._guide.types[name].nbytes or 0
+            if len(window) == WINDOW_TENSORS or size >= _WINDOW_BYTES or name == names[-1]:
+                yield window
+                window, size = [], 0
+
+    def _pair(self, name: str, mine: Array, theirs: Array) -> Pair:
+        expected, actual = (mine, theirs) if self._is_reference else (theirs, mine)
+        return Pair(name, expected, actual, self._tolerance, name in self._indices)
+
+    def _measure(self, name: str, mine: Array, theirs: Array) -> Measure:
+        pair = self._pair(name, mine, theirs)
+        judge = measure_output if name in self._guide.graph.output_set else measure
+        return judge(pair.expected, pair.actual, self._tolerance, pair.is_indices)
+
+    def _can_feed(self, name: str, mine: Array, theirs: Array) -> bool:
+        """Behind NMS and its like, the sizes depend on the values."""
+        return mine.shape == theirs.shape or (self._guide.types[name].shape is None and mine.ndim == theirs.ndim)
+
+    def _again(self, name: str, steps: Mapping[str, list[Node]], sources: list[str], held: Feeds) -> Feeds | None:
+        if not steps[name] or not all(source in held for source in sources):
+            return None
+        try:
+            return {name: self._guide.real(name, self._guide.run_nodes(steps[name], [name], held)[name])}
+        except CannotRun:
+            return None
+
+    def _row(self, name: str, nodes: Sequence[Node], role: Role, total: Measure, own: Measure | None) -> Layer:
+        depths = self._guide.cutter.depths
+        if not nodes:
+            return Layer(name, "Input", name, 0, role, total, own)
+        merged = tuple(node.label for node in nodes[:-1] if node.output in depths)
+        return Layer(nodes[-1].label, nodes[-1].op, name, depths[name], role, total, own, merged)
+
+
+def _role(total: Measure, own: Measure | None, is_fed_wrong: bool) -> Role:
+    if total.matches:
+        return "agrees"
+    if own is None:
+        return "differs" if is_fed_wrong else "makes"
+    if not own.matches:
+        return "makes"
+    return "passes" if is_fed_wrong else "amplifies"
+
+
+def compare_in_order(names: Sequence[str], pair_of: Callable[[str], Pair]) -> Layers:
+    """Without a model, nothing but the order is known. One pair is held at a time."""
+    found = Layers()
+    for depth, name in enumerate(names):
+        pair = pair_of(name)
+        total = measure(pair.expected, pair.actual, pair.tolerance, pair.is_indices)
+        found.rows[name] = Layer(name, "", name, depth, "agrees" if total.matches else "differs", total)
+        found.sources[name] = []
+        if not total.matches and not found.pairs:
+            found.pairs[name] = pair
+    return found

@@ -1,0 +1,85 @@
+"""Which tolerance suits two sides."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from tidlcheck.errors import SettingsError, unknown_name
+from tidlcheck.graph import Array
+from tidlcheck.numeric.compare import NOISE_FACTOR, distance
+from tidlcheck.numeric.feeds import Feeds, nudged
+from tidlcheck.numeric.measures import TOLERANCES, holds_indices
+from tidlcheck.numeric.models import Model
+from tidlcheck.numeric.results import Precision, Tolerance
+from tidlcheck.numeric.runs import Outputs, Side, Sides
+from tidlcheck.numeric.saved import precision_of
+
+_COARSEST_FIRST: tuple[Precision, ...] = ("8", "16", "float")
+_MAX_NOISE = 1e-2
+_NOISE_RUNS = 2
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user said. None leaves the choice open."""
+
+    precision: str | None = None
+    max_error: float | None = None
+    min_snr: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.precision is not None and self.precision not in TOLERANCES:
+            raise unknown_name("precision", self.precision, TOLERANCES)
+        if self.max_error is not None and not 0 <= self.max_error < math.inf:
+            raise SettingsError("--tolerance must be 0 or more: a share of the reference's largest magnitude")
+        if self.min_snr is not None and not math.isfinite(self.min_snr):
+            raise SettingsError("--min-snr must be a finite number of dB")
+
+
+def choose(sides: Sides, outputs: Outputs, wishes: Wishes) -> Tolerance:
+    asked = next((precision for precision in TOLERANCES if precision == wishes.precision), None)
+    precision, reason = (asked, "") if asked else _evident(sides, outputs)
+    tolerance = msgspec.structs.replace(TOLERANCES[precision], reason=reason)
+    if wishes.max_error is None and wishes.min_snr is None:
+        return tolerance
+    return msgspec.structs.replace(tolerance, max_error=wishes.max_error, min_snr=wishes.min_snr)
+
+
+def _evident(sides: Sides, outputs: Outputs) -> tuple[Precision, str]:
+    names = [name for name in outputs.theirs if not holds_indices(outputs.mine[name])]
+    mine, theirs = ([arrays[name] for name in names] for arrays in (outputs.mine, outputs.theirs))
+    found = [_precision(sides.lead, mine), _precision(sides.other, theirs)]
+    if found[0] == found[1] and _should_be_equal(sides, mine + theirs):
+        return "float", ""
+    coarsest = min(found, key=_COARSEST_FIRST.index)
+    side = sides.other if found[1] == coarsest else sides.lead
+    label = "reference" if side is sides.reference else "candidate"
+    return coarsest, "" if coarsest == "float" else f"the {label} holds {coarsest}-bit values"
+
+
+def _should_be_equal(sides: Sides, arrays: Sequence[Array]) -> bool:
+    """The same kernels round alike; and floats that lie on a grid on both sides may well do so by nature."""
+    if isinstance(sides.other, Model):
+        return sides.lead.source.backend == sides.other.source.backend
+    is_plain = sides.lead.source.kind == sides.other.source.kind == "saved"
+    return is_plain and all(values.dtype.itemsize > 2 for values in arrays)
+
+
+def _precision(side: Side, arrays: Sequence[Array]) -> Precision:
+    if isinstance(side, Model):
+        return side.precision
+    found = [side.precision or "float", *map(precision_of, arrays)]
+    return min(found, key=_COARSEST_FIRST.index)
+
+
+def allowing_for_noise(tolerance: Tolerance, guide: Model, feeds: Feeds, results: Feeds) -> Tolerance:
+    """Some networks amplify rounding: they move by more than the tolerance when an input moves in its last digit."""
+    runs = [guide.run(nudged(feeds, seed)) for seed in range(_NOISE_RUNS)]
+    moves = [distance(values, run[name]) for run in runs for name, values in results.items() if name in run]
+    allowed = NOISE_FACTOR * max(moves, default=0.0)
+    if tolerance.max_error is None or not tolerance.max_error < allowed <= _MAX_NOISE:
+        return tolerance
+    reason = "widened, as the model moves this much when its inputs move in their last digits"
+    return msgspec.structs.replace(tolerance, max_error=allowed, reason=reason)

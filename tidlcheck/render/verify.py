@@ -1,0 +1,167 @@
+"""The result of `verify`, as text and as JSON."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import msgspec
+from tabulate import tabulate
+
+from tidlcheck.errors import plain
+from tidlcheck.graph import format_shape
+from tidlcheck.numeric.results import MAX_SNR, Comparison, Layer, Measure, Role, Source, Tolerance
+from tidlcheck.render.json import SCHEMA, dumps
+
+_SHOWN = 8
+_WIDTH, _HEIGHT = 72, 8
+_DECADES = 7
+"""The plot runs from an error as large as the signal down to the rounding of float32."""
+_MARKS = {"makes": "X", "amplifies": "^", "passes": "o", "differs": "?", "undone": "~", "agrees": "."}
+_MEANINGS: dict[Role, str] = {
+    "makes": "makes an error",
+    "amplifies": "amplifies one",
+    "passes": "passes one on",
+    "differs": "differs",
+    "undone": "is undone later",
+    "agrees": "agrees",
+}
+
+
+def render_comparison_json(result: Comparison) -> str:
+    return dumps({"schema": SCHEMA, **msgspec.to_builtins(result)})
+
+
+def render_comparison(result: Comparison, verbose: bool = False) -> str:
+    blocks = [_header(result), _causes(result), _outputs(result, verbose), _layers(result, verbose)]
+    blocks.append(f"note: {note}" for note in result.notes)
+    return "\n\n".join(text for lines in blocks if (text := "\n".join(map(plain, lines))))
+
+
+def _header(result: Comparison) -> Iterator[str]:
+    wrong, count = sum(not output.measure.matches for output in result.outputs), len(result.outputs)
+    if wrong:
+        verdict = "mismatch (the output differs)" if count == 1 else f"mismatch ({wrong} of {count} outputs differ)"
+    else:
+        verdict = "match" if result.matches else "mismatch (the outputs agree, and inner tensors do not)"
+    yield f"{_source(result.candidate)} against {_source(result.reference)}: {verdict}"
+    if result.inputs:
+        yield f"  inputs: {result.inputs}"
+    yield f"  tolerance: {_tolerance(result.tolerance)}"
+
+
+def _source(source: Source) -> str:
+    return f"{source.path} on {source.backend}" if source.backend else source.path
+
+
+def _tolerance(tolerance: Tolerance) -> str:
+    limits = [] if tolerance.max_error is None else [f"an error of {tolerance.max_error:.2g} of the scale"]
+    limits += [] if tolerance.min_snr is None else [f"an SNR of {tolerance.min_snr:g} dB"]
+    precision = "float" if tolerance.precision == "float" else f"{tolerance.precision} bits"
+    return f"{precision}, {' and '.join(limits)}" + f" ({tolerance.reason})" * bool(tolerance.reason)
+
+
+def _causes(result: Comparison) -> Iterator[str]:
+    if (first := result.first_divergence) is not None:
+        yield f"first divergence: {_node(first)}" + f", output {first.output!r}" * (first.output != first.node)
+        yield f"    {_account(first)}"
+    for diagnosis in result.diagnoses:
+        yield f"{diagnosis.name}: {diagnosis.message}"
+        yield f"    help: {diagnosis.help}"
+    if not result.matches and not result.diagnoses:
+        yield "no diagnosis: none of the known mistakes explains these numbers"
+        if first is None:
+            yield "    help: Compare layer by layer: give two models, or save inner tensors or TIDL's traces too."
+        elif first.op not in ("", "Input"):
+            yield "    help: Cut that node out with `tidlcheck extract`, and try it alone."
+
+
+def _node(layer: Layer) -> str:
+    return f"{layer.op} {layer.node!r}".strip()
+
+
+def _account(layer: Layer) -> str:
+    if layer.role == "amplifies":
+        return f"it is right on equal inputs, but takes their error over the limit: {_figure(layer.measure)}"
+    if layer.own is None:
+        return f"it is the first tensor that differs: {_figure(layer.measure)}"
+    account = f"it differs even on equal inputs: {_figure(layer.own)}"
+    if layer.merged:
+        names = ", ".join(map(repr, layer.merged[-3:]))
+        account += f"; the fault may also lie in the nodes judged with it: {'..., ' * (len(layer.merged) > 3)}{names}"
+    return account
+
+
+def _figure(measure: Measure) -> str:
+    if measure.equal is not None:
+        return f"{measure.equal:.2%} of the indices are equal"
+    return measure.fault or f"error {measure.error:.1e}, SNR {measure.snr:.1f} dB"
+
+
+def _cells(measure: Measure) -> list[str]:
+    snr = "" if measure.snr is None else {MAX_SNR: "exact", -MAX_SNR: "none"}.get(measure.snr, f"{measure.snr:.1f} dB")
+    error = "" if measure.error is None else f"{measure.error:.1e}"
+    return [error, "" if measure.cosine is None else f"{measure.cosine:.6f}", snr]
+
+
+def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [[plain(cell) for cell in row] for row in rows]
+    return [f"  {line}".rstrip() for line in tabulate(cells, headers, "plain", disable_numparse=True).splitlines()]
+
+
+def _outputs(result: Comparison, verbose: bool) -> Iterator[str]:
+    outputs = result.outputs
+    if not verbose and len(outputs) > _SHOWN:
+        outputs = tuple(sorted(outputs, key=lambda output: output.measure.matches)[:_SHOWN])
+    rows = []
+    for output in outputs:
+        measure = output.measure
+        name = output.name + (f" ~ {output.candidate}" if output.candidate not in (None, output.name) else "")
+        status = measure.fault or ("ok" if measure.matches else "differs")
+        status += "" if measure.equal is None else f": {_figure(measure)}"
+        rows.append([name, format_shape(output.shape), *_cells(measure), status])
+    yield from _table(("output", "shape", "error", "cosine", "SNR", ""), rows)
+    if len(outputs) < len(result.outputs):
+        yield f"  and {len(result.outputs) - len(outputs)} more; -v lists them"
+
+
+def _layers(result: Comparison, verbose: bool) -> Iterator[str]:
+    if not (layers := result.layers):
+        return
+    counts = Counter(layer.role for layer in layers)
+    if set(counts) == {"agrees"} and not verbose:
+        yield f"layers: all {len(layers)} agree"
+        return
+    roles = (f"{_MARKS[role]} {meaning}: {counts[role]}" for role, meaning in _MEANINGS.items() if role in counts)
+    yield f"layers ({', '.join(roles)})"
+    yield from plot(layers)
+    makers = [layer for layer in layers if layer.role == "makes"]
+    if verbose or len(makers) > 1:
+        rows = [
+            [
+                str(layer.depth),
+                _node(layer),
+                layer.role,
+                _figure(layer.measure),
+                _figure(layer.own) if layer.own else "",
+            ]
+            for layer in (layers if verbose else makers[:_SHOWN])
+        ]
+        yield ""
+        yield from _table(("depth", "node", "role", "between the runs", "on equal inputs"), rows)
+
+
+def plot(layers: Sequence[Layer]) -> Iterator[str]:
+    """The size of the error beside that of the signal, on a log scale, against depth."""
+    deepest = max(layer.depth for layer in layers)
+    width = min(_WIDTH, 3 * deepest + 1)
+    grid = [[" "] * width for _ in range(_HEIGHT)]
+    for role, mark in reversed(_MARKS.items()):
+        for layer in (layer for layer in layers if layer.role == role):
+            measure = layer.measure
+            snr = (MAX_SNR if measure.matches else 0.0) if measure.snr is None else measure.snr
+            row = round(min(max(snr / 20, 0), _DECADES) * (_HEIGHT - 1) / _DECADES)
+            grid[row][layer.depth * (width - 1) // max(deepest, 1)] = mark
+    for row, marks in enumerate(grid):
+        label = f"1e-{row * _DECADES // (_HEIGHT - 1)}" if row else "error 1"
+        yield f"  {label:>7} |{''.join(marks)}".rstrip()
+    yield f"  {'':7} +{'-' * width}"
+    yield f"  {'depth':>7}  0{deepest:>{width - 1}}" if deepest else f"  {'depth':>7}  0"

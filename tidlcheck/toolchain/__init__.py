@@ -1,0 +1,1 @@
+"""TI's files and programs."""
