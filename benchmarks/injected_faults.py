@@ -1,7 +1,8 @@
 """How often `verify` puts the right node or diagnosis first: `python benchmarks/injected_faults.py FOLDER`.
 
 Each ONNX model in the folder gets seeded faults in its nodes, in its input and in its saved outputs, and is also
-compared in pairs that are clean. A fault counts only if it moves an output visibly; any other is drawn again.
+compared in pairs that are clean. A fault counts if it visibly moves its node's result, or else an output; any other is
+drawn again.
 """
 
 import argparse
@@ -14,14 +15,19 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-import tidlcheck
+from tidlcheck.errors import ModelError
 from tidlcheck.fixes.tidy.inputs import pinned
 from tidlcheck.formats import read_model
 from tidlcheck.formats.onnx.write import to_proto
-from tidlcheck.numeric.models import Model
+from tidlcheck.numeric.comparison import Comparer, Options
+from tidlcheck.numeric.inputs import Inputs
+from tidlcheck.numeric.models import Model, Walk
+from tidlcheck.numeric.runs import Sides
 from tidlcheck.numeric.runtime import CannotRun
+from tidlcheck.numeric.saved import from_arrays
+from tidlcheck.numeric.tolerances import Wishes
 
-VISIBLE, VISIBLE_AT_8_BITS, DRAWS, OPEN_SIZE = 1e-2, 0.25, 8, 96
+VISIBLE, VISIBLE_AT_8_BITS, DRAWS, OPEN_SIZE = 1e-2, 0.25, 4, 96
 OTHER_OPS = {"Relu": "LeakyRelu", "Add": "Sub", "Mul": "Add", "Sigmoid": "HardSigmoid", "Erf": "Tanh"}
 
 
@@ -35,8 +41,8 @@ def load(path):
     return to_proto(pinned(graph, shapes)[0])
 
 
-def runner(model):
-    return Model(read_model(model), "")
+def runner(model, backend=None):
+    return Model(read_model(model), "", backend)
 
 
 def picture(rng, shape, dtype):
@@ -131,7 +137,8 @@ def output_fault(rng, results):
         faults["output-scale"] = y * rng.uniform(1.5, 8) + rng.choice([0, 1]) * y.std()
         faults["saturation"] = np.minimum(y, np.quantile(y, rng.uniform(0.6, 0.9)).astype(y.dtype))
     noisy = (y + rng.normal(0, 1, y.shape) * y.std()).astype(y.dtype)
-    if len(long_axes) > 1:
+    # A single plane has no channels to move, and its first columns are its border.
+    if len(long_axes) > 1 + (y.ndim == 4):
         order = (0, 2, 3, 1) if y.ndim == 4 else (*range(y.ndim - 2), y.ndim - 1, y.ndim - 2)
         faults["permuted-layout"] = y.transpose(order)
         ways = y.reshape(y.transpose(order).shape), y.transpose(order).reshape(y.shape)
@@ -163,16 +170,26 @@ def trials(rng, model, counts, discarded):
     clean = runner(model)
     feeds = {name: picture(rng, clean.types[name].shape, clean.types[name].dtype) for name in clean.graph.inputs}
     results, first = clean.run(feeds), clean.graph.inputs[0]
-    rounded = {name: to_8_bits(values) for name, values in results.items()}
+    # One scale for the boxes and the scores of a table would be a fault, so each column gets its own.
+    rounded = {
+        name: np.apply_along_axis(to_8_bits, np.argmax(values.shape), values)
+        if values.ndim in (2, 3)
+        else to_8_bits(values)
+        for name, values in results.items()
+    }
 
-    def verify(candidate, **options):
-        return tidlcheck.verify(model, candidate, data=feeds, **options)
+    def verify(candidate, precision=None):
+        """What `tidlcheck.verify` does once it has read its sides, so that the reference is loaded only once."""
+        side = from_arrays(candidate, "") if isinstance(candidate, dict) else candidate
+        return Comparer(Sides(clean, side), Inputs([feeds], ""), Options(Wishes(precision))).compare()
 
     def in_a_node():
         faulty, kind, guilty = node_fault(rng, model, clean)
-        if not moved(results, runner(faulty).run(feeds)):
+        faulty = runner(faulty, rng.choice(["onnxruntime", "onnxruntime-optimized"]))
+        before, after = (Walk(side, feeds, guilty[:1]).take(guilty[:1]) for side in (clean, faulty))
+        if not moved(before, after, clean.precision != "float"):
             return None
-        found = verify(faulty, candidate_backend=rng.choice(["onnxruntime", "onnxruntime-optimized"])).first_divergence
+        found = verify(faulty).first_divergence
         return kind, found is not None and found.output in guilty, f"{found and found.output} for {guilty[0]}"
 
     def saved(where, kind, faulty):
@@ -184,6 +201,8 @@ def trials(rng, model, counts, discarded):
         return f"{where}: {kind}", answer == kind, answer + " (8 bits)" * at_8_bits
 
     def in_the_input():
+        if feeds[first].ndim != 4:
+            return None
         kind, values = input_fault(rng, feeds[first])
         return saved("input", kind, clean.run({**feeds, first: values}))
 
@@ -194,16 +213,15 @@ def trials(rng, model, counts, discarded):
             for _ in range(DRAWS):
                 try:
                     outcome = draw()
-                except CannotRun:
+                except (CannotRun, ModelError):
                     outcome = None
                 if outcome:
                     yield outcome
                     break
                 discarded.append(1)
     for kind, result in (
-        ("clean: optimiser on", verify(model, candidate_backend="onnxruntime-optimized")),
-        ("clean: saved", verify(results)),
-        ("clean: saved in 8 bits", verify(rounded, precision=8)),
+        ("clean: optimiser on", verify(runner(model, "onnxruntime-optimized"))),
+        ("clean: saved in 8 bits", verify(rounded, "8")),
     ):
         is_quiet = not result.diagnoses and result.first_divergence is None
         yield kind, is_quiet, first_answer(result)
@@ -229,7 +247,7 @@ def main():
     for label, is_clean in (("faults with the right answer first", False), ("clean pairs without a diagnosis", True)):
         kinds = [kind for kind in total if kind.startswith("clean") == is_clean]
         print(f"{label}: {sum(right[kind] for kind in kinds)} of {sum(total[kind] for kind in kinds)}")
-    print(f"{len(discarded)} faults moved no output and were drawn again; {time.process_time():.0f} CPU seconds")
+    print(f"{len(discarded)} faults moved nothing and were drawn again; {time.process_time():.0f} CPU seconds")
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def decoding_yolo(order: tuple[int, ...] = (0, 1, 3, 4, 2)) -> onnx.ModelProto:
     return net.model(net.node("Sigmoid", "detections", rows))
 
 
-def ssd(threshold: float = 0.5) -> onnx.ModelProto:
+def ssd(threshold: float = 0.1) -> onnx.ModelProto:
     """As GluonCV's, it fills the places of the boxes below the threshold with -1."""
     net = Network()
     features, heads = net.backbone(), {}

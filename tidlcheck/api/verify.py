@@ -78,8 +78,7 @@ def verify(
             given = [os.fspath(path) for path in (reference, candidate, data, *pictures) if _is_path(path)]
             given += [file for found, _ in read if isinstance(found, Graph) for file in data_files(found)]
             write_inputs(sides.guide, inputs, Path(save_inputs), given)
-        with np.errstate(all="ignore"):
-            return Comparer(sides, inputs, Options(wishes, layers is not False, tuple(indices), any_layout)).compare()
+        return Comparer(sides, inputs, Options(wishes, layers is not False, tuple(indices), any_layout)).compare()
     except CannotRun as error:
         raise ModelError(f"{error.reason}; {error.remedy}") from error
     except MemoryError as error:

@@ -47,6 +47,10 @@ class Comparer:
             self._notes += side.notes if isinstance(side, Saved) else ()
 
     def compare(self) -> Comparison:
+        with np.errstate(all="ignore"):
+            return self._compare()
+
+    def _compare(self) -> Comparison:
         sides = self._sides
         index, outputs, tolerance, repeats = self._worst_sample()
         feeds, pairs = self._inputs.samples[index], self._pairs(outputs, tolerance)
@@ -142,7 +146,7 @@ class Comparer:
         sides = self._sides
         assert isinstance(sides.lead, Saved) and isinstance(sides.other, Saved)
         mine, sample = Sample(sides.lead).load(name, ()), Sample(sides.other)
-        mine, theirs = sides.formed(sample, mine, sample.load(sides.common[name], [mine]))
+        mine, theirs = sides.formed(sample, name, mine, sample.load(sides.common[name], [mine]))
         return Pair(name, *((mine, theirs) if sides.reference_leads else (theirs, mine)), tolerance)
 
     def _are_near_ties(self, pairs: Sequence[Pair], layers: Layers, tolerance: Tolerance) -> bool:
@@ -164,8 +168,8 @@ class Comparer:
         makers = layers.with_role("makes")
         if undone := layers.with_role("undone"):
             self._notes.append(
-                f"{len(undone)} inner tensors, from {undone[0].output!r} on, hold something else under the same name, "
-                "and later nodes make up for it"
+                f"{undone[0].output!r}{f' (and {len(undone) - 1} more)' * (len(undone) > 1)} holds something else "
+                "under the same name on each side, and later nodes make up for it"
             )
         if not agree:
             return next(iter(makers or layers.with_role("differs", "amplifies")), None)

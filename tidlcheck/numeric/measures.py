@@ -14,6 +14,7 @@ TOLERANCES: dict[Precision, Tolerance] = {
     "16": Tolerance("16", None, 40.0, 0.99),
     "8": Tolerance("8", None, 20.0, 0.9),
 }
+SCORES_DIFFER = "differs in its columns of scores"
 _SCORE_GAP = 20
 _MIN_ROWS = 4
 
@@ -47,7 +48,7 @@ def measure_output(expected: Array, actual: Array, tolerance: Tolerance, indices
     if found := score_columns(expected):
         axis, scores = found
         if not measure(expected.compress(scores, axis), actual.compress(scores, axis), tolerance).matches:
-            return msgspec.structs.replace(whole, matches=False, fault="differs in its columns of scores")
+            return msgspec.structs.replace(whole, matches=False, fault=SCORES_DIFFER)
     return whole
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tidlcheck.errors import SettingsError
 from tidlcheck.graph import Array
-from tidlcheck.numeric.conform import dequantized, is_fixed_point, reshaped, unsigned
+from tidlcheck.numeric.conform import dequantized, is_fixed_point, long_dims, reshaped, unsigned
 from tidlcheck.numeric.feeds import Feeds
 from tidlcheck.numeric.inputs import Adapter
 from tidlcheck.numeric.layers import Form, Take
@@ -17,6 +17,9 @@ from tidlcheck.numeric.pairing import Sample, by_content, by_name
 from tidlcheck.numeric.saved import Saved
 
 Side: TypeAlias = Model | Saved
+_POOLS = frozenset(
+    {"GlobalAveragePool", "GlobalMaxPool", "AveragePool", "ReduceMean", "MEAN", "AVERAGE_POOL_2D", "Mean", "AvgPool"}
+)
 _REORDERING = frozenset({"Transpose", "TRANSPOSE", "Reshape", "RESHAPE"})
 
 
@@ -56,10 +59,13 @@ class Sides:
             mine = [*(lead.graph.inputs if isinstance(other, Saved) else ()), *lead.tensors]
             # A single array is named by its file, which says nothing of what it holds.
             self.common = {} if isinstance(other, Saved) and other.is_single else by_name(mine, theirs)
+            if other.source.kind == "traces":
+                self.common = {name: saved for name, saved in self.common.items() if not _is_global_pool(lead, name)}
         else:
             self.common = by_name(lead.loaders, theirs) if self.in_order else {}
-        if (self.in_order or other.source.kind == "traces") and not self.common:
-            raise SettingsError(f"{reference.source.path} and {candidate.source.path} have no tensor's name in common")
+        computed = set(self.common).difference(self.guide.graph.inputs if self.guide else ())
+        if (self.in_order or other.source.kind == "traces") and not computed:
+            raise SettingsError(f"{reference.source.path} and {candidate.source.path} have no layer's name in common")
 
     def outputs(self, feeds: Feeds, index: int, count: int) -> Outputs:
         lead, other = self.lead, self.other
@@ -107,15 +113,19 @@ class Sides:
             taken = {*found.names.values(), *self.common.values()}
             found.pair_rest({name: sample.load(name, open_) for name in saved.loaders if name not in taken})
         for name, values in found.theirs.items():
-            found.mine[name], found.theirs[name] = self.formed(sample, found.mine[name], values)
+            found.mine[name], found.theirs[name] = self.formed(sample, name, found.mine[name], values)
 
-    def formed(self, sample: Sample, mine: Array, theirs: Array) -> tuple[Array, Array]:
+    def formed(self, sample: Sample, name: str, mine: Array, theirs: Array) -> tuple[Array, Array]:
         if self.lead.source.kind == "traces" and mine.dtype.kind == theirs.dtype.kind == "i":
             # Read with the wrong sign, a step from 127 to 128 would look like a jump of 255.
             if mine.shape == theirs.shape and correlation(unsigned(mine), unsigned(theirs)) > correlation(mine, theirs):
                 return unsigned(mine), unsigned(theirs)
             return mine, theirs
-        return mine, sample.formed(theirs, mine)
+        theirs = sample.formed(theirs, mine)
+        if self.guide is not None and theirs.dtype.name == self.guide.types[name].dtype:
+            # The model knows the scale of its own integers.
+            theirs = self.guide.real(name, theirs)
+        return mine, theirs
 
     def inner(self, names: dict[str, str], feeds: Feeds, sample: tuple[int, int]) -> tuple[Take, Form]:
         """How to get the other side's values of the guide's tensors, and how to give them the guide's form."""
@@ -134,7 +144,7 @@ class Sides:
             return {name: taken[names[name]] for name in mine}
 
         def form(name: str, theirs: Array, mine: Array) -> Array:
-            theirs = theirs if saved is None else saved.formed(theirs, mine)
+            theirs = theirs if saved is None else self.formed(saved, name, mine, theirs)[1]
             if name in guide.graph.output_set or name in guide.graph.inputs:
                 return theirs
             # A converter may keep a name and change the layout. But a Transpose that does not transpose is at fault.
@@ -143,6 +153,12 @@ class Sides:
             return dequantized(theirs, mine) if is_fixed_point(theirs, mine) else np.asarray(theirs)
 
         return take, form
+
+
+def _is_global_pool(model: Model, name: str) -> bool:
+    """TIDL writes only the first channel of its trace, and leaves old data in the others."""
+    node = model.graph.producers.get(name)
+    return node is not None and node.op in _POOLS and len(long_dims(model.types[name].shape or ())) == 1
 
 
 def _rank(side: Side) -> int:

@@ -93,7 +93,9 @@ def _account(layer: Layer) -> str:
 def _figure(measure: Measure) -> str:
     if measure.equal is not None:
         return f"{measure.equal:.2%} of the indices are equal"
-    return measure.fault or f"error {measure.error:.1e}, SNR {measure.snr:.1f} dB"
+    if measure.snr == MAX_SNR and not measure.fault:
+        return "exact"
+    return f"it {measure.fault}" if measure.fault else f"error {measure.error:.1e}, SNR {measure.snr:.1f} dB"
 
 
 def _cells(measure: Measure) -> list[str]:

@@ -48,17 +48,22 @@ def diagnose(case: Case) -> list[Diagnosis]:
     if not all(map(_is_settled, explained.values())) and (fed := _misfed(case)):
         return fed
     ignored = [] if all(map(_is_settled, explained.values())) else _ignores_input(case, unswapped)
-    at_node = _at_node(case)
-    if case.first is not None and case.first.output not in explained:
-        # Where an error lies by the time it reaches the outputs is of no use beside its source.
-        seen = {found.name for found in at_node}
-        at_outputs = [(name, part) for name, part in at_outputs if part.kind != "place" and part.name not in seen]
-    elif case.first is not None:
-        at_outputs = [(name, part) for name, part in at_outputs if name != case.first.output or not at_node]
-    found = [*at_node, *swapped, *ignored, *grouped(at_outputs)]
+    first, at_node = case.first, []
+    if first is not None and first.output in case.layers.pairs:
+        at_node = [(first.output, part) for part in explain(case.layers.pairs[first.output])]
+    if first is not None and first.output not in explained:
+        # What an error has become by the time it reaches the outputs is of little use beside its source.
+        at_outputs = [
+            (n, part) for n, part in at_outputs if part.kind == "dead" or (part.kind == "cause" and not at_node)
+        ]
+    elif first is not None and at_node:
+        at_outputs = [(name, part) for name, part in at_outputs if name != first.output]
+    found = grouped([*at_node, *at_outputs])
+    ahead = len({part.name for _, part in at_node})
+    found[ahead:ahead] = [*_changed_node(case), *swapped, *ignored]
     if not wrong and case.first is not None:
         return [*found, nodes.hidden(case.first)]
-    return found or _of_the_whole(case, wrong)
+    return [*found, *_of_the_whole(case, wrong, is_explained=bool(found))]
 
 
 def _is_settled(parts: Sequence[Explanation]) -> bool:
@@ -68,23 +73,20 @@ def _is_settled(parts: Sequence[Explanation]) -> bool:
     )
 
 
-def _at_node(case: Case) -> list[Diagnosis]:
-    first, sides = case.first, case.sides
-    if first is None or first.output not in case.layers.pairs:
+def _changed_node(case: Case) -> list[Diagnosis]:
+    first, reference, candidate = case.first, case.sides.reference, case.sides.candidate
+    if first is None or first.role != "makes" or not (isinstance(reference, Model) and isinstance(candidate, Model)):
         return []
-    found = grouped([(first.output, part) for part in explain(case.layers.pairs[first.output])])
-    if isinstance(sides.reference, Model) and isinstance(sides.candidate, Model):
-        found += nodes.changed_node(first, sides.reference.graph, sides.candidate.graph)
-    return found
+    return nodes.changed_node(first, reference.graph, candidate.graph)
 
 
-def _of_the_whole(case: Case, wrong: Sequence[Pair]) -> list[Diagnosis]:
+def _of_the_whole(case: Case, wrong: Sequence[Pair], *, is_explained: bool) -> list[Diagnosis]:
     rows = case.layers.rows
     if not wrong or case.layers.with_role("makes", "differs") or not all(pair.name in rows for pair in wrong):
         return []
     if all(rows[pair.name].measure.matches for pair in wrong):
         return [nodes.whole_run_only([pair.name for pair in wrong])] if isinstance(case.sides.other, Model) else []
-    return [nodes.accumulated(case.layers, wrong[0].tolerance.precision)]
+    return [] if is_explained else [nodes.accumulated(case.layers, wrong[0].tolerance.precision)]
 
 
 def _led(case: Case, pair: Pair) -> Pair:

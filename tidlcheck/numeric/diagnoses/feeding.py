@@ -26,7 +26,7 @@ CONVENTIONS: dict[str, tuple[Array, Array]] = {
 """The usual pre-processings, as mean and scale."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Alteration:
     """The input with its channels reversed or not, then times a gain and plus an offset for each channel."""
 
@@ -116,14 +116,15 @@ class Feeding:
                 fitting.append((mean, scale))
         return fitting or usable[:3]
 
-    def usual_alterations(self) -> Iterator[Alteration]:
+    def usual_alterations(self) -> Iterator[tuple[Alteration, Alteration]]:
+        """From one usual pre-processing to another: as it is, and with the channels reversed."""
         seen = set()
         for source in self._sources():
             for target in (found for found in CONVENTIONS.values() if found[0].size in (1, self.channels)):
                 change = _between(source, target, False)
                 if (key := (numbers(change.gain), numbers(change.offset))) not in seen and key != ("1", "0"):
                     seen.add(key)
-                    yield change
+                    yield change, _between(source, target, True)
 
     def describe(self, change: Alteration) -> list[Diagnosis]:
         spread = float(np.abs(self.altered(change)).max())

@@ -16,6 +16,7 @@ from tidlcheck.numeric.results import Diagnosis, Measure
 from tidlcheck.numeric.runtime import CannotRun
 
 _ROUNDS = 8
+_REVERSED = 4
 _CERTAIN = 90.0
 """In dB: no other guess can do better than the rounding of floats."""
 _FITTED_VALUES = 20_000
@@ -101,9 +102,10 @@ def _guesses(feeding: Feeding, trial: Trial) -> Iterator[tuple[list[Diagnosis], 
         return _fitted(start, spread, channels, lambda change: trial.residual(feeding.altered(change)))
 
     unchanged = Alteration(np.ones(1), np.zeros(1))
-    yield from map(guess, (unchanged, *feeding.usual_alterations()))
+    reversals = dict(feeding.usual_alterations())
+    yield from map(guess, (unchanged, *reversals))
     if feeding.channels == 3:
-        yield from (guess(replace(change, reverses=True)) for change in nearest()[:3])
+        yield from (guess(reversals[change]) for change in nearest()[:_REVERSED] if change in reversals)
     start = nearest()[0]
     yield guess(fit(start, 1))
     if start is not unchanged:

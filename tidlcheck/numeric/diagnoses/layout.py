@@ -59,7 +59,7 @@ def _orders(shape: Shape) -> Iterator[Shape]:
     """Each way in which the axes can lie in memory, once; those with a name first."""
     long_axes = [axis for axis, size in enumerate(shape) if size > 1]
     short_axes = tuple(axis for axis in range(len(shape)) if axis not in long_axes)
-    named = [order for order in _LAYOUTS if len(order) == len(shape)]
+    named = [order for order in _LAYOUTS if len(order) == len(shape) and len(long_axes) >= 6 - len(order)]
     others = itertools.permutations(long_axes) if len(long_axes) <= _MAX_AXES else ()
     seen = {tuple(long_axes)}
     for order in (*named, *(short_axes + order for order in others)):
@@ -88,10 +88,12 @@ def _permutations(expected: Array, actual: Array) -> Iterator[Rearranged]:
 
 def _permutation(wanted: Shape, seen: Shape, order: Shape, back: Shape) -> Explanation:
     moved = permuted(wanted, order)
-    right, real = _LAYOUTS.get(order, ("the reference's order of axes", f"the order {order}"))
+    right, real = _LAYOUTS.get(order, ("the reference's order", f"the order {order}"))
     settings = _SETTINGS * (order in _LAYOUTS)
     if long_dims(seen) == long_dims(moved):
         claim = f"is transposed: it is in {real}, {format_shape(seen)}, and not in {right}, {format_shape(wanted)}"
+        if seen == wanted and order not in _LAYOUTS:
+            claim = f"is transposed: its axes are in {real}"
         reshape = f"Reshape it to {format_shape(moved)} and transpose" if seen != moved else "Transpose"
         return Explanation("permuted-layout", claim, f"{reshape} it by {back}{settings}.")
     claim = f"is read as {right}, {format_shape(wanted)}, but its values lie in {real}"
@@ -109,7 +111,9 @@ def _reorderings(expected: Array, actual: Array) -> Iterator[Rearranged]:
     long_axes = [axis for axis, size in enumerate(expected.shape) if size > 1]
     for axis in long_axes:
         if expected.shape[axis] <= _MAX_COLUMNS and len(long_axes) > 1 and (order := _nearest(expected, actual, axis)):
-            yield _reordered(order, axis, len(long_axes)), actual.take(order, axis)
+            is_shift = len(long_axes) > 2 and len(order) > 3 and order == np.roll(sorted(order), -order[0]).tolist()
+            if not is_shift:
+                yield _reordered(order, axis, len(long_axes)), actual.take(order, axis)
     if 1 <= len(long_axes) <= 2:
         axis = max(long_axes, key=expected.shape.__getitem__)
         tables = [np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1) for values in (expected, actual)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from tidlcheck.graph import Array, Shape
 from tidlcheck.numeric.diagnoses.explanation import Explanation
-from tidlcheck.numeric.measures import closeness, score_columns
+from tidlcheck.numeric.measures import SCORES_DIFFER, closeness, score_columns
 from tidlcheck.numeric.pairs import Pair, is_cured
 
 _MAX_SHIFT = 2
@@ -109,8 +109,10 @@ def in_some_columns(pair: Pair) -> Explanation | None:
     errors = _errors(pair)
     axes = [axis for axis, size in enumerate(errors.shape) if size > 1 and errors.size // size >= _MIN_ROWS]
     scores = score_columns(pair.expected)
-    if scores and pair.measure.fault:
-        return _columns(pair, *scores, " They hold scores, which one 8-bit scale with the coordinates rounds away.")
+    if scores and pair.measure.fault == SCORES_DIFFER:
+        return _columns(
+            pair, *scores, " They hold scores: one 8-bit scale for them and the coordinates rounds them away."
+        )
     for threshold, axis in itertools.product(_thresholds(pair, errors), sorted(axes, key=errors.shape.__getitem__)):
         table = np.moveaxis(errors, axis, 0).reshape(errors.shape[axis], -1) > threshold
         wrong = np.asarray(table.any(1))

@@ -6,7 +6,7 @@ from tidlcheck.graph import Array
 from tidlcheck.numeric.conform import is_fixed_point
 from tidlcheck.numeric.diagnoses.explanation import Explanation
 from tidlcheck.numeric.measures import fit_line
-from tidlcheck.numeric.pairs import Pair
+from tidlcheck.numeric.pairs import Pair, is_cured
 
 _MIN_VALUES = 4
 """Any two points lie on a line, and three may do so by chance."""
@@ -78,7 +78,7 @@ def saturated(pair: Pair) -> Explanation | None:
     # A value that is merely too small also lies beyond the largest; only a limit is met by several.
     if np.count_nonzero(clipped & ((actual == low) | (actual == high))) < 2:
         return None
-    if not (left := pair.cured_by(np.where(clipped, actual + (expected - np.clip(expected, low, high)), actual))):
+    if not is_cured(pair.measure, left := pair.between(np.clip(expected, low, high), actual)):
         return None
     limits = " and ".join(f"{limit:.5g}" for limit, side in ((low, below), (high, above)) if side.any())
     claim = (
