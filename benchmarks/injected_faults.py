@@ -6,6 +6,7 @@ drawn again.
 """
 
 import argparse
+import sys
 import time
 import zlib
 from collections import Counter
@@ -143,7 +144,7 @@ def output_fault(rng, results):
         faults["permuted-layout"] = y.transpose(order)
         ways = y.reshape(y.transpose(order).shape), y.transpose(order).reshape(y.shape)
         faults["relabelled-layout"] = ways[rng.integers(2)]
-        axis = min(long_axes, key=y.shape.__getitem__)
+        axis = 1 if y.ndim == 4 else min(long_axes, key=y.shape.__getitem__)
         wrong = np.arange(y.shape[axis]) < min(4, y.shape[axis] // 2)
         faults["some-columns"] = np.where(wrong.reshape([-1 if at == axis else 1 for at in range(y.ndim)]), noisy, y)
     if y.ndim == 4 and min(y.shape[2:]) >= 7:
@@ -242,6 +243,7 @@ def main():
             total[kind] += 1
             if not is_right:
                 print(f"miss: {path.name}, {kind}: {answer}", flush=True)
+        print(f"{path.name}: {sum(right.values())} of {sum(total.values())} so far", file=sys.stderr)
     for kind in sorted(total):
         print(f"{kind:32} {right[kind]:4} of {total[kind]}")
     for label, is_clean in (("faults with the right answer first", False), ("clean pairs without a diagnosis", True)):

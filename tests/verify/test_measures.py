@@ -45,6 +45,12 @@ def test_labels_in_bytes_are_indices_on_request():
     assert (result.matches, result.diagnoses[0].message) == (False, "'y' holds indices that are all off by 1")
 
 
+def test_a_zero_point_is_no_signal_and_one_step_is_rounding():
+    assert not tidlcheck.verify(*((128 + 6 * values).astype("uint8") for values in (VALUES, NOISE))).matches
+    assert tidlcheck.verify(np.array([3], "int8"), np.array([4], "int8")).matches
+    assert not tidlcheck.verify(np.array([3], "int8"), np.array([5], "int8")).matches
+
+
 def test_values_that_were_8_bits_are_judged_as_such():
     result = tidlcheck.verify(VALUES, in_8_bits(VALUES))
     assert (result.matches, result.tolerance.precision, names(result)) == (True, "8", [])

@@ -17,6 +17,8 @@ TOLERANCES: dict[Precision, Tolerance] = {
 SCORES_DIFFER = "differs in its columns of scores"
 _SCORE_GAP = 20
 _MIN_ROWS = 4
+_MIN_STEPS = 10.1
+"""The least signal that integers are taken to hold, so that an error of one step is within 20 dB."""
 
 
 def holds_indices(values: Array) -> bool:
@@ -76,9 +78,11 @@ def _of_finite(expected: Array, actual: Array, tolerance: Tolerance) -> Measure:
     b /= unit
     signal, other, product = _dot(a, a), _dot(b, b), _dot(a, b)
     b -= a
+    # Quantised integers lie around a zero point, which is no signal.
+    power = max(float(a.var()), (_MIN_STEPS / unit) ** 2) * a.size if expected.dtype.kind in "iu" else signal
     largest = min(float(np.abs(b).max()) * unit, np.finfo(float).max)
     error = float(min(largest / (scale or 1.0), np.finfo(float).max))
-    snr = decibels(signal, _dot(b, b))
+    snr = decibels(power, _dot(b, b))
     cosine = max(-1.0, min(1.0, product / math.sqrt(signal * other))) if signal * other else None
     matches = (tolerance.max_error is None or error <= tolerance.max_error) and (
         tolerance.min_snr is None or snr >= tolerance.min_snr

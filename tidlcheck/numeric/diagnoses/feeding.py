@@ -7,7 +7,6 @@ import numpy as np
 
 from tidlcheck.graph import Array
 from tidlcheck.numeric.conform import permuted
-from tidlcheck.numeric.diagnoses.regions import describe_shift
 from tidlcheck.numeric.images import Preprocessing, along, channel_axis, numbers
 from tidlcheck.numeric.results import Diagnosis
 
@@ -24,6 +23,14 @@ CONVENTIONS: dict[str, tuple[Array, Array]] = {
     )
 }
 """The usual pre-processings, as mean and scale."""
+_SHIFTS = {
+    (0, 1): "right",
+    (1, 0): "down",
+    (1, 1): "down and right",
+    (0, -1): "left",
+    (-1, 0): "up",
+    (-1, -1): "up and left",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +81,8 @@ class Feeding:
             yield from self._reversals()
             yield from self._layouts()
         axes = tuple(axis for axis in range(self.values.ndim - 3, self.values.ndim) if axis != self._axis)
-        for moves in ((0, 1), (1, 0), (1, 1), (0, -1), (-1, 0), (-1, -1)):
-            claim = f"was fed {self.name!r} shifted {describe_shift(*moves)}"
+        for moves, way in _SHIFTS.items():
+            claim = f"was fed {self.name!r} shifted 1 pixel {way}"
             remedy = "Check the crop, and the pads and pitch of the input buffer."
             yield [self._diagnosis("pixel-shift", claim, remedy)], np.roll(self.values, moves, axes)
 

@@ -17,7 +17,7 @@ _TRIES = 3
 def paddings(expected: Array, actual: Array) -> Iterator[tuple[Explanation, Array]]:
     """Hypotheses, each with the values that it picks from the buffer."""
     wanted, flat = expected.squeeze().astype(np.float64), np.ascontiguousarray(actual).ravel()
-    if wanted.size < _MIN_ROW:
+    if wanted.size < 2:
         return
     for start, pitches in dict.fromkeys([*_by_shape(wanted, actual.squeeze()), *_by_search(wanted, flat)]):
         last = start + sum((size - 1) * pitch for size, pitch in zip(wanted.shape, pitches, strict=True))

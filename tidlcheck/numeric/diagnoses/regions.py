@@ -21,20 +21,12 @@ _NOTABLE = 0.03
 _LISTED = 8
 
 
-def planes(shape: Shape) -> Iterator[tuple[int, int]]:
-    """The axes that may be height and width, as in NCHW and as in NHWC."""
+def planes(shape: Shape) -> list[tuple[int, int]]:
+    """The axes that may be height and width, as in NCHW and as in NHWC. Two of one size are taken to be those."""
     rank = len(shape)
     pairs = [(rank - 2, rank - 1), (rank - 3, rank - 2)] if rank >= 3 else [(0, 1)] * (rank == 2)
-    for axes in sorted(pairs, key=lambda axes: shape[axes[0]] != shape[axes[1]]):
-        if min(shape[axis] for axis in axes) >= _MIN_SIDE:
-            yield axes
-
-
-def describe_shift(down: int, right: int) -> str:
-    moves = ((down, "down", "up"), (right, "right", "left"))
-    return " and ".join(
-        f"{abs(n)} pixel{'s' * (abs(n) > 1)} {ahead if n > 0 else back}" for n, ahead, back in moves if n
-    )
+    pairs = [(rows, columns) for rows, columns in pairs if min(shape[rows], shape[columns]) >= _MIN_SIDE]
+    return [(rows, columns) for rows, columns in pairs if shape[rows] == shape[columns]] or pairs
 
 
 def shifted(pair: Pair) -> Explanation | None:
@@ -56,7 +48,10 @@ def shifted(pair: Pair) -> Explanation | None:
         "Look for padding on the other side (SAME against explicit pads, or a Pad merged into a Conv or pool), "
         "or for a Resize with another coordinate mode."
     )
-    return Explanation("pixel-shift", f"is shifted {describe_shift(down, right)} (axes {axes})", remedy, left)
+    moves = (
+        f"{n:+} pixel{'s' * (abs(n) > 1)} along axis {axis}" for n, axis in zip((down, right), axes, strict=True) if n
+    )
+    return Explanation("pixel-shift", f"is shifted by {' and '.join(moves)}", remedy, left)
 
 
 def _overlap(shape: Shape, down: int, right: int) -> tuple[slice, slice]:
@@ -79,7 +74,7 @@ def _thresholds(pair: Pair, errors: Array) -> list[float]:
 def at_the_border(pair: Pair) -> Explanation | None:
     errors = _errors(pair)
     # With fewer axes it is a table, and its first columns are no border.
-    axes_pairs = planes(errors.shape) if errors.ndim >= 4 or np.squeeze(errors).ndim >= 3 else ()
+    axes_pairs = planes(errors.shape) if errors.ndim >= 4 or np.squeeze(errors).ndim >= 3 else []
     for axes, threshold in itertools.product(axes_pairs, _thresholds(pair, errors)):
         wrong = np.moveaxis(errors, axes, (0, 1)).reshape(*(errors.shape[axis] for axis in axes), -1).max(2) > threshold
         height, width = wrong.shape
@@ -89,6 +84,9 @@ def at_the_border(pair: Pair) -> Explanation | None:
         rows = wrong[:, width // 2 - width // 8 : width // 2 + width // 8 + 1].mean(1) > _MIN_SPREAD
         columns = wrong[height // 2 - height // 8 : height // 2 + height // 8 + 1].mean(0) > _MIN_SPREAD
         bands = [int(np.argmin(line)) for line in (rows, rows[::-1], columns, columns[::-1])]
+        used = {axes[side // 2] for side, band in enumerate(bands) if band}
+        if not all(used.intersection(other) for other in axes_pairs):
+            continue  # In the other layout these are the first or last channels.
         border = np.ones_like(wrong)
         border[bands[0] : height - bands[1], bands[2] : width - bands[3]] = False
         if not 0 < border.mean() <= _MAX_BORDER_SHARE or wrong[border].mean() < _MIN_SPREAD:
