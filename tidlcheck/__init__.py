@@ -8,36 +8,48 @@ from tidlcheck.errors import ModelError, SettingsError, TidlcheckError
 if TYPE_CHECKING:
     from tidlcheck.api.annotate import annotate
     from tidlcheck.api.baseline import Baseline
+    from tidlcheck.api.bisect import Bisection, bisect
+    from tidlcheck.api.extract import Part, extract
     from tidlcheck.api.fix import FixResult, fix
     from tidlcheck.api.lint import CheckFailed, check, lint, lint_releases
     from tidlcheck.api.pages import html_report
     from tidlcheck.api.profile import profile
+    from tidlcheck.api.verify import Comparison, verify
     from tidlcheck.findings import Finding, Report
     from tidlcheck.formats.search import find_models
 
 __all__ = [
     "Baseline",
+    "Bisection",
     "CheckFailed",
+    "Comparison",
     "Finding",
     "FixResult",
     "ModelError",
+    "Part",
     "Report",
     "SettingsError",
     "TidlcheckError",
     "annotate",
+    "bisect",
     "check",
+    "extract",
     "find_models",
     "fix",
     "html_report",
     "lint",
     "lint_releases",
     "profile",
+    "verify",
 ]
 
 # Loaded on first use, so that `tidlcheck --help` does not wait for onnx, nor `lint` for the machinery of `fix`.
 _HOMES = {
     **dict.fromkeys(("lint", "lint_releases", "check", "CheckFailed"), "tidlcheck.api.lint"),
     **dict.fromkeys(("fix", "FixResult"), "tidlcheck.api.fix"),
+    **dict.fromkeys(("verify", "Comparison"), "tidlcheck.api.verify"),
+    **dict.fromkeys(("extract", "Part"), "tidlcheck.api.extract"),
+    **dict.fromkeys(("bisect", "Bisection"), "tidlcheck.api.bisect"),
     **dict.fromkeys(("Finding", "Report"), "tidlcheck.findings"),
     "annotate": "tidlcheck.api.annotate",
     "Baseline": "tidlcheck.api.baseline",

@@ -17,6 +17,9 @@ _COMMANDS = {
     "profile": "count the work and memory of each layer, and estimate the latency",
     "explain": "show the rule behind a finding code, or the limits of an operator",
     "targets": "list the devices and releases, and what each release takes",
+    "verify": "find where two runs of a model part, and say why",
+    "extract": "cut a runnable part out of a model, fit to be shared",
+    "bisect": "shrink a model to a small part on which a command still fails",
 }
 _INTERRUPTED = 130
 
