@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from google.protobuf import descriptor_pb2, message_factory
+from tidlcheck.formats.messages import declare
 
 DTYPES = {
     1: ("FLOAT", "float32"),
@@ -33,7 +33,7 @@ DTYPES = {
 REFERENCE = 100
 """Added to a type's number for a reference to a variable of that type."""
 
-# Each field is "number name type"; * marks a repeated one. A map is a repeated entry, on the wire and in text.
+# A map is a repeated entry, on the wire and in text.
 _MESSAGES = {
     "Dim": "1 size int64, 2 name string",
     "Shape": "2 dim *Dim, 3 unknown_rank bool",
@@ -61,33 +61,13 @@ _MESSAGES = {
     "MetaGraph": "2 graph_def GraphDef, 5 signature_def *NamedSignature",
     "SavedModel": "1 saved_model_schema_version int64, 2 meta_graphs *MetaGraph",
 }
-_PACKAGE = "tidlcheck.tensorflow"
+_TYPES = {
+    "DT_INVALID": 0,
+    **{f"DT_{name}": number for number, (name, _) in DTYPES.items()},
+    **{f"DT_{name}_REF": number + REFERENCE for number, (name, _) in DTYPES.items()},
+}
 
-
-def _declare() -> dict[str, Any]:
-    """In proto2, which keeps a value that is written although it is zero."""
-    kinds = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="tidlcheck/tensorflow", package=_PACKAGE)
-    types = file.enum_type.add(name="Type")
-    types.value.add(name="DT_INVALID", number=0)
-    for number, (name, _) in DTYPES.items():
-        types.value.add(name=f"DT_{name}", number=number)
-        types.value.add(name=f"DT_{name}_REF", number=number + REFERENCE)
-    for title, fields in _MESSAGES.items():
-        message = file.message_type.add(name=title)
-        for at, name, spelled in map(str.split, fields.split(", ")):
-            kind = spelled.lstrip("*")
-            label = kinds.LABEL_OPTIONAL if kind == spelled else kinds.LABEL_REPEATED
-            field = message.field.add(name=name, number=int(at), label=label)
-            if kind.islower():
-                field.type = getattr(kinds, f"TYPE_{kind.upper()}")
-            else:
-                field.type = kinds.TYPE_ENUM if kind == "Type" else kinds.TYPE_MESSAGE
-                field.type_name = f".{_PACKAGE}.{kind}"
-    return message_factory.GetMessages([file])
-
-
-_CLASSES = _declare()
-GraphDef: Any = _CLASSES[f"{_PACKAGE}.GraphDef"]
-NodeDef: Any = _CLASSES[f"{_PACKAGE}.NodeDef"]
-SavedModel: Any = _CLASSES[f"{_PACKAGE}.SavedModel"]
+_CLASSES = declare("tidlcheck.tensorflow", _MESSAGES, {"Type": _TYPES})
+GraphDef: Any = _CLASSES["GraphDef"]
+NodeDef: Any = _CLASSES["NodeDef"]
+SavedModel: Any = _CLASSES["SavedModel"]

@@ -1,0 +1,125 @@
+"""What kind of detector a graph is, and the numbers of its decoding and its suppression."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+
+from tidlcheck.analysis.detectors.decoding import BINS, Decoding
+from tidlcheck.analysis.detectors.fit import fit
+from tidlcheck.analysis.detectors.heads import Head, find_heads, levels_of
+from tidlcheck.analysis.detectors.probe import Layout, Probe
+from tidlcheck.analysis.detectors.tail import Tail
+from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.graph import UNKNOWN, Graph, Node
+
+_MAX_ANCHORS = 16
+_MAX_HEAD_VALUES = 2**26
+_ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Exp", "Pow", "Conv", "MatMul"})
+
+
+@dataclass(frozen=True)
+class Suppression:
+    """None where the graph does not say."""
+
+    score_threshold: float | None = None
+    iou_threshold: float | None = None
+    max_detections: int | None = None
+
+
+@dataclass(frozen=True)
+class Detector:
+    image: tuple[int, int]
+    levels: Sequence[Sequence[Head]]
+    """Empty where the heads form no pyramid of like levels, as with YOLO's masks."""
+    computes: bool
+    """Whether the tail does arithmetic on the heads. If not, they leave the graph raw."""
+    decoding: Decoding | None
+    """None unless it was seen to give the graph's own boxes."""
+    suppression: Suppression
+
+
+def find_detector(graph: Graph, truth: Sweep) -> Detector | None:
+    """None for a graph that shows no sign of being one."""
+    shapes = (truth.types.get(name, UNKNOWN).shape or () for name in graph.inputs)
+    shape = next((shape for shape in shapes if len(shape) == 4), None)
+    heads = find_heads(graph, truth) if graph.format == "onnx" else []
+    if shape is None or not heads or any(len(head.shape) != 4 or 0 in head.shape for head in heads):
+        return None
+    # A converter from TensorFlow leaves the input as NHWC.
+    image = (shape[2], shape[1]) if shape[3] <= 4 < shape[1] else (shape[3], shape[2])
+    levels, tail = levels_of(heads), Tail(graph, truth, [head.tensor for head in heads])
+    computes = any(node.op in _ARITHMETIC for node in tail.nodes)
+    is_small = sum(math.prod(head.shape) for head in heads) <= _MAX_HEAD_VALUES
+    decoding = _decoding(tail, levels, image, truth) if levels and computes and is_small else None
+    if decoding is None and len({head.shape[2:] for head in heads}) < 2:
+        return None
+    return Detector(image, levels, computes, decoding, _suppression(tail.nodes, truth))
+
+
+def _decoding(tail: Tail, levels: Sequence[Sequence[Head]], image: tuple[int, int], truth: Sweep) -> Decoding | None:
+    sizes = {size for node in tail.nodes for size in truth.types.get(node.output, UNKNOWN).dims or ()}
+    for layout in layouts(levels):
+        # Each anchor's channels are set apart somewhere in the tail, so their number shows in a shape.
+        if len(levels[0]) == 1 and layout.anchors[0] > 1 and not sizes & {layout.classes + 5, layout.classes}:
+            continue
+        probe = Probe(tail, layout)
+        if decoding := next(filter(None, (fit(seen, layout, image) for seen in probe.sightings())), None):
+            scores, background = probe.scores()
+            if scores == "sigmoid" or (scores and not layout.has_objectness):
+                return dataclasses.replace(decoding, scores=scores, background=background)
+    return None
+
+
+def layouts(levels: Sequence[Sequence[Head]]) -> Iterator[Layout]:
+    """Every meaning that the numbers of channels allow."""
+    if len(levels[0]) > 3:
+        return
+    for order in permutations(range(len(levels[0]))):
+        ordered = [[level[at] for at in order] for level in levels]
+        channels = [tuple(head.channels for head in level) for level in ordered]
+        first, alike = channels[0], len(set(channels)) == 1
+        if len(first) == 1:
+            for count in sorted(range(1, _MAX_ANCHORS + 1), key=lambda count: count != 3):
+                each = first[0] // count
+                if each > 5 and all(total % each == 0 for (total,) in channels) and first[0] == each * count:
+                    yield Layout(ordered, [total // each for (total,) in channels], 4, each - 5)
+        elif len(first) == 3:
+            if alike and first[:2] == (4, 1):
+                yield Layout(ordered, [1] * len(levels), 4, first[2])
+        else:
+            if alike and first[0] == 4 * BINS:
+                yield Layout(ordered, [1] * len(levels), 4 * BINS, first[1])
+            classes = 4 * first[1] // first[0]
+            if all(boxes % 4 == 0 and scores == boxes // 4 * classes for boxes, scores in channels):
+                counts = [boxes // 4 for boxes, _ in channels]
+                if max(counts) <= _MAX_ANCHORS:
+                    yield Layout(ordered, counts, 4, classes)
+
+
+def _suppression(nodes: Sequence[Node], truth: Sweep) -> Suppression:
+    def scalar(name: str) -> float | None:
+        value = truth.values.get(name)
+        return float(f"{value.value().item():.6g}") if value is not None and value.size == 1 else None
+
+    nms = next((node for node in nodes if node.op == "NonMaxSuppression"), None)
+    if nms is None:
+        return Suppression()
+    most, iou, score = (scalar(nms.input(at)) for at in (2, 3, 4))
+    before, after = nodes[: nodes.index(nms)], nodes[nodes.index(nms) :]
+    bounds = [score, *(scalar(node.input(1)) for node in before if node.op in ("Greater", "GreaterOrEqual"))]
+    counts = [scalar(node.input({"TopK": 1, "Slice": 2}[node.op])) for node in after if _cuts_rows(node, truth)]
+    plausible = [int(count) for count in (most, *counts) if count is not None and 1 <= count < 2**16]
+    return Suppression(
+        max((bound for bound in bounds if bound is not None and 0 < bound < 1), default=None),
+        iou,
+        min(plausible, default=None),
+    )
+
+
+def _cuts_rows(node: Node, truth: Sweep) -> bool:
+    """Whether the node keeps the first so many of a list whose length is not fixed."""
+    dims = truth.types.get(node.input(0), UNKNOWN).dims
+    is_open_list = dims is not None and len(dims) == 1 and not isinstance(dims[0], int)
+    return node.op == "TopK" or (node.op == "Slice" and is_open_list)

@@ -1,0 +1,98 @@
+"""`tidlcheck.write_config`."""
+
+import dataclasses
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from tidlcheck.api.lint import checked, report_on
+from tidlcheck.api.setups import lint_setup
+from tidlcheck.errors import SettingsError, unknown_name
+from tidlcheck.fixes.tidy.inputs import InputShapes
+from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.formats.onnx.save import data_files
+from tidlcheck.graph import Graph
+from tidlcheck.targets.settings import Settings, load_settings
+from tidlcheck.toolchain.config.folder import model_name, write_folder
+from tidlcheck.toolchain.config.osrt import SCRIPT
+from tidlcheck.toolchain.config.plan import Plan, Request, make_plan
+from tidlcheck.toolchain.config.standalone import CONFIG, META_ARCH
+from tidlcheck.toolchain.facts import installation_facts
+from tidlcheck.toolchain.files import PathLike, is_safe_path
+from tidlcheck.toolchain.meta_arch.assume import Answers, Family
+from tidlcheck.toolchain.results import ConfigResult
+
+__all__ = ["ConfigResult", "config_with", "write_config"]
+
+
+def write_config(model: ModelSource, folder: PathLike, input_shapes: InputShapes | None = None, **more: Any) -> ConfigResult:
+    """Write what TI's tools need to compile a model into a folder, and lint the model under it.
+
+    Keywords: `calibration` (paths), `mean`, `scale`, `bgr`, `as_float` and `tools`; for a detector `detector`,
+    `anchors`, `score_threshold`, `iou_threshold`, `max_detections` and `background`; and those of `lint`.
+    """
+    request = take_request(input_shapes, more)
+    return config_with(model, Path(folder), checked(load_settings(**more)), request)
+
+
+def take_request(input_shapes: InputShapes | None, keywords: dict[str, Any]) -> Request:
+    """Takes its own keywords out."""
+
+    def taken(kind: type[Any]) -> dict[str, Any]:
+        given = {field.name: keywords.pop(field.name, None) for field in dataclasses.fields(kind)}
+        return {name: value for name, value in given.items() if value is not None}
+
+    answers, rest = Answers(**taken(Answers)), taken(Request)
+    if answers.detector not in (None, *get_args(Family)):
+        raise unknown_name("detector", str(answers.detector), get_args(Family))
+    for name in ("score_threshold", "iou_threshold"):
+        if not 0 <= (getattr(answers, name) or 0) <= 1:
+            raise SettingsError(f"{name} is {getattr(answers, name)}; it must be from 0 to 1")
+    if answers.max_detections is not None and not 1 <= answers.max_detections < 2**16:
+        raise SettingsError(f"max_detections is {answers.max_detections}; it must be from 1 to {2**16 - 1}")
+    if not all(len(size) == 2 and 0 < min(size) <= max(size) < 1e6 for level in answers.anchors for size in level):
+        raise SettingsError("each anchor must be a width and a height in pixels, above 0")
+    if isinstance(rest.get("calibration"), str | os.PathLike):
+        rest["calibration"] = [rest["calibration"]]
+    rest.update((name, list(rest[name]) if hasattr(rest[name], "__iter__") else [rest[name]]) for name in ("mean", "scale") if name in rest)
+    rest.setdefault("tools", os.environ.get("TIDL_TOOLS_PATH") or None)
+    return Request(input_shapes or {}, answers=answers, **rest)
+
+
+def inputs_of(model: ModelSource, graph: Graph, request: Request) -> list[str]:
+    """The files that must not be written over."""
+    given: Sequence[Any] = [model, *(path for path in request.calibration if not os.path.isdir(path))]
+    return [*data_files(graph), *(os.path.realpath(path) for path in given if isinstance(path, str | os.PathLike))]
+
+
+def config_with(model: ModelSource, folder: Path, settings: Settings, request: Request) -> ConfigResult:
+    graph = read_model(model)
+    plan = make_plan(graph, settings.profile, request)
+    source = Path(model) if isinstance(model, str | os.PathLike) else None
+    return written(plan, folder, source, inputs_of(model, graph, request), settings)
+
+
+def written(plan: Plan, folder: Path, source: Path | None, protected: Sequence[str], settings: Settings) -> ConfigResult:
+    import msgspec
+
+    files = write_folder(plan, folder, source, protected)
+    settings = dataclasses.replace(settings, profile=plan.profile)
+    notes = list(plan.notes)
+    if not plan.frames:
+        then = "give them to the script" if plan.profile.is_osrt else "inData names a file that is not there yet"
+        notes.append(f"No calibration frames: give --calibration, or {then}.".replace("or inData", "as inData"))
+    if not is_safe_path(os.path.abspath(folder)):
+        notes.append("TI's shell commands do not survive this folder's path. Move the folder before you compile.")
+    if plan.profile.is_osrt:
+        command = shlex.join(["python", os.path.join(folder, SCRIPT)])
+        described = plan.meta_arch and folder / META_ARCH
+        report = lint_setup(plan.graph, settings, None, described) if described else report_on(plan.graph, settings)
+    else:
+        importer = os.path.join(os.path.abspath(plan.request.tools) if plan.request.tools else "", installation_facts().importer)
+        command = f"cd {shlex.quote(os.path.abspath(folder))} && {shlex.join([importer, CONFIG])}"
+        report = lint_setup(plan.graph, settings, folder / CONFIG, None)
+    copy = folder / model_name(plan)
+    report = msgspec.structs.replace(report, path=str(copy if copy in files else source))
+    return ConfigResult(tuple(map(str, files)), tuple(notes), command, report)

@@ -1,0 +1,85 @@
+"""`tidlcheck config`"""
+
+import argparse
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tidlcheck.cli.common import FINDINGS, PASSED, add_fail_on_argument, add_target_arguments, settings_from
+from tidlcheck.cli.fix import input_shape
+from tidlcheck.errors import ModelError
+
+if TYPE_CHECKING:
+    from tidlcheck.toolchain.config.plan import Request
+
+_REQUEST = (
+    *("calibration", "mean", "scale", "bgr", "as_float", "tools"),
+    *("detector", "anchors", "score_threshold", "iou_threshold", "max_detections", "background"),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write")
+    add_request_arguments(parser)
+
+
+def add_request_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="an ONNX or TFLite file, or a frozen TensorFlow graph; it is never changed")
+    add("--tools", metavar="DIR", help="TI's tools folder (default: TIDL_TOOLS_PATH)")
+    add("--input-shape", action="append", default=[], type=input_shape, metavar="NAME=1,3,224,224", help="as for fix")
+    add("--float", dest="as_float", action="store_true", help="import in 32-bit float, which shows no quantisation loss")
+    add("--format", choices=("text", "json"), default="text", help="default: text")
+    add("-v", "--verbose", action="store_true", help="list every finding")
+    add = parser.add_argument_group("calibration").add_argument
+    add("--calibration", action="append", metavar="PATH", help="images or .npy or .npz files, a folder or list of them")
+    add("--mean", type=_numbers, metavar="R,G,B", help="the model gets (frame - mean) * scale")
+    add("--scale", type=_numbers, metavar="R,G,B", help="one value serves all channels; 1/255 may be written so")
+    add("--bgr", action="store_true", help="the model takes images as BGR")
+    add = parser.add_argument_group("detectors").add_argument
+    families = ("yolov3", "yolov5", "yolov7", "yolox", "yolov8", "ssd", "retinanet", "none")
+    add("--detector", type=str.lower, choices=families, help="how to decode raw heads; none writes no prototxt")
+    add("--anchors", type=_anchors, metavar="'W,H W,H; ...'", help="in pixels, for each level from the largest")
+    add("--score-threshold", type=float, metavar="X", help="default: the graph's, or 0.3")
+    add("--iou-threshold", type=float, metavar="X", help="default: the graph's, or 0.45")
+    add("--max-detections", type=int, metavar="N", help="default: the graph's, or 200")
+    add("--background", type=int, metavar="CLASS", help="default: the graph's; else 0 after a softmax, and -1 for none")
+    add_fail_on_argument(parser)
+    add_target_arguments(parser)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        parts = [part.partition("/") for part in re.findall(r"[^\s,\[\]()]+", text)]
+        numbers = [float(above) / float(below or 1) for above, _, below in parts]
+    except (ValueError, ZeroDivisionError):
+        numbers = []
+    if not numbers:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of numbers")
+    return numbers
+
+
+def _anchors(text: str) -> list[list[tuple[float, float]]]:
+    levels = [_numbers(level) for level in text.split(";") if level.strip()]
+    if any(len(level) % 2 for level in levels):
+        raise argparse.ArgumentTypeError(f"{text!r} does not give a width and a height for each anchor")
+    return [list(zip(level[::2], level[1::2], strict=True)) for level in levels]
+
+
+def request_from(args: argparse.Namespace) -> "Request":
+    from tidlcheck.api.config import take_request
+
+    return take_request(dict(args.input_shape), {name: getattr(args, name) for name in _REQUEST})
+
+
+def run(args: argparse.Namespace) -> int:
+    from tidlcheck.api.config import config_with
+    from tidlcheck.render.toolchain import render_config, render_json
+
+    settings = settings_from(args)
+    try:
+        result = config_with(args.model, Path(args.output), settings, request_from(args))
+    except ModelError as error:
+        raise ModelError(f"{args.model}: {error}") from error
+    print(render_json(result) if args.format == "json" else render_config(result, args.verbose))
+    return PASSED if result.report.passes(settings.fail_on) else FINDINGS

@@ -1,0 +1,40 @@
+"""`tidlcheck import`"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from tidlcheck.cli.common import FINDINGS, PASSED, settings_from
+from tidlcheck.cli.config import add_request_arguments, request_from
+from tidlcheck.errors import ModelError, plain
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", metavar="DIR", help="the folder to write (default: the model's name with _tidl, here)")
+    add("--no-fix", dest="fix", action="store_false", help="import the model as it is")
+    add("--force", action="store_true", help="run the importer even on a model that would fail or be wrong")
+    add("--timeout", type=float, default=3600, metavar="SECONDS", help="default: 3600")
+    add("-q", "--quiet", action="store_true", help="do not show the importer's output as it comes")
+    add_request_arguments(parser)
+
+
+def _show(line: str) -> None:
+    from tidlcheck.toolchain.logs.events import without_colours
+
+    if text := without_colours(line).rpartition("\r")[2].rstrip():
+        print(f"  | {plain(text.expandtabs())}", file=sys.stderr, flush=True)
+
+
+def run(args: argparse.Namespace) -> int:
+    from tidlcheck.api.run_import import import_with
+    from tidlcheck.render.toolchain import render_import, render_json
+
+    settings, folder = settings_from(args), Path(args.output or f"{Path(args.model).stem}_tidl")
+    progress = None if args.quiet else _show
+    try:
+        result = import_with(args.model, folder, settings, request_from(args), args.fix, args.force, args.timeout, progress)
+    except ModelError as error:
+        raise ModelError(f"{args.model}: {error}") from error
+    print(render_json(result) if args.format == "json" else render_import(result, args.verbose))
+    return PASSED if result.report.passes(settings.fail_on) else FINDINGS

@@ -1,0 +1,29 @@
+"""`tidlcheck log`"""
+
+import argparse
+import sys
+
+from tidlcheck.cli.common import FINDINGS, PASSED, add_fail_on_argument, add_target_arguments, settings_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", nargs="?", default="-", metavar="FILE", help="the importer's output (default: standard input)")
+    add("--model", metavar="MODEL", help="the model that was imported, to name the layers that the log does not")
+    add("--format", choices=("text", "json"), default="text", help="default: text")
+    add("-v", "--verbose", action="store_true", help="list every finding")
+    add_fail_on_argument(parser)
+    add_target_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from tidlcheck.api.log import as_text, log_with, read_named
+    from tidlcheck.render.json import render_reports
+    from tidlcheck.render.text import render_report
+    from tidlcheck.toolchain.files import read_bytes
+
+    settings = settings_from(args)
+    name, data = ("<stdin>", sys.stdin.buffer.read()) if args.file == "-" else (args.file, read_bytes(args.file))
+    report = log_with(as_text(data), settings, read_named(args.model), name, args.release)
+    print(render_reports([report]) if args.format == "json" else render_report(report, args.verbose))
+    return PASSED if report.passes(settings.fail_on) else FINDINGS

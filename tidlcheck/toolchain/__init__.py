@@ -1,0 +1,1 @@
+"""TI's files and programs: configs, meta-architecture files, logs, the installation, and running an import."""

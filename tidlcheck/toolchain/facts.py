@@ -1,0 +1,121 @@
+"""The tables in `rules/` that describe TI's files and programs."""
+
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Literal, TypeAlias, TypeVar
+
+from tidlcheck.targets.documents import convert, read_toml
+from tidlcheck.targets.schema import Fact, Table
+
+T = TypeVar("T")
+KeyKind: TypeAlias = Literal["integer", "integers", "number", "numbers", "text"]
+Ranges: TypeAlias = tuple[tuple[float, float], ...]
+Role: TypeAlias = Literal["cause", "consequence", "symptom", "echo"]
+Outcome: TypeAlias = Literal["fails", "wrong", "unknown", "partial", "warning", "note", "refusal", "error", "ignored"]
+
+
+class Companion(Table, frozen=True):
+    file: str
+    default: str
+
+
+class ConfigFacts(Fact, frozen=True, kw_only=True):
+    max_tokens: int
+    path_bytes: int
+    shell_path_bytes: int
+    keys: dict[KeyKind, tuple[str, ...]]
+    words: dict[str, dict[str, int]]
+    enforced: dict[str, Ranges]
+    meaningful: dict[str, Ranges]
+    element_types: dict[str, int]
+    companions: dict[str, Companion]
+    cores: dict[str, int]
+
+
+class MetaArchType(Table, frozen=True):
+    block: str
+    outputs: int | None = None
+
+
+class MetaArchFacts(Fact, frozen=True, kw_only=True):
+    max_heads: int
+    max_anchors: int
+    max_cells: int
+    two_output_framework: str
+    other_types: tuple[int, ...]
+    types: dict[str, MetaArchType]
+    codings: dict[str, str]
+    enums: dict[str, dict[str, int]]
+    messages: dict[str, str]
+
+
+class LogPatterns(Table, frozen=True):
+    success: str
+    release: str
+    bits: str
+    standalone: str
+    osrt: str
+    placement: tuple[str, ...]
+    refusals: str
+    started: str
+
+
+class LogMessage(Table, frozen=True):
+    match: str
+    effect: Outcome
+    osrt: Outcome | None = None
+    finding: str = ""
+    role: Role = "cause"
+    says: str = ""
+    help: str | None = None
+    needs_context: bool = False
+
+
+class LogFacts(Fact, frozen=True, kw_only=True):
+    patterns: LogPatterns
+    messages: tuple[LogMessage, ...]
+
+
+class ToolFile(Table, frozen=True):
+    role: str
+    needed_by: tuple[Literal["standalone", "onnx", "tflite"], ...]
+
+
+class InstallationFacts(Fact, frozen=True, kw_only=True):
+    importer: str
+    provider: str
+    processor_flags: tuple[str, ...]
+    files: dict[str, ToolFile]
+    runtimes: dict[str, tuple[str, str]]
+    device_numbers: dict[str, int]
+
+
+def _table(name: str, kind: type[T]) -> T:
+    return convert(read_toml(Path(str(resources.files("tidlcheck.rules"))) / name), kind, name)
+
+
+@cache
+def config_facts() -> ConfigFacts:
+    return _table("import_config.toml", ConfigFacts)
+
+
+@cache
+def meta_arch_facts() -> MetaArchFacts:
+    return _table("meta_arch.toml", MetaArchFacts)
+
+
+@cache
+def log_facts() -> LogFacts:
+    return _table("logs.toml", LogFacts)
+
+
+@cache
+def installation_facts() -> InstallationFacts:
+    return _table("installation.toml", InstallationFacts)
+
+
+def fact_behind(code: str) -> Fact | None:
+    """The table behind a finding code of the toolchain, by its letter."""
+    table = {"C": config_facts, "D": meta_arch_facts, "L": log_facts, "I": installation_facts}.get(code[0])
+    return None if table is None else table()

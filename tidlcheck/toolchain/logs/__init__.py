@@ -1,0 +1,1 @@
+"""An importer's log, read into findings."""

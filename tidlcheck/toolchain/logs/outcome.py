@@ -1,0 +1,154 @@
+"""What a log shows: how the import ended, and its causes ahead of their symptoms."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+import msgspec
+
+from tidlcheck.findings import Effect, Finding, finding
+from tidlcheck.targets import Flow
+from tidlcheck.toolchain.facts import Role, log_facts
+from tidlcheck.toolchain.logs.events import Event, cleaned, find_events, pattern
+
+_ROLES: tuple[Role, ...] = get_args(Role)
+_EFFECTS: tuple[Effect, ...] = get_args(Effect)
+_REFUSED_FOR_A_REASON = "unsupported-operator"
+
+
+@dataclass(frozen=True)
+class Entry:
+    finding: Finding
+    role: Role = "cause"
+    event: Event | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """None where the log does not say."""
+
+    release: str | None
+    flow: Flow | None
+    bits: int | None
+    subgraphs: int
+    entries: Sequence[Entry]
+
+
+def read_log(raw: str) -> Reading:
+    text, patterns = cleaned(raw), log_facts().patterns
+    flow: Flow | None = None
+    if pattern(patterns.osrt).search(text):
+        flow = "osrt"
+    elif pattern(patterns.standalone).search(text):
+        flow = "standalone"
+    successes = [found.start() for found in pattern(patterns.success).finditer(text)]
+    counts = {
+        name: int(value)
+        for source in reversed(patterns.placement)
+        for found in pattern(source).finditer(text)
+        for name, value in found.groupdict().items()
+        if value
+    }
+    is_tidl = flow is not None or bool(successes) or "tidl" in text.lower()
+    events = _with_reasons(find_events(text, is_tidl))
+    if not is_tidl and all(event.rule.finding in ("importer-crash", "import-error") for event in events):
+        events = []  # Any program can crash.
+    is_done = bool(successes) or counts.get("subgraphs") == 0
+    entries = [_entry(event, flow, is_done, max(successes, default=-1)) for event in events]
+    entries += _placement(counts, entries)
+    subgraphs = counts.get("subgraphs", len(set(pattern(patterns.started).findall(text))) or min(len(successes), 1))
+    if not any(entry.finding.effect == "fails" for entry in entries):
+        entries += _unfinished(is_tidl or bool(events), len(successes), counts.get("subgraphs"), subgraphs, entries)
+    release, bits = pattern(patterns.release).search(text), pattern(patterns.bits).search(text)
+    return Reading(
+        release and f"{int(release[1])}.{int(release[2])}", flow, int(bits[1]) if bits else None, subgraphs, entries
+    )
+
+
+def _with_reasons(events: Sequence[Event]) -> list[Event]:
+    """The stand-alone importer calls a node's type unsupported whatever is wrong with it, and then gives the reason."""
+    kept: list[Event] = []
+    for event in events:
+        before = kept[-1] if kept else None
+        if before and before.rule.finding == _REFUSED_FOR_A_REASON and "op" in before.groups and _is_reason(event):
+            kept[-1] = Event(event.rule, before.at, event.line, {**event.groups, **before.groups})
+        else:
+            kept.append(event)
+    return kept
+
+
+def _is_reason(event: Event) -> bool:
+    return event.rule.effect == "refusal" and "op" not in event.groups
+
+
+def _entry(event: Event, flow: Flow | None, is_done: bool, last_success: int) -> Entry:
+    rule = event.rule
+    outcome = rule.osrt if flow == "osrt" and rule.osrt else rule.effect
+    effect: Effect
+    if outcome == "refusal" and flow == "osrt":
+        # The parser also grumbles about nodes that it then accepts, so the log's own count decides.
+        effect = "partial" if "op" in event.groups else "warning"
+    elif outcome in ("refusal", "error", "ignored"):
+        effect = "warning" if event.at < last_success or (is_done and last_success < 0) else "fails"
+    else:
+        effect = outcome
+    words = defaultdict(str, {"line": event.line, **event.groups})
+    words["form"] = words["form"] and f"({words['form'].lower()})"
+    message = " ".join(rule.says.format_map(words).split()) or "the importer failed, and did not say why"
+    found = finding(rule.finding, effect, None, message, "measured", help=rule.help)
+    op, tensor = event.groups.get("op"), event.groups.get("tensor")
+    node = event.groups.get("node") or tensor
+    if node and not op:
+        op = event.groups.get("layer") or ("tensor" if node == tensor else "layer")
+    return Entry(msgspec.structs.replace(found, node=node, op=op, output=tensor), rule.role, event)
+
+
+def _placement(counts: dict[str, int], entries: Sequence[Entry]) -> Iterator[Entry]:
+    if "offloaded" not in counts:
+        return
+    offloaded, subgraphs = counts["offloaded"], counts["subgraphs"]
+    on_cpu = counts.get("cpu", counts.get("total", offloaded) - offloaded)
+    if on_cpu > 0 or not offloaded:
+        message = f"{on_cpu} of {on_cpu + offloaded} nodes run on the CPU, and the rest in {subgraphs} subgraph"
+        message = message + "s" * (subgraphs != 1) if offloaded else "no node is offloaded: all run on the CPU"
+        yield Entry(finding("cpu-nodes", "partial", None, message, "measured"), "symptom")
+
+
+def _unfinished(
+    is_tidl: bool, compiled: int, announced: int | None, subgraphs: int, entries: Sequence[Entry]
+) -> Iterator[Entry]:
+    if not is_tidl:
+        message = "nothing in this text is known from TI's importer"
+    elif announced == 0 or compiled >= max(subgraphs, 1):
+        return
+    elif any(entry.finding.name == "incomplete-artifacts" for entry in entries):
+        return
+    elif compiled:
+        message = f"the log shows only {compiled} of the {subgraphs} subgraphs as compiled"
+    else:
+        message = "the log ends before the importer's final check"
+    yield Entry(finding("no-outcome", "unknown", None, message, "measured"), "symptom")
+
+
+def in_order(entries: Sequence[Entry]) -> list[Finding]:
+    """Errors, then fallbacks, then the rest; among each, causes first. Echoes go where there is anything better."""
+    fatal = [entry for entry in entries if entry.finding.effect == "fails"]
+    echoes = [entry for entry in fatal if entry.role == "echo"]
+    spoken = [entry for entry in echoes if not entry.finding.message.startswith("Failed in")] or echoes
+    kept = [entry for entry in entries if entry.role != "echo"] + (spoken[:1] if len(echoes) == len(fatal) else [])
+
+    def rank(entry: Entry) -> tuple[int, int]:
+        effect = "fails" if entry.finding.effect == "wrong" else entry.finding.effect
+        return _EFFECTS.index(effect), _ROLES.index(entry.role)
+
+    findings = [entry.finding for entry in sorted(kept, key=rank)]
+    placed = {found.name for found in findings if found.op is not None}
+    # The importer says most things twice, with and without the node. Nameless layers each count, though.
+    counted = ("substitute-weights", "leftover-layer", "unvalidated-layer", "bypassed-operator")
+    unique: dict[object, Finding] = {}
+    for at, found in enumerate(findings):
+        if found.op is not None or found.name not in placed or found.name in ("refused-node", *counted):
+            is_counted = found.node is None and found.name in counted
+            unique.setdefault(at if is_counted else (found.name, found.node or found.message), found)
+    return list(unique.values())

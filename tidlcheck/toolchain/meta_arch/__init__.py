@@ -1,0 +1,1 @@
+"""The meta-architecture file of a detector: reading, checking and writing it."""
