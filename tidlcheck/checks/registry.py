@@ -138,7 +138,7 @@ class Rulebook:
         """For any device, flow and bit width."""
         if op not in self._bound:
             operator = self._profile.operators.get(op)
-            rows = {} if operator is None else operator.rules
+            rows = operator.rules if operator is not None and operator.supported is True else {}
             self._bound[op] = [self._bind(op, name, row) for name, row in rows.items() if row.enabled]
         return self._bound[op]
 
@@ -174,7 +174,7 @@ def _limits_type(check_name: str) -> type[msgspec.Struct]:
     return msgspec.defstruct("Limits", fields, kw_only=True, forbid_unknown_fields=True)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
 def rulebook(profile: Profile) -> Rulebook:
     return Rulebook(profile)
 
@@ -182,3 +182,8 @@ def rulebook(profile: Profile) -> Rulebook:
 def limits_of(profile: Profile, op: str, rule_name: str) -> Mapping[str, Any]:
     """The typed limits of one row of the tables; empty if the release has no such row."""
     return next((rule.limits for rule in rulebook(profile).all_rules(op) if rule.name == rule_name), {})
+
+
+def has_rule(profile: Profile, op: str, rule_name: str) -> bool:
+    """Whether one row of the tables holds for the target."""
+    return any(rule.name == rule_name and profile.covers(rule.row) for rule in rulebook(profile).all_rules(op))
