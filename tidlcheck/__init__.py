@@ -6,22 +6,33 @@ from typing import TYPE_CHECKING, Any
 from tidlcheck.errors import ModelError, SettingsError, TidlcheckError
 
 if TYPE_CHECKING:
+    from tidlcheck.api.config import ConfigResult, write_config
+    from tidlcheck.api.doctor import Diagnosis, doctor
     from tidlcheck.api.fix import FixResult, fix
     from tidlcheck.api.lint import CheckFailed, check, lint, lint_releases
+    from tidlcheck.api.log import log
+    from tidlcheck.api.run_import import ImportResult, run_import
     from tidlcheck.findings import Finding, Report
 
 __all__ = [
     "CheckFailed",
+    "ConfigResult",
+    "Diagnosis",
     "Finding",
     "FixResult",
+    "ImportResult",
     "ModelError",
     "Report",
     "SettingsError",
     "TidlcheckError",
     "check",
+    "doctor",
     "fix",
     "lint",
     "lint_releases",
+    "log",
+    "run_import",
+    "write_config",
 ]
 
 # Loaded on first use, so that `tidlcheck --help` does not wait for onnx, nor `lint` for the machinery of `fix`.
@@ -29,6 +40,10 @@ _HOMES = {
     **dict.fromkeys(("lint", "lint_releases", "check", "CheckFailed"), "tidlcheck.api.lint"),
     **dict.fromkeys(("fix", "FixResult"), "tidlcheck.api.fix"),
     **dict.fromkeys(("Finding", "Report"), "tidlcheck.findings"),
+    **dict.fromkeys(("write_config", "ConfigResult"), "tidlcheck.api.config"),
+    **dict.fromkeys(("run_import", "ImportResult"), "tidlcheck.api.run_import"),
+    **dict.fromkeys(("doctor", "Diagnosis"), "tidlcheck.api.doctor"),
+    "log": "tidlcheck.api.log",
 }
 
 if not TYPE_CHECKING:

@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
+import msgspec
+import numpy as np
+
 from tidlcheck.api.lint import checked, report_on
 from tidlcheck.api.setups import lint_setup
 from tidlcheck.errors import SettingsError, unknown_name
@@ -14,6 +17,7 @@ from tidlcheck.fixes.tidy.inputs import InputShapes
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.onnx.save import data_files
 from tidlcheck.graph import Graph
+from tidlcheck.targets import Profile
 from tidlcheck.targets.settings import Settings, load_settings
 from tidlcheck.toolchain.config.folder import model_name, write_folder
 from tidlcheck.toolchain.config.osrt import SCRIPT
@@ -27,7 +31,9 @@ from tidlcheck.toolchain.results import ConfigResult
 __all__ = ["ConfigResult", "config_with", "write_config"]
 
 
-def write_config(model: ModelSource, folder: PathLike, input_shapes: InputShapes | None = None, **more: Any) -> ConfigResult:
+def write_config(
+    model: ModelSource, folder: PathLike, input_shapes: InputShapes | None = None, **more: Any
+) -> ConfigResult:
     """Write what TI's tools need to compile a model into a folder, and lint the model under it.
 
     Keywords: `calibration` (paths), `mean`, `scale`, `bgr`, `as_float` and `tools`; for a detector `detector`,
@@ -56,9 +62,15 @@ def take_request(input_shapes: InputShapes | None, keywords: dict[str, Any]) -> 
         raise SettingsError("each anchor must be a width and a height in pixels, above 0")
     if isinstance(rest.get("calibration"), str | os.PathLike):
         rest["calibration"] = [rest["calibration"]]
-    rest.update((name, list(rest[name]) if hasattr(rest[name], "__iter__") else [rest[name]]) for name in ("mean", "scale") if name in rest)
+    rest.update({name: np.ravel(rest[name]).tolist() for name in ("mean", "scale") if name in rest})
     rest.setdefault("tools", os.environ.get("TIDL_TOOLS_PATH") or None)
     return Request(input_shapes or {}, answers=answers, **rest)
+
+
+def only_profile(settings: Settings) -> Profile:
+    if settings.further:
+        raise SettingsError("a compilation is for one release; name only that one")
+    return settings.profile
 
 
 def inputs_of(model: ModelSource, graph: Graph, request: Request) -> list[str]:
@@ -69,28 +81,30 @@ def inputs_of(model: ModelSource, graph: Graph, request: Request) -> list[str]:
 
 def config_with(model: ModelSource, folder: Path, settings: Settings, request: Request) -> ConfigResult:
     graph = read_model(model)
-    plan = make_plan(graph, settings.profile, request)
+    plan = make_plan(graph, only_profile(settings), request)
     source = Path(model) if isinstance(model, str | os.PathLike) else None
     return written(plan, folder, source, inputs_of(model, graph, request), settings)
 
 
-def written(plan: Plan, folder: Path, source: Path | None, protected: Sequence[str], settings: Settings) -> ConfigResult:
-    import msgspec
-
+def written(
+    plan: Plan, folder: Path, source: Path | None, protected: Sequence[str], settings: Settings
+) -> ConfigResult:
     files = write_folder(plan, folder, source, protected)
     settings = dataclasses.replace(settings, profile=plan.profile)
     notes = list(plan.notes)
     if not plan.frames:
-        then = "give them to the script" if plan.profile.is_osrt else "inData names a file that is not there yet"
-        notes.append(f"No calibration frames: give --calibration, or {then}.".replace("or inData", "as inData"))
+        otherwise = "pass them to the script" if plan.profile.is_osrt else "write the file that inData names"
+        notes.append(f"There are no calibration frames yet: give --calibration, or {otherwise}.")
     if not is_safe_path(os.path.abspath(folder)):
-        notes.append("TI's shell commands do not survive this folder's path. Move the folder before you compile.")
+        notes.append("TI's shell commands do not survive this folder's path. Use a plainer one, or 'tidlcheck import'.")
     if plan.profile.is_osrt:
         command = shlex.join(["python", os.path.join(folder, SCRIPT)])
         described = plan.meta_arch and folder / META_ARCH
         report = lint_setup(plan.graph, settings, None, described) if described else report_on(plan.graph, settings)
     else:
-        importer = os.path.join(os.path.abspath(plan.request.tools) if plan.request.tools else "", installation_facts().importer)
+        importer = os.path.join(
+            os.path.abspath(plan.request.tools) if plan.request.tools else "", installation_facts().importer
+        )
         command = f"cd {shlex.quote(os.path.abspath(folder))} && {shlex.join([importer, CONFIG])}"
         report = lint_setup(plan.graph, settings, folder / CONFIG, None)
     copy = folder / model_name(plan)

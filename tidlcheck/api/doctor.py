@@ -54,6 +54,6 @@ def _results(
         if profile.is_osrt:
             yield from installation.check_runtime(profile) if use == "onnx" else installation.check_tflite_runtime()
     if artifacts is not None:
-        yield from check_artifacts(Path(artifacts), profile.is_osrt, graph and graph.format)
+        yield from check_artifacts(Path(artifacts), profile.is_osrt, graph.format if graph else None)
         if graph is not None and profile.is_osrt:
             yield from compare_placement(Path(artifacts), report_on(graph, settings), graph.format)

@@ -12,6 +12,7 @@ from tidlcheck.formats.onnx.nodes import schema_for
 from tidlcheck.graph import FORMATS, Format
 from tidlcheck.targets import Profile
 from tidlcheck.targets.schema import Fact, Scoped, Stage
+from tidlcheck.toolchain.facts import fact_behind
 
 _CONSEQUENCES: dict[Stage, str] = {
     "crash": "the importer crashes",
@@ -90,7 +91,7 @@ def finding_page(code: Code, profile: Profile) -> Page:
                 sources.update(dict.fromkeys(rule.source.split(", ")))
     if (fault := release.faults.get(code.name)) is not None and fault.enabled:
         paragraphs += [("Evidence", fault.evidence + _scope(fault)), ("Source", fault.source)]
-    elif (fact := _whole_graph_facts(profile).get(code.name)) is not None:
+    elif (fact := _whole_graph_facts(profile).get(code.name) or fact_behind(code.code)) is not None:
         paragraphs += [("Evidence", fact.evidence), ("Source", fact.source)]
     elif code.code.startswith("M"):
         paragraphs += [("Evidence", "documented"), ("Source", "the ONNX specification")]

@@ -7,6 +7,7 @@ from typing import Any
 from tidlcheck.api.lint import checked, report_on
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.choice import Choice, choose
+from tidlcheck.fixes.cut import cut_and_fix
 from tidlcheck.fixes.driver import fix_graph
 from tidlcheck.fixes.result import FixResult
 from tidlcheck.fixes.tidy.inputs import InputShapes
@@ -25,6 +26,7 @@ def fix(
     unsafe: bool = False,
     prelu_to_relu: bool = False,
     simplify: bool = False,
+    cut_postprocessing: bool = False,
     select: Iterable[str] | None = None,
     skip: Iterable[str] | None = None,
     data: Data | None = None,
@@ -35,7 +37,7 @@ def fix(
     Other keywords are those of `lint`. Raises ModelError if the model is unreadable or invalid, if an input's shape
     is missing, or if no result matches the original.
     """
-    choice = Choice(select or (), skip or (), unsafe, prelu_to_relu, simplify)
+    choice = Choice(select or (), skip or (), unsafe, prelu_to_relu, simplify, cut_postprocessing)
     return fix_with(model, checked(load_settings(**settings)), choice, input_shapes, data)
 
 
@@ -52,7 +54,8 @@ def fix_with(
     profiles, toolkit = [one.for_format(graph.format) for one in settings.profiles], choose(choice, graph.format)
     protected = data_files(graph) | ({os.path.realpath(model)} if isinstance(model, str | os.PathLike) else set())
     try:
-        outcome = fix_graph(graph, profiles, toolkit, input_shapes or {}, data)
+        fixer = cut_and_fix if choice.cut_postprocessing else fix_graph
+        outcome = fixer(graph, profiles, toolkit, input_shapes or {}, data)
     except MemoryError as error:
         raise ModelError("there is not enough memory to fix this model") from error
     return FixResult(outcome, [report_on(outcome.graph, one, name) for one in settings.by_release()], protected)

@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 from itertools import product
 from typing import Any
 
+import msgspec
+
 from tidlcheck.checks import rulebook
 from tidlcheck.errors import ModelError, TidlcheckError
 from tidlcheck.findings import Basis, Finding, NodeReport, Report, code_named, finding, worst
@@ -32,25 +34,29 @@ class CheckFailed(TidlcheckError):
         return render_report(self.report)
 
 
-def lint(model: ModelSource, **settings: Any) -> Report:
+def lint(model: ModelSource | None = None, **settings: Any) -> Report:
     """Predict what TIDL does with a model, given as a path or an `onnx.ModelProto`.
 
     The keywords are the keys of the settings file, such as `device`, `release`, `flow` and `bits`, and `config`.
     A model that cannot be read gets the verdict "unreadable"; a wrong setting raises SettingsError.
     Of several releases, this is the worst report.
+    `import_config` and `meta_arch` are TI's files, to check and to judge the model under. The first may name the model.
     """
-    return lint_with(model, checked(load_settings(**settings)))
+    files = _take_files(settings)
+    return lint_with(model, checked(load_settings(**settings)), **files)
 
 
 def lint_releases(model: ModelSource, release: str | Sequence[str] = "all", **settings: Any) -> list[Report]:
     """A report for each release, oldest first. The other keywords are those of `lint`."""
-    return reports_on(model, checked(load_settings(release=release, **settings)))
+    files = _take_files(settings)
+    return reports_on(model, checked(load_settings(release=release, **settings)), **files)
 
 
-def check(model: ModelSource, **settings: Any) -> Report:
+def check(model: ModelSource | None = None, **settings: Any) -> Report:
     """The gate: raises CheckFailed where `tidlcheck lint` would exit 1, and ModelError where it would exit 2."""
+    files = _take_files(settings)
     chosen = checked(load_settings(**settings))
-    report = lint_with(model, chosen)
+    report = lint_with(model, chosen, **files)
     if report.verdict == "unreadable":
         raise ModelError(f"{report.path or 'the model'}: {report.findings[0].message}")
     if not report.passes(chosen.fail_on):
@@ -68,12 +74,20 @@ def checked(settings: Settings) -> Settings:
     return settings
 
 
-def lint_with(model: ModelSource, settings: Settings) -> Report:
-    return worst(reports_on(model, settings), settings.fail_on)
+def _take_files(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {name: keywords.pop(name, None) for name in ("import_config", "meta_arch")}
 
 
-def reports_on(model: ModelSource, settings: Settings) -> list[Report]:
+def lint_with(model: ModelSource | None, settings: Settings, **files: Any) -> Report:
+    return worst(reports_on(model, settings, **files), settings.fail_on)
+
+
+def reports_on(model: ModelSource | None, settings: Settings, **files: Any) -> list[Report]:
     """One for each release; a single one for a model that cannot be read."""
+    if model is None or any(path is not None for path in files.values()):
+        from tidlcheck.api.setups import lint_setup
+
+        return [lint_setup(model, one, **files) for one in settings.by_release()]
     path = os.fspath(model) if isinstance(model, str | os.PathLike) else None
     try:
         graph = read_model(model)
@@ -114,6 +128,13 @@ def basis_of(profile: Profile) -> Basis:
         f"answered from {' and '.join(neighbours)}, between which it lies; where they differ, the answer is unknown"
     )
     return Basis("inferred", basis.summary if basis.between else summary, neighbours)
+
+
+def set_aside(report: Report, findings: Sequence[Finding], settings: Settings) -> Report:
+    """The report with these findings, less those that the settings ignore."""
+    ignored = tuple(found for found in findings if _is_ignored(found, settings))
+    kept = tuple(found for found in findings if not _is_ignored(found, settings))
+    return msgspec.structs.replace(report, findings=kept, ignored=ignored)
 
 
 def _is_ignored(found: Finding, settings: Settings) -> bool:

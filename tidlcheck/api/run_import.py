@@ -9,13 +9,13 @@ from typing import Any
 
 import msgspec
 
-from tidlcheck.api.config import inputs_of, take_request, written
+from tidlcheck.api.config import inputs_of, only_profile, take_request, written
 from tidlcheck.api.lint import checked, set_aside
 from tidlcheck.api.log import as_text, log_with
 from tidlcheck.errors import SettingsError
 from tidlcheck.findings import VERDICTS, Finding, Report, finding, verdict_of
 from tidlcheck.fixes.choice import Choice, choose
-from tidlcheck.fixes.driver import fix_graph
+from tidlcheck.fixes.driver import Outcome, fix_graph
 from tidlcheck.fixes.tidy.inputs import InputShapes
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.output import refuse_to_overwrite
@@ -111,16 +111,17 @@ def _standalone(settings: Settings) -> Settings:
 
 
 def _planned(graph: Graph, settings: Settings, request: Request, fix: bool) -> tuple[Plan, tuple[str, ...]]:
-    """A detector is described first, from its own decoding; only its backbone is then fixed."""
-    plan, applied = make_plan(graph, settings.profile, request), ()
-    notes = list(plan.notes)
-    if fix:
-        profile = settings.profile.for_format(graph.format)
-        outcome = fix_graph(plan.backbone, profile, choose(Choice((), (), False, False, False), graph.format), {})
-        plan = dataclasses.replace(plan.with_graph(outcome.graph, profile), is_changed=True)
-        applied, notes = tuple(change.name for change in outcome.applied), list(plan.notes)
-        if not outcome.verification.verified:
-            notes.append(f"The fixes are UNVERIFIED: {outcome.verification.reason}.")
+    outcomes: list[Outcome] = []
+
+    def fixed(part: Graph) -> Graph:
+        outcomes.append(fix_graph(part, [profile.for_format(graph.format)], choose(Choice(), graph.format), {}))
+        return outcomes[0].graph
+
+    profile = only_profile(settings)
+    plan = make_plan(graph, profile, request, fixed if fix else None)
+    applied = tuple(change.name for outcome in outcomes for change in outcome.applied)
+    unverified = (outcome.verification.reason for outcome in outcomes if not outcome.verification.verified)
+    notes = [*plan.notes, *(f"The fixes are UNVERIFIED: {reason}." for reason in unverified)]
     if not plan.frames:
         notes.append("Calibrated on random frames, so the accuracy means nothing. Give --calibration for real use.")
     return dataclasses.replace(plan, frames=plan.frames or random_frames(plan.graph), notes=notes), applied
@@ -164,5 +165,7 @@ def _beyond_the_log(report: Report, ending: Ending, artifacts: list[Path], predi
 def _with_more(report: Report, more: list[Finding], settings: Settings) -> Report:
     verdict = min(report.verdict, verdict_of(more), key=VERDICTS.index)
     said = {found.name for found in more}
-    rest = [found for found in (*report.findings, *report.ignored) if found.name != "no-outcome" or found.name not in said]
+    rest = [
+        found for found in (*report.findings, *report.ignored) if found.name != "no-outcome" or found.name not in said
+    ]
     return set_aside(msgspec.structs.replace(report, verdict=verdict), [*more, *rest], settings)

@@ -28,12 +28,16 @@ _NO_GRAPH = Graph((), (), (), {}, {})
 
 
 def lint_setup(
-    model: ModelSource | Graph | None, settings: Settings, import_config: PathLike | None, meta_arch: PathLike | None
+    model: ModelSource | Graph | None,
+    settings: Settings,
+    import_config: PathLike | None = None,
+    meta_arch: PathLike | None = None,
 ) -> Report:
     """The model may be left to the config to name."""
     if model is None and import_config is None:
         raise SettingsError("name a model, or an import config that does")
-    config, findings = None, []
+    config = None
+    findings: list[Finding] = []
     if import_config is not None:
         if settings.profile.flow_is_chosen and settings.profile.is_osrt:
             raise SettingsError("an import config is for the stand-alone importer, not for --flow osrt")
@@ -70,7 +74,12 @@ def _follow_paths(config: Config, path: Path, settings: Settings) -> tuple[Path 
         base / values[key] if values.get(key) and os.path.exists(base / values[key]) else None
         for key in ("inputNetFile", "metaLayersNamesList")
     )
-    if model is not None and not values.get("modelType") and "inputParamsFile" in values and model.suffix == ".prototxt":
+    if (
+        model is not None
+        and not values.get("modelType")
+        and "inputParamsFile" in values
+        and model.suffix == ".prototxt"
+    ):
         config.report("model-type", "unknown", None, "a Caffe model is not judged", "Export the network to ONNX.")
         model = None
     kind = values.get("metaArchType", -1)

@@ -15,6 +15,10 @@ _COMMANDS = {
     "lint": "say what TIDL's importer will do with a model, at which node and why",
     "fix": "rewrite a model so that it imports whole and computes the same",
     "explain": "show the rule behind a finding code, or the limits of an operator",
+    "config": "write the importer's config, or the options and a script for a runtime",
+    "import": "fix a model, run TI's stand-alone importer on it, and judge by its log",
+    "log": "say what an importer's log means: the outcome, its cause and the cure",
+    "doctor": "check that this machine can compile, or that artefacts are whole",
 }
 _INTERRUPTED = 130
 

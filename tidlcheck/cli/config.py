@@ -28,7 +28,9 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="an ONNX or TFLite file, or a frozen TensorFlow graph; it is never changed")
     add("--tools", metavar="DIR", help="TI's tools folder (default: TIDL_TOOLS_PATH)")
     add("--input-shape", action="append", default=[], type=input_shape, metavar="NAME=1,3,224,224", help="as for fix")
-    add("--float", dest="as_float", action="store_true", help="import in 32-bit float, which shows no quantisation loss")
+    add(
+        "--float", dest="as_float", action="store_true", help="import in 32-bit float, which shows no quantisation loss"
+    )
     add("--format", choices=("text", "json"), default="text", help="default: text")
     add("-v", "--verbose", action="store_true", help="list every finding")
     add = parser.add_argument_group("calibration").add_argument

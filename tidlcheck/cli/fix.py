@@ -16,13 +16,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--input-shape",
         action="append",
         default=[],
-        type=_input_shape,
+        type=input_shape,
         metavar="NAME=1,3,224,224",
         help="the sizes of an input that has open dims; repeat for each input (an open batch alone becomes 1)",
     )
     add("--unsafe", action="store_true", help="allow approximations and changed input or output types")
     add("--prelu-to-relu", action="store_true", help="replace PRelu by Relu; the network then needs retraining")
     add("--simplify", action="store_true", help="run onnx-simplifier first")
+    add(
+        "--cut-postprocessing",
+        action="store_true",
+        help="end the model at its heads; the rest goes to OUT's .tail.onnx",
+    )
     add("--select", action="append", default=[], metavar="NAME,...", help="use only these steps and rewrites")
     add("--skip", action="append", default=[], metavar="NAME,...", help="leave out these steps and rewrites")
     add("--data", metavar="FILE", help="verify on the inputs in this .npy or .npz file, not on seeded ones")
@@ -32,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_target_arguments(parser)
 
 
-def _input_shape(text: str) -> tuple[str, tuple[int, ...]]:
+def input_shape(text: str) -> tuple[str, tuple[int, ...]]:
     name, _, sizes = text.rpartition("=")
     parts = sizes.strip("[]() ").replace("x", ",").split(",")
     if not name or not all(part.strip().isdecimal() for part in parts):
@@ -53,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     if len(shapes) < len(set(args.input_shape)):
         raise SettingsError("--input-shape gives two shapes for one input")
     settings = settings_from(args)
-    choice = Choice(args.select, args.skip, args.unsafe, args.prelu_to_relu, args.simplify)
+    choice = Choice(args.select, args.skip, args.unsafe, args.prelu_to_relu, args.simplify, args.cut_postprocessing)
     if written:
         refuse_to_overwrite(Path(written), [args.model])  # Saving checks again; this spares the wait.
     try:

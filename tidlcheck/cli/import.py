@@ -33,7 +33,9 @@ def run(args: argparse.Namespace) -> int:
     settings, folder = settings_from(args), Path(args.output or f"{Path(args.model).stem}_tidl")
     progress = None if args.quiet else _show
     try:
-        result = import_with(args.model, folder, settings, request_from(args), args.fix, args.force, args.timeout, progress)
+        result = import_with(
+            args.model, folder, settings, request_from(args), args.fix, args.force, args.timeout, progress
+        )
     except ModelError as error:
         raise ModelError(f"{args.model}: {error}") from error
     print(render_json(result) if args.format == "json" else render_import(result, args.verbose))

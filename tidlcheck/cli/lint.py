@@ -15,10 +15,12 @@ from tidlcheck.cli.common import (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "models", nargs="+", metavar="MODEL", help="an ONNX or TFLite file, a frozen graph or a SavedModel"
+        "models", nargs="*", metavar="MODEL", help="an ONNX or TFLite file, a frozen graph or a SavedModel"
     )
     parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
     parser.add_argument("-v", "--verbose", action="store_true", help="list every finding and every cut")
+    parser.add_argument("--import-config", metavar="FILE", help="check this config, and judge its model under it")
+    parser.add_argument("--meta-arch", metavar="FILE", help="check this prototxt, and judge the backbone alone")
     add_fail_on_argument(parser)
     add_target_arguments(parser)
 
@@ -31,8 +33,8 @@ def run(args: argparse.Namespace) -> int:
 
     settings = settings_from(args)
     reports: list[Report] = []
-    for model in args.models:
-        report = lint_with(model, settings)
+    for model in args.models or [None]:
+        report = lint_with(model, settings, import_config=args.import_config, meta_arch=args.meta_arch)
         if report.verdict == "unreadable":
             complain(render_report(report))
         elif args.format == "text":

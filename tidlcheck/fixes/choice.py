@@ -20,6 +20,7 @@ class Choice:
     unsafe: bool = False
     prelu_to_relu: bool = False
     simplify: bool = False
+    cut_postprocessing: bool = False
 
 
 def choose(choice: Choice, format: Format) -> Toolkit:

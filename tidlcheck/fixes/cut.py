@@ -1,72 +1,57 @@
-"""A model whose post-processing is cut off, and goes with it as a second model."""
+"""`fix` on a model's backbone alone, with its post-processing cut off as a second model."""
 
-import os
-from functools import cached_property
-from pathlib import Path
-
-import onnx
+import dataclasses
+from collections.abc import Sequence
 
 from tidlcheck.analysis.detectors.heads import split_at_heads
 from tidlcheck.analysis.shapes import sweep
 from tidlcheck.errors import ModelError
-from tidlcheck.findings import Report
-from tidlcheck.fixes.driver import Outcome
+from tidlcheck.fixes.driver import Outcome, fix_graph
 from tidlcheck.fixes.kit import kit_for
-from tidlcheck.fixes.result import FixResult
+from tidlcheck.fixes.record import Change, Skip
+from tidlcheck.fixes.rounds import Toolkit
 from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
-from tidlcheck.formats.output import refuse_to_overwrite
-from tidlcheck.graph import Graph
-from tidlcheck.numeric.compare import compare
+from tidlcheck.fixes.verify import Verification
+from tidlcheck.graph import Graph, Types
+from tidlcheck.numeric.compare import TOLERANCE, compare
 from tidlcheck.numeric.feeds import Data, seeded_feeds, user_feeds
 from tidlcheck.numeric.runtime import CannotRun, loadable, open_session
+from tidlcheck.targets import Profile
 
-_ROUNDING = 1e-5
-
-
-def tail_path(path: str | os.PathLike[str]) -> Path:
-    return Path(path).with_suffix(".tail.onnx")
+_NAME = "cut-postprocessing"
 
 
-class CutResult(FixResult):
-    """`model` ends at the heads. Run on its outputs, `tail` gives those of the original."""
-
-    def __init__(self, outcome: Outcome, report: Report, protected: frozenset[str], tail: Graph) -> None:
-        super().__init__(outcome, report, protected)
-        self._tail = kit_for("onnx").as_written(tail)
-
-    @cached_property
-    def tail(self) -> onnx.ModelProto:
-        model: onnx.ModelProto = kit_for("onnx").model(self._tail)
-        return model
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """The tail goes beside the model, with .tail.onnx for its ending."""
-        refuse_to_overwrite(Path(path), list(self._protected))
-        kit_for("onnx").save(self._tail, tail_path(path), self._protected)
-        super().save(path)
-
-
-def cut(given: Graph, input_shapes: InputShapes, data: Data | None) -> tuple[Graph, Graph | None, CannotRun | None]:
-    """The backbone; the tail, if there is one; and why the two could not be run against the whole, if so."""
+def cut_and_fix(
+    given: Graph, profiles: Sequence[Profile], toolkit: Toolkit, input_shapes: InputShapes, data: Data | None = None
+) -> Outcome:
+    """The cut is held to the whole model, and the fixes to the heads, ahead of any threshold in the tail."""
     if given.format != "onnx":
-        raise ModelError("--cut-postprocessing takes ONNX models only")
-    graph, _ = pinned(given, input_shapes)
-    truth = sweep(graph)
-    if truth.invalid:
-        return given, None, None  # `fix` names the node.
-    backbone, tail = split_at_heads(graph, truth)
+        raise ModelError(f"--{_NAME} takes ONNX models only")
+    whole, _ = pinned(given, input_shapes)
+    truth = sweep(whole)
+    backbone, tail = (whole, None) if truth.invalid else split_at_heads(whole, truth)
     if tail is None:
-        return given, None, None
-    # Pinning is left to `fix`, which reports it.
-    unpinned = type(backbone)(**{**_fields(backbone), "stored": {**backbone.stored, **{n: given.stored[n] for n in given.inputs}}})
+        outcome = fix_graph(given, profiles, toolkit, input_shapes, data)
+        skip = Skip(_NAME, "declined", "no post-processing follows the last trained layers")
+        return dataclasses.replace(outcome, skipped=(skip, *outcome.skipped))
+    # With the inputs as they were given, so that the report tells of their new sizes.
+    stored = {**backbone.stored, **{name: given.stored[name] for name in given.inputs if name in given.stored}}
+    outcome = fix_graph(dataclasses.replace(backbone, stored=stored), profiles, toolkit, input_shapes, data)
+    verification = outcome.verification
     try:
-        feeds = next(seeded_feeds(graph, truth.types)) if data is None else user_feeds(data, graph)
-        expected = open_session(loadable(graph)).run(feeds)
-        heads = open_session(loadable(backbone)).run(feeds)
-        actual = open_session(loadable(tail)).run({**feeds, **heads})
+        _compare(whole, backbone, tail, truth.types, data)
     except CannotRun as obstacle:
-        return unpinned, tail, obstacle
-    for name in graph.outputs:
-        if (difference := compare(name, expected[name], actual[name])).error > _ROUNDING:
-            raise ModelError(f"cut at its heads, the model gives another '{name}' (by {difference.error:.3g})")
-    return unpinned, tail, None
+        verification = Verification(False, obstacle.reason, obstacle.remedy) if verification.verified else verification
+    detail = f"{len(backbone.outputs)} heads are the outputs, and {len(tail.nodes)} nodes the tail"
+    change = Change(_NAME, "exact", "Move the post-processing to a second model", 1, (), detail)
+    applied, tail = (change, *outcome.applied), kit_for("onnx").as_written(tail)
+    return dataclasses.replace(outcome, applied=applied, verification=verification, tail=tail)
+
+
+def _compare(whole: Graph, backbone: Graph, tail: Graph, types: Types, data: Data | None) -> None:
+    feeds = next(seeded_feeds(whole, types)) if data is None else user_feeds(data, whole)[0]
+    expected = open_session(loadable(whole)).run(feeds)
+    actual = open_session(loadable(tail)).run({**feeds, **open_session(loadable(backbone)).run(feeds)})
+    for name in whole.outputs:
+        if compare(name, expected[name], actual[name]).error > TOLERANCE:
+            raise ModelError(f"cut at its heads, the model gives another {name!r}")

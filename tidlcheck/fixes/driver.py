@@ -35,6 +35,8 @@ class Outcome:
     multiply_accumulates: tuple[int, int]
     """Before and after."""
     deny_nodes: tuple[str, ...]
+    tail: Graph | None = None
+    """The post-processing, where it was cut off."""
 
 
 def fix_graph(

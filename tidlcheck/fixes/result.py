@@ -9,6 +9,7 @@ from typing import Any
 from tidlcheck.findings import Report, worst
 from tidlcheck.fixes.driver import Outcome
 from tidlcheck.fixes.kit import kit_for
+from tidlcheck.formats.output import refuse_to_overwrite
 
 _LARGE_GROWTH = 0.10
 
@@ -25,7 +26,7 @@ class FixResult:
         """Before and after."""
         self.deny_nodes = outcome.deny_nodes
         """Nodes to keep on the CPU, with which the faults that remain are predicted to go away."""
-        self._graph = outcome.graph
+        self._graph, self._tail = outcome.graph, outcome.tail
         self._protected = protected
 
     @property
@@ -52,6 +53,18 @@ class FixResult:
         """The fixed model, with all its weights in memory: an `onnx.ModelProto`, or for other formats bytes."""
         return kit_for(self._graph.format).model(self._graph)
 
+    @cached_property
+    def tail(self) -> Any:
+        """With `cut_postprocessing`, the `onnx.ModelProto` that turns the outputs of `model` into the original's."""
+        return None if self._tail is None else kit_for(self._tail.format).model(self._tail)
+
+    def tail_path(self, path: str | os.PathLike[str]) -> Path | None:
+        """Where `save(path)` puts the tail, if there is one."""
+        return None if self._tail is None else Path(path).with_suffix(".tail.onnx")
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole file or nothing, and never over the input. Above 2 GB the weights go to `path`.data."""
+        refuse_to_overwrite(Path(path), list(self._protected))
+        if self._tail is not None and (beside := self.tail_path(path)):
+            kit_for(self._tail.format).save(self._tail, beside, self._protected)
         kit_for(self._graph.format).save(self._graph, Path(path), self._protected)

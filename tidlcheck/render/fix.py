@@ -16,6 +16,8 @@ _SHOWN_NODES = 2
 def render_fix(result: FixResult, written: str | None) -> str:
     """`written` is the output's path, or None for a dry run."""
     lines = [f"Wrote {written}" if written else "Dry run: nothing was written", ""]
+    if written and (tail := result.tail_path(written)):
+        lines.insert(1, f"Wrote {tail}, which turns its outputs into the original's")
     lines += ["Applied:", *_applied(result.applied)] if result.applied else ["Nothing was changed."]
     lines += [*_skipped(result.skipped), "", *_verification(result), *_work(result), ""]
     advice = []
@@ -31,6 +33,7 @@ def render_fix_json(result: FixResult, written: str | None) -> str:
     document = {
         "schema": SCHEMA,
         "output": written,
+        "tail": str(tail) if written and (tail := result.tail_path(written)) else None,
         "verified": result.verified,
         "exact": result.exact,
         "verification": result.verification,

@@ -81,6 +81,8 @@ def _grouped(findings: Sequence[Finding], verbose: bool) -> list[list[Finding]]:
     for found in findings:
         # An operator's limits differ from the next one's, while the other findings say the same of any operator.
         op = found.op if found.code.startswith("O") and found.name != "unsupported-operator" else None
+        # Faults in TI's own files each need their own mending, and a log's refusals are in the importer's words.
+        op = found.message if found.code[0] in "CD" else found.op if found.name == "refused-node" else op
         groups.setdefault((found.code, found.effect, is_knock_on(found), op), []).append(found)
     return list(groups.values())
 

@@ -20,7 +20,7 @@ def _text(path: Path) -> str:
 
 
 def subgraphs_in(folder: Path) -> list[list[int]] | None:
-    """The node numbers of allowedNode.txt: a count of subgraphs, and for each a count and its nodes. None if cut off."""
+    """From allowedNode.txt: a count of subgraphs, and for each a count and its nodes. None if cut off."""
     try:
         numbers = map(int, _text(folder / "allowedNode.txt").split())
         groups = []
@@ -50,7 +50,9 @@ def check_artifacts(folder: Path, is_osrt: bool, format: str | None) -> Iterator
         return
     description = _text(folder / "onnxrtMetaData.txt")
     stems = {name.removesuffix(end) for name in whole for end in (_NETWORK, _DESCRIPTOR) if name.endswith(end)}
-    names = re.findall(r"^\d+:subGraphName=(.*?)\s*$", description, re.MULTILINE) or sorted(stems - {"combined_subgraph"})
+    names = re.findall(r"^\d+:subGraphName=(.*?)\s*$", description, re.MULTILINE) or sorted(
+        stems - {"combined_subgraph"}
+    )
     missing = [name + end for name in names for end in (_NETWORK, _DESCRIPTOR) if name + end not in whole]
     # TFLite names a subgraph by the number of a tensor.
     if not description and (format == "onnx" or any(name.startswith("subgraph_") for name in names)):
@@ -68,7 +70,9 @@ def check_artifacts(folder: Path, is_osrt: bool, format: str | None) -> Iterator
 
 def _without_placement(whole: set[str], is_osrt: bool) -> Result:
     descriptors = {name for name in whole if name.endswith("1.bin")}
-    has_pair = bool(descriptors) and any("net" in name.lower() or "model" in name.lower() for name in whole - descriptors)
+    has_pair = bool(descriptors) and any(
+        "net" in name.lower() or "model" in name.lower() for name in whole - descriptors
+    )
     if is_osrt:
         message = "there is no allowedNode.txt, so a runtime keeps the whole model on the CPU"
         help = "The stand-alone importer's files do not serve a runtime; if they are meant, give --flow standalone."

@@ -16,7 +16,9 @@ def read_bytes(path: PathLike) -> bytes:
     try:
         return Path(path).read_bytes()
     except (OSError, ValueError) as error:
-        raise SettingsError(f"{os.fspath(path)}: cannot be read: {getattr(error, 'strerror', None) or error}") from error
+        raise SettingsError(
+            f"{os.fspath(path)}: cannot be read: {getattr(error, 'strerror', None) or error}"
+        ) from error
 
 
 def is_safe_path(path: PathLike) -> bool:

@@ -51,7 +51,7 @@ def check_tools(folder: Path | None, use: str, profile: Profile) -> Iterator[Res
     needed = {name: file.role for name, file in installation_facts().files.items() if use in file.needed_by}
     if not any(os.path.lexists(folder / name) for name in needed):
         inner = next((path.parent for at in ("*/", "*/*/") for path in folder.glob(f"{at}device_config.cfg")), None)
-        yield fault("tools-folder", f"'{folder}' holds none of TI's tools", inner and f"Give '{inner}' instead.")
+        yield fault("tools-folder", f"'{folder}' holds none of TI's tools", f"Give '{inner}'." if inner else None)
         return
     faults = [(name, role, what) for name, role in needed.items() if (what := file_fault(folder / name))]
     for name, role, what in faults:
@@ -120,14 +120,19 @@ def check_runtime(profile: Profile) -> Iterator[Result]:
         return
     package = Path(spec.origin).parent
     installed = metadata.distributions(path=[str(package.parent)])
-    versions = {d.name.lower().replace("_", "-"): d.version for d in installed if d.name and d.name.lower().startswith("onnxruntime")}
+    versions = {
+        d.name.lower().replace("_", "-"): d.version
+        for d in installed
+        if d.name and d.name.lower().startswith("onnxruntime")
+    }
     ours = next((version for name, version in versions.items() if "tidl" in name), None)
     if not any(_holds(library, facts.provider.encode()) for library in package.glob("capi/*.so*")):
         what = "has overwritten TI's" if ours else "is installed, not TI's"
         yield fault("wrong-runtime", f"stock ONNX Runtime {versions.get('onnxruntime', '')} {what}".replace("  ", " "))
         return
     version = ours or next(iter(versions.values()), "")
-    span, tools = facts.runtimes.get(version) or facts.runtimes.get(version.partition("+")[0]), profile.release.tools
+    span = facts.runtimes.get(version) or facts.runtimes.get(version.partition("+")[0])
+    tools = "_".join(f"{part:02}" for part in profile.tools)
     if span is None:
         yield fault("wrong-runtime", f"which tools go with TI's ONNX Runtime {version} is not known", effect="warning")
     elif span[0] <= tools <= span[1]:

@@ -3,6 +3,7 @@
 import msgspec
 
 from tidlcheck.findings import Finding, Report
+from tidlcheck.targets import Target
 from tidlcheck.targets.settings import FailOn
 
 
@@ -34,4 +35,4 @@ class Diagnosis(msgspec.Struct, frozen=True):
     findings: tuple[Finding, ...]
 
     def passes(self, fail_on: FailOn = "fallback") -> bool:
-        return Report.passes(self, fail_on)  # type: ignore[arg-type]
+        return Report(path=None, target=Target(), verdict="unknown", findings=self.findings).passes(fail_on)

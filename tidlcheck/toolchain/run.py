@@ -62,7 +62,11 @@ def run_importer(
 
 
 def _follow(
-    process: subprocess.Popen[bytes], terminal: int, file: BinaryIO, deadline: float, on_line: Callable[[str], None] | None
+    process: subprocess.Popen[bytes],
+    terminal: int,
+    file: BinaryIO,
+    deadline: float,
+    on_line: Callable[[str], None] | None,
 ) -> str | None:
     pending, is_open = b"", True
     while time.monotonic() < deadline:
@@ -80,6 +84,7 @@ def _follow(
         if file.tell() > _MAX_LOG_BYTES:
             return f"its log grew beyond {_MAX_LOG_BYTES >> 20} MB"
         *lines, pending = (pending + (chunk or b"\n" * bool(pending))).split(b"\n")
-        for line in lines if on_line else ():
-            on_line(line.decode(errors="replace").rstrip())
+        if on_line is not None:
+            for line in lines:
+                on_line(line.decode(errors="replace").rstrip())
     return "its time ran out"

@@ -41,7 +41,11 @@ class Decoding:
 
 
 def grid_level(
-    heads: tuple[str, ...], cells: tuple[int, int], image: tuple[int, int], offset: float, anchors: tuple[Pair, ...] = ()
+    heads: tuple[str, ...],
+    cells: tuple[int, int],
+    image: tuple[int, int],
+    offset: float,
+    anchors: tuple[Pair, ...] = (),
 ) -> Level:
     """A level whose cells share the image evenly."""
     step = (image[0] / cells[0], image[1] / cells[1])

@@ -40,15 +40,20 @@ class Detector:
     suppression: Suppression
 
 
+def image_size(graph: Graph, truth: Sweep) -> tuple[int, int] | None:
+    """Width and height of the first input that is an image. A converter to ONNX may have left it as NHWC."""
+    for shape in (truth.types.get(name, UNKNOWN).shape or () for name in graph.inputs):
+        if len(shape) == 4:
+            return (shape[2], shape[1]) if graph.format != "onnx" or shape[3] <= 4 < shape[1] else (shape[3], shape[2])
+    return None
+
+
 def find_detector(graph: Graph, truth: Sweep) -> Detector | None:
     """None for a graph that shows no sign of being one."""
-    shapes = (truth.types.get(name, UNKNOWN).shape or () for name in graph.inputs)
-    shape = next((shape for shape in shapes if len(shape) == 4), None)
+    image = image_size(graph, truth)
     heads = find_heads(graph, truth) if graph.format == "onnx" else []
-    if shape is None or not heads or any(len(head.shape) != 4 or 0 in head.shape for head in heads):
+    if image is None or not heads or any(len(head.shape) != 4 or 0 in head.shape for head in heads):
         return None
-    # A converter from TensorFlow leaves the input as NHWC.
-    image = (shape[2], shape[1]) if shape[3] <= 4 < shape[1] else (shape[3], shape[2])
     levels, tail = levels_of(heads), Tail(graph, truth, [head.tensor for head in heads])
     computes = any(node.op in _ARITHMETIC for node in tail.nodes)
     is_small = sum(math.prod(head.shape) for head in heads) <= _MAX_HEAD_VALUES

@@ -124,7 +124,7 @@ class Probe:
 
 def _by_anchor(head: Array, anchors: int) -> Array:
     """A view of the first image as anchor, channel, row, column."""
-    return head[0].reshape(anchors, -1, *head.shape[2:])
+    return np.reshape(head[0], (anchors, -1, *head.shape[2:]))
 
 
 def _fours(before: Mapping[str, Array], after: Mapping[str, Array], name: str) -> Array | None:

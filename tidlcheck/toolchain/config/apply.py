@@ -51,7 +51,7 @@ def graph_under(config: Config, graph: Graph, types: Types, heads: Sequence[str]
     """With the config's cuts and sizes, as far as they make sense. `heads` are those of a meta-architecture file."""
     inputs, outputs, *_ = (_names(config, key, graph) for key in _NAME_LISTS)
     outputs = [*outputs, *heads]
-    if inputs and inputs != list(graph.inputs) or outputs and outputs != list(graph.outputs):
+    if (inputs and inputs != list(graph.inputs)) or (outputs and outputs != list(graph.outputs)):
         graph = region(graph, inputs or graph.inputs, outputs or graph.outputs, types)
     for name in (name for name in graph.inputs if inputs and name not in inputs and graph.readers(name)):
         message = f"inDataNamesList lacks '{name}', which the outputs need"

@@ -67,7 +67,11 @@ def _listed(line: str, listing: Path) -> Path:
 def _arrays(path: Path, graph: Graph, old_names: Mapping[str, str]) -> Iterator[Sequence[Array]]:
     try:
         loaded = np.load(io.BytesIO(read_bytes(path)), allow_pickle=False)
-        named = {old_names.get(graph.inputs[0], graph.inputs[0]): loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        named = (
+            {old_names.get(graph.inputs[0], graph.inputs[0]): loaded}
+            if isinstance(loaded, np.ndarray)
+            else dict(loaded)
+        )
     except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
         raise SettingsError(f"{path}: is not a NumPy file of plain arrays") from error
     stacks = []

@@ -52,7 +52,7 @@ def _spelt(ranges: Ranges) -> str:
 
 
 def base_folder(config: Config, path: Path) -> Path:
-    """The importer counts paths from its working folder. If the model is only found from the config's, that is meant."""
+    """The importer counts paths from its working folder. A model found only from the config's shows that one."""
     given = config.values.get("inputNetFile")
     if given and not os.path.exists(given) and os.path.exists(path.parent / given):
         message = f"'{given}' is found only from the config's folder, so the importer must be run there"

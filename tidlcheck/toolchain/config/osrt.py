@@ -71,6 +71,9 @@ def osrt_files(plan: Plan, model: str) -> dict[str, bytes]:
         "scale": plan.normalisation and plan.normalisation[1],
         "bgr": plan.request.bgr,
     }
-    files.update((name, json.dumps(table, indent=2).encode() + b"\n") for name, table in ((JOB, job), (OPTIONS, options_of(plan))))
+    files.update(
+        (name, json.dumps(table, indent=2).encode() + b"\n")
+        for name, table in ((JOB, job), (OPTIONS, options_of(plan)))
+    )
     files[SCRIPT] = (resources.files(__package__) / "compile.py.in").read_bytes()
     return files

@@ -116,7 +116,9 @@ def _entry(tokens: Sequence[Token], at: int, config: Config) -> int:
     elif swallowed:
         lost = [token.text or "" for token in swallowed if token.text in kinds()]
         effect: Effect = "wrong" if lost else "warning"
-        config.report("ignored-entry", effect, line, f"{cause}, so {', '.join(lost) or 'the next line'} is dropped", help)
+        config.report(
+            "ignored-entry", effect, line, f"{cause}, so {', '.join(lost) or 'the next line'} is dropped", help
+        )
     return end + 1
 
 
@@ -163,7 +165,9 @@ def _stray(tokens: Sequence[Token], at: int, config: Config) -> int:
     elif word in kinds():
         config.report("ignored-entry", "wrong", line, f"{text!r} is dropped: '=' needs a plain space on each side")
     elif is_entry and near:
-        config.report("ignored-entry", "wrong", line, f"{word} is no key, and is dropped; did you mean {by_lower_case[near[0]]}?")
+        config.report(
+            "ignored-entry", "wrong", line, f"{word} is no key, and is dropped; did you mean {by_lower_case[near[0]]}?"
+        )
     elif is_entry and word:
         config.report("ignored-entry", "warning", line, f"{word} is no key of release 11.2, and is dropped")
     elif text.strip(_BOM):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -53,7 +53,8 @@ class Plan:
     notes: Sequence[str]
 
 
-def make_plan(given: Graph, profile: Profile, request: Request) -> Plan:
+def make_plan(given: Graph, profile: Profile, request: Request, fix: Callable[[Graph], Graph] | None = None) -> Plan:
+    """`fix` gets a detector's backbone alone, after its decoding has been read, and any other model whole."""
     profile = profile.for_format(given.format)
     graph, pins = pinned(given, request.input_shapes)
     notes = [f"The input {pin}." for pin in pins]
@@ -71,6 +72,9 @@ def make_plan(given: Graph, profile: Profile, request: Request) -> Plan:
             graph = kit_for("onnx").as_written(dataclasses.replace(graph, stored=as_onnx_1_14_infers(graph)))
     normalisation = _normalisation(graph, request)
     judged = region(graph, graph.inputs, meta_arch.block.heads, sweep(graph).types) if meta_arch else graph
+    if fix is not None:
+        graph = judged = fix(judged)
+        is_changed = True
     profile = _with_options(judged, _renamed(profile, renames), notes)
     if normalisation and any(normalisation[0]) and not profile.is_osrt:
         # Folded into a Conv that pads, the mean would shift the padding too.
@@ -108,7 +112,7 @@ def _with_options(graph: Graph, profile: Profile, notes: list[str]) -> Profile:
         if _faults(better := predict(graph, unfolded)) < _faults(prediction):
             profile, prediction = unfolded, better
             notes.append("Scales and shifts are not folded into the Convs after them, which TIDL gets wrong here.")
-    if denied := deny_list(graph, prediction, profile):
+    if denied := deny_list(graph, prediction, [profile]):
         notes.append(f"Kept on the CPU, as TIDL fails on them or gets them wrong: {', '.join(denied)}.")
         profile = _with(profile, deny_nodes=denied)
     return profile

@@ -51,7 +51,10 @@ def _entries(
     yield "numParamBits", bits
     yield "numFeatureBits", bits
     # Left out, the lists are the graph's own.
-    for key, names in (("inDataNamesList", graph.inputs), ("outDataNamesList", () if plan.meta_arch else graph.outputs)):
+    for key, names in (
+        ("inDataNamesList", graph.inputs),
+        ("outDataNamesList", () if plan.meta_arch else graph.outputs),
+    ):
         if names and all(map(is_safe_name, names)):
             yield key, ",".join(dict.fromkeys(names))
     shapes = [graph.stored[name].shape or () for name in graph.inputs]

@@ -10,11 +10,17 @@ from functools import cache
 from tidlcheck.toolchain.facts import LogMessage, log_facts
 
 # A forum or a pager may have dropped the escape character, or spelt it out.
-_COLOURS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|(?:\^\[|\\e|\\033|\\x1b|[\u241b\u2190\ufffd])?\[\d{1,2}(?:;\d{1,3}){0,4}m")
+_COLOURS = re.compile(
+    r"\x1b\[[\d;?]*[A-Za-z]|(?:\^\[|\\e|\\033|\\x1b|[\u241b\u2190\ufffd])?\[\d{1,2}(?:;\d{1,3}){0,4}m"
+)
 _QUOTING = re.compile(r"^(?:[ \t]*>)+ ?", re.MULTILINE)
 _MARKUP = re.compile(r"<br ?/?>|</?(?:p|pre|code|div)>|\\(?=[][_*|])")
-_PREFIX = re.compile(r"^.*?\[TIDL Import\]\s*(?:\[\w+\])?\s*(?:[A-Z ]+:)?|^\W*(?:ERROR|UNSUPPORTED)\s*:|--\s*\[\S+, \d+\].*")
-_NAMED = re.compile(r"Layer name - (\S+) :|TIDL_\w+Layer '(.+?)'|(?:Convolution layer|Resize layer -) (\S+?):? |file info - (\S+)")
+_PREFIX = re.compile(
+    r"^.*?\[TIDL Import\]\s*(?:\[\w+\])?\s*(?:[A-Z ]+:)?|^\W*(?:ERROR|UNSUPPORTED)\s*:|--\s*\[\S+, \d+\].*"
+)
+_NAMED = re.compile(
+    r"Layer name - (\S+) :|TIDL_\w+Layer '(.+?)'|(?:Convolution layer|Resize layer -) (\S+?):? |file info - (\S+)"
+)
 _LONGEST_LINE = 2000
 
 
@@ -32,8 +38,12 @@ def pattern(source: str) -> re.Pattern[str]:
     return re.compile(source.replace("\n", "").replace(" ", r"\s+"), re.IGNORECASE | re.MULTILINE)
 
 
+def without_colours(text: str) -> str:
+    return _COLOURS.sub("", text)
+
+
 def cleaned(text: str) -> str:
-    text = _COLOURS.sub("", html.unescape(text)).replace("\u2019", "'").replace("\u2013", "--").replace("\u2014", "--")
+    text = without_colours(html.unescape(text)).replace("\u2019", "'").replace("\u2013", "--").replace("\u2014", "--")
     text = _QUOTING.sub("", _MARKUP.sub(lambda found: "\n" * found[0].startswith("<"), text))
     lines = (" ".join(line.split()) for line in text.splitlines())
     return "\n".join(filter(None, lines)) + "\n"
@@ -44,7 +54,7 @@ def find_events(text: str, is_tidl: bool) -> list[Event]:
     rows = list(_refusal_rows(text))
     starts = [0, *(found.end() for found in re.finditer("\n", text))]
     taken = {bisect_right(starts, row.at) for row in rows}
-    events = []
+    events: list[Event] = []
     for rule in log_facts().messages:
         if rule.needs_context and not (is_tidl or events):
             continue

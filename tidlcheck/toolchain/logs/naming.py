@@ -66,7 +66,7 @@ def _suspects(entry: Entry, graph: Graph) -> Iterator[tuple[Node, str]]:
                 yield node, f"it got random weights, as a parameter is computed by {source.op} '{source.label}'"
             elif node in behind:
                 pad = behind[node].label
-                yield node, f"it got random weights, likely as the unmerged Pad '{pad}' spoils its channel count"
+                yield node, f"it is among those that can get random weights, as the Pad '{pad}' spoils its channels"
 
 
 def _form(conv: Node, graph: Graph) -> tuple[int, ...]:

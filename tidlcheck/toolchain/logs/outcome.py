@@ -14,6 +14,8 @@ from tidlcheck.toolchain.logs.events import Event, cleaned, find_events, pattern
 
 _ROLES: tuple[Role, ...] = get_args(Role)
 _EFFECTS: tuple[Effect, ...] = get_args(Effect)
+_SOME_LAYER = "layer"
+"""In place of an operator that the log does not give."""
 _REFUSED_FOR_A_REASON = "unsupported-operator"
 
 
@@ -58,8 +60,9 @@ def read_log(raw: str) -> Reading:
     entries = [_entry(event, flow, is_done, max(successes, default=-1)) for event in events]
     entries += _placement(counts, entries)
     subgraphs = counts.get("subgraphs", len(set(pattern(patterns.started).findall(text))) or min(len(successes), 1))
-    if not any(entry.finding.effect == "fails" for entry in entries):
-        entries += _unfinished(is_tidl or bool(events), len(successes), counts.get("subgraphs"), subgraphs, entries)
+    is_all_on_cpu = counts.get("subgraphs") == 0 or any(e.finding.name == "incomplete-artifacts" for e in entries)
+    if not is_all_on_cpu and not any(entry.finding.effect == "fails" for entry in entries):
+        entries += _unfinished(is_tidl or bool(events), len(successes), subgraphs)
     release, bits = pattern(patterns.release).search(text), pattern(patterns.bits).search(text)
     return Reading(
         release and f"{int(release[1])}.{int(release[2])}", flow, int(bits[1]) if bits else None, subgraphs, entries
@@ -100,7 +103,7 @@ def _entry(event: Event, flow: Flow | None, is_done: bool, last_success: int) ->
     op, tensor = event.groups.get("op"), event.groups.get("tensor")
     node = event.groups.get("node") or tensor
     if node and not op:
-        op = event.groups.get("layer") or ("tensor" if node == tensor else "layer")
+        op = event.groups.get("layer") or ("tensor" if node == tensor else _SOME_LAYER)
     return Entry(msgspec.structs.replace(found, node=node, op=op, output=tensor), rule.role, event)
 
 
@@ -115,14 +118,10 @@ def _placement(counts: dict[str, int], entries: Sequence[Entry]) -> Iterator[Ent
         yield Entry(finding("cpu-nodes", "partial", None, message, "measured"), "symptom")
 
 
-def _unfinished(
-    is_tidl: bool, compiled: int, announced: int | None, subgraphs: int, entries: Sequence[Entry]
-) -> Iterator[Entry]:
+def _unfinished(is_tidl: bool, compiled: int, subgraphs: int) -> Iterator[Entry]:
     if not is_tidl:
         message = "nothing in this text is known from TI's importer"
-    elif announced == 0 or compiled >= max(subgraphs, 1):
-        return
-    elif any(entry.finding.name == "incomplete-artifacts" for entry in entries):
+    elif compiled >= max(subgraphs, 1):
         return
     elif compiled:
         message = f"the log shows only {compiled} of the {subgraphs} subgraphs as compiled"
@@ -150,5 +149,7 @@ def in_order(entries: Sequence[Entry]) -> list[Finding]:
     for at, found in enumerate(findings):
         if found.op is not None or found.name not in placed or found.name in ("refused-node", *counted):
             is_counted = found.node is None and found.name in counted
-            unique.setdefault(at if is_counted else (found.name, found.node or found.message), found)
+            key = at if is_counted else (found.name, found.node or found.message)
+            if key not in unique or unique[key].op == _SOME_LAYER:
+                unique[key] = found
     return list(unique.values())

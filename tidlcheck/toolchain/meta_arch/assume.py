@@ -50,7 +50,7 @@ def assumed(detector: Detector, family: Family, anchors: Sequence[Sequence[Pair]
     coding = _CODINGS[family]
     is_anchored = family not in ("yolox", "yolov8")
     if is_anchored and not anchors:
-        raise SettingsError(f'the graph holds no anchors; give them for each level, as --anchors "10,13 16,30; 30,61"')
+        raise SettingsError('the graph holds no anchors; give them for each level, as --anchors "10,13 16,30; 30,61"')
     counts = [len(level) for level in anchors] if is_anchored else [1] * len(detector.levels)
     fitting = (found for found in layouts(detector.levels) if coding in codings_for(found) and found.anchors == counts)
     if not detector.levels or (layout := next(fitting, None)) is None:

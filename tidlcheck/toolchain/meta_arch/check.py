@@ -67,7 +67,9 @@ def _form_faults(block: Block) -> dict[str, bool]:
         octaves = fields.anchor_param
         numbers = [fields.x_scale, fields.y_scale, fields.width_scale, fields.height_scale, octaves.octave_base_scale]
         numbers += list(octaves.aspect_ratio) or [0]
-        faults[f"scales_per_octave must be 1 to {most.max_anchors}"] = not 0 < octaves.scales_per_octave <= most.max_anchors
+        faults[f"scales_per_octave must be 1 to {most.max_anchors}"] = (
+            not 0 < octaves.scales_per_octave <= most.max_anchors
+        )
     else:
         priors = fields.prior_box_param
         is_anchored = bool(priors) or (block.coding or "").startswith("offsets")
@@ -123,7 +125,10 @@ def check_numbers(block: Block, graph: Graph, truth: Sweep) -> list[Finding]:
         return [_found("head", "wrong", f"a head must be a feature map of four dims, and {flat[0]}")]
     order = (1, 2, 3) if graph.format == "onnx" else (3, 1, 2)
     planes = {name: tuple(shape[axis] for axis in order) for name, shape in shapes.items() if shape}
-    faults = [*_squashed(block, graph), *(_found("size", "wrong", text) for text in _sizes(block, graph, truth, planes))]
+    faults = [
+        *_squashed(block, graph),
+        *(_found("size", "wrong", text) for text in _sizes(block, graph, truth, planes)),
+    ]
     return faults or list(_boxes(block, graph, truth, planes))
 
 
@@ -159,7 +164,7 @@ def _sizes(block: Block, graph: Graph, truth: Sweep, planes: dict[str, Shape]) -
         if len({planes[name][1:] for name in heads}) > 1:
             yield f"the heads '{heads[0]}' and '{heads[1]}' are paired, and are of different sizes"
         if anchors > most.max_anchors or math.prod(planes[heads[0]][1:]) > most.max_cells:
-            yield f"the head '{heads[0]}' has more than the {most.max_anchors} anchors or {most.max_cells} cells of TIDL"
+            yield f"the head '{heads[0]}' has more than TIDL's {most.max_anchors} anchors or {most.max_cells} cells"
 
 
 def _boxes(block: Block, graph: Graph, truth: Sweep, planes: dict[str, Shape]) -> Iterator[Finding]:

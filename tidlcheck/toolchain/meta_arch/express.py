@@ -55,7 +55,9 @@ def _forms(decoding: Decoding) -> Iterator[Block]:
         yield block
     else:
         x, y, width, height = decoding.variances
-        variances = [_tidy(value) for value in ((y, x, height, width) if "yx" in decoding.coding else (x, y, width, height))]
+        variances = [
+            _tidy(value) for value in ((y, x, height, width) if "yx" in decoding.coding else (x, y, width, height))
+        ]
         count = len(decoding.levels[0].anchors)
         octaves = [(order, scales) for order in (0, 1) for scales in range(count, 0, -1) if count % scales == 0]
         retina = [_octaves(decoding, variances, *form) for form in octaves] if min(variances) > 0 else []

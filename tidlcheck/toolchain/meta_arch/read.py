@@ -72,7 +72,9 @@ def parse(data: bytes) -> list[Block]:
 
 
 def blocks_of(root: Any) -> list[Block]:
-    return [Block(field.name, entry) for field, entries in root.ListFields() if field.name != "name" for entry in entries]
+    return [
+        Block(field.name, entry) for field, entries in root.ListFields() if field.name != "name" for entry in entries
+    ]
 
 
 def decoding_of(block: Block, cells: Cells) -> Decoding | None:
@@ -91,7 +93,9 @@ def decoding_of(block: Block, cells: Cells) -> Decoding | None:
     elif coding == "distances":
         levels = [grid_level(*place, image, 0.5) for place in places]
     else:
-        levels = [_prior_level(prior, *place, image) for place, prior in zip(places, fields.prior_box_param, strict=False)]
+        levels = [
+            _prior_level(prior, *place, image) for place, prior in zip(places, fields.prior_box_param, strict=False)
+        ]
         variances = tuple(fields.prior_box_param[0].variance[:4]) or variances
     if coding == "offsets-yx":
         variances = (variances[1], variances[0], variances[3], variances[2])
@@ -106,7 +110,9 @@ def _yolo_anchors(head: Any, image: tuple[int, int]) -> tuple[Pair, ...]:
 
 def _octave_level(fields: Any, heads: tuple[str, ...], cells: tuple[int, int], image: tuple[int, int]) -> Level:
     octaves = fields.anchor_param
-    sides = [octaves.octave_base_scale * 2 ** (at / octaves.scales_per_octave) for at in range(octaves.scales_per_octave)]
+    sides = [
+        octaves.octave_base_scale * 2 ** (at / octaves.scales_per_octave) for at in range(octaves.scales_per_octave)
+    ]
     roots = [math.sqrt(ratio) for ratio in octaves.aspect_ratio]
     # The second order also turns the ratio from height over width into its inverse.
     if fields.anchorbox_order:

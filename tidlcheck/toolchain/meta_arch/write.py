@@ -76,7 +76,9 @@ def _decoding(detector: Detector, answers: Answers, notes: list[str]) -> Decodin
     if detector.computes:
         notes.append(f"No prototxt: if this is a detector, TIDL has no layer for its post-processing. {_CUT}.")
     elif detector.levels:
-        notes.append("No prototxt: the heads leave the graph raw. To have TIDL decode them, give --detector and --anchors.")
+        notes.append(
+            "No prototxt: the heads leave the graph raw. To have TIDL decode them, give --detector and --anchors."
+        )
     return None
 
 
@@ -102,7 +104,9 @@ def _add_suppression(block: Block, detector: Detector, decoding: Decoding, answe
         background = 0 if decoding.scores == "softmax" else -1
         missing += ["--background 0"] * (decoding.scores == "softmax")
     if not -1 <= background < decoding.classes:
-        raise SettingsError(f"--background is {background}; the classes are 0 to {decoding.classes - 1}, and -1 is none")
+        raise SettingsError(
+            f"--background is {background}; the classes are 0 to {decoding.classes - 1}, and -1 is none"
+        )
     after = block.fields.detection_output_param
     after.share_location, after.background_label_id = True, background
     after.confidence_threshold, after.nms_param.nms_threshold = values["score_threshold"], values["iou_threshold"]
@@ -119,5 +123,7 @@ def _with_fitting_outputs(graph: Graph, block: Block, notes: list[str]) -> tuple
     block.fields.framework = meta_arch_facts().two_output_framework
     if is_raw or count != 2:
         graph = with_outputs(graph, block.heads)
-        notes.append(f"The copy of the model has TIDL's two outputs, {' and '.join(graph.outputs)}, and runs only there.")
+        notes.append(
+            f"The copy of the model has TIDL's two outputs, {' and '.join(graph.outputs)}, and runs only there."
+        )
     return graph, types_for(block)[0]
