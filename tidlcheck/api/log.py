@@ -46,10 +46,15 @@ def read_named(model: ModelSource | None) -> Graph | None:
 
 
 def log_with(
-    text: str, settings: Settings, graph: Graph | None = None, path: str | None = None, release: str | None = None
+    text: str,
+    settings: Settings,
+    graph: Graph | None = None,
+    path: str | None = None,
+    release: str | None = None,
+    is_float: bool = False,
 ) -> Report:
     """`release` is what to report if the log names none."""
-    reading, given = read_log(text), settings.profile.target
+    reading, given = read_log(text, is_float), settings.profile.target
     target = Target(
         given.device,
         reading.release or (given.release if release else UNKNOWN_RELEASE),

@@ -85,9 +85,7 @@ def import_with(
     ending = _run(plan, folder, tools, timeout, progress)
     under = dataclasses.replace(settings, profile=plan.profile)
     text, name = as_text(read_bytes(folder / LOG)), str(folder / LOG)
-    report = log_with(text, under, None, name, plan.profile.target.release)
-    if report.verdict != "accelerated":
-        report = log_with(text, under, None if plan.meta_arch else plan.graph, name, plan.profile.target.release)
+    report = log_with(text, under, plan.graph, name, plan.profile.target.release, request.as_float)
     report = _with_more(report, list(_beyond_the_log(report, ending, artifacts, config.report)), settings)
     made = tuple(str(path) for path in artifacts if path.is_file())
     return ImportResult(applied, config, name, ending.status, made, report)
@@ -164,8 +162,6 @@ def _beyond_the_log(report: Report, ending: Ending, artifacts: list[Path], predi
 
 def _with_more(report: Report, more: list[Finding], settings: Settings) -> Report:
     verdict = min(report.verdict, verdict_of(more), key=VERDICTS.index)
-    said = {found.name for found in more}
-    rest = [
-        found for found in (*report.findings, *report.ignored) if found.name != "no-outcome" or found.name not in said
-    ]
+    superseded = {"unlogged-fault", *(found.name for found in more if found.name == "no-outcome")}
+    rest = [found for found in (*report.findings, *report.ignored) if found.name not in superseded]
     return set_aside(msgspec.structs.replace(report, verdict=verdict), [*more, *rest], settings)

@@ -88,7 +88,9 @@ def _check_device(path: Path, profile: Profile) -> Iterator[Result]:
     if given := re.search(r"^\s*DEVICE_NAME\s+=\s+(\d{1,9})", text, re.MULTILINE):
         owners = [name for name, number in numbers.items() if number == int(given[1]) & 0xFF]
         if device not in owners and (owners or device in numbers):
-            message = f"the tools are for {' or '.join(owners).upper() or 'another device'}, not {device.upper()}"
+            message = (
+                f"the tools are for {' or '.join(map(str.upper, owners)) or 'another device'}, not {device.upper()}"
+            )
             yield fault("tools-folder", message, "Each device has tools of its own. Set SOC and run TI's setup again.")
 
 

@@ -42,13 +42,13 @@ def write_folder(plan: Plan, folder: Path, source: Path | None, protected: Itera
     files.update((name, read_bytes(path)) for name, path in zip(image_names(plan), plan.frames.images, strict=True))
     copy = [] if in_place else [folder / model_name(plan)]
     targets = [*copy, *(folder / name for name in files)]
+    for target in filter(os.path.lexists, targets):
+        refuse_to_overwrite(target, protected)
     try:
         for parent in {*(target.parent for target in targets), (folder / NETWORK).parent}:
             parent.mkdir(parents=True, exist_ok=True)
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot write {folder}: {getattr(error, 'strerror', None) or error}") from error
-    for target in targets:
-        refuse_to_overwrite(target, protected)
     for target in copy:
         _write_model(plan, target, source, protected)
     for name, data in files.items():

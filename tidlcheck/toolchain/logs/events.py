@@ -13,13 +13,19 @@ from tidlcheck.toolchain.facts import LogMessage, log_facts
 _COLOURS = re.compile(
     r"\x1b\[[\d;?]*[A-Za-z]|(?:\^\[|\\e|\\033|\\x1b|[\u241b\u2190\ufffd])?\[\d{1,2}(?:;\d{1,3}){0,4}m"
 )
-_QUOTING = re.compile(r"^(?:[ \t]*>)+ ?", re.MULTILINE)
+# What a reply or a CI job puts before each line.
+_QUOTING = re.compile(r"^(?:[ \t]*>)+ ?|^\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,Z]*\]? ", re.MULTILINE)
 _MARKUP = re.compile(r"<br ?/?>|</?(?:p|pre|code|div)>|\\(?=[][_*|])")
 _PREFIX = re.compile(
     r"^.*?\[TIDL Import\]\s*(?:\[\w+\])?\s*(?:[A-Z ]+:)?|^\W*(?:ERROR|UNSUPPORTED)\s*:|--\s*\[\S+, \d+\].*"
 )
 _NAMED = re.compile(
     r"Layer name - (\S+) :|TIDL_\w+Layer '(.+?)'|(?:Convolution layer|Resize layer -) (\S+?):? |file info - (\S+)"
+)
+# Where a line must have begun, for a paste that lost its line ends.
+_RUN_TOGETHER = re.compile(
+    r"(?P<prefix>(?:\]|\bFATAL|_OVX:) {0,3}(?:WARNING|ERROR) ?:)|\[TIDL Import\]|(?<= )(?:WARNING|ERROR) ?:|"
+    r"(?<= )(?:TF|TFlite|ONNX) operator |Error Type:|Segmentation fault|(?<= )[*=]{2,200} +(?:\d|ALL|Subgraph)"
 )
 _LONGEST_LINE = 2000
 
@@ -45,34 +51,24 @@ def without_colours(text: str) -> str:
 def cleaned(text: str) -> str:
     text = without_colours(html.unescape(text)).replace("\u2019", "'").replace("\u2013", "--").replace("\u2014", "--")
     text = _QUOTING.sub("", _MARKUP.sub(lambda found: "\n" * found[0].startswith("<"), text))
+    text = _RUN_TOGETHER.sub(lambda found: found[0] if found["prefix"] else "\n" + found[0], text)
     lines = (" ".join(line.split()) for line in text.splitlines())
     return "\n".join(filter(None, lines)) + "\n"
 
 
 def find_events(text: str, is_tidl: bool) -> list[Event]:
-    """In the order of the log. Each line means one thing, unless the paste has lost the line ends."""
-    rows = list(_refusal_rows(text))
+    """In the order of the log. Each line means one thing, that of the first row which matches it."""
     starts = [0, *(found.end() for found in re.finditer("\n", text))]
+    rows = list(_refusal_rows(text))
     taken = {bisect_right(starts, row.at) for row in rows}
     events: list[Event] = []
     for rule in log_facts().messages:
-        if rule.needs_context and not (is_tidl or events):
-            continue
-        for found in pattern(rule.match).finditer(text):
+        for found in pattern(rule.match).finditer(text) if is_tidl or events or not rule.needs_context else ():
             first, last = (bisect_right(starts, at) for at in (found.start(), found.end() - 1))
-            start, end = starts[last - 1], starts[last] - 1
-            if end - start > _LONGEST_LINE or _is_run_together(text, start, end):
-                start, end = found.start(), min(end, found.end() + 200)
-            elif last in taken:
-                continue
-            else:
+            if last not in taken:
                 taken.update((first, last))
-            events.append(_event(rule, found, text[start:end]))
+                events.append(_event(rule, found, text[starts[last - 1] : starts[last] - 1][:_LONGEST_LINE]))
     return sorted([*rows, *(event for event in events if event.rule.effect != "ignored")], key=lambda event: event.at)
-
-
-def _is_run_together(text: str, start: int, end: int) -> bool:
-    return len(re.findall(r"\[TIDL Import\]|WARNING:|By passing|={5} \[", text[start:end])) > 2
 
 
 def _event(rule: LogMessage, found: re.Match[str], line: str) -> Event:

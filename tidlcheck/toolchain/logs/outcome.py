@@ -37,7 +37,8 @@ class Reading:
     entries: Sequence[Entry]
 
 
-def read_log(raw: str) -> Reading:
+def read_log(raw: str, is_float: bool = False) -> Reading:
+    """A float import is for the PC, so it needs no network compiler."""
     text, patterns = cleaned(raw), log_facts().patterns
     flow: Flow | None = None
     if pattern(patterns.osrt).search(text):
@@ -56,6 +57,9 @@ def read_log(raw: str) -> Reading:
     events = _with_reasons(find_events(text, is_tidl))
     if not is_tidl and all(event.rule.finding in ("importer-crash", "import-error") for event in events):
         events = []  # Any program can crash.
+    release, bits = pattern(patterns.release).search(text), pattern(patterns.bits).search(text)
+    if is_float or (bits and bits[1] == "32"):
+        events = [event for event in events if event.rule.finding != "not-compiled"]
     is_done = bool(successes) or counts.get("subgraphs") == 0
     entries = [_entry(event, flow, is_done, max(successes, default=-1)) for event in events]
     entries += _placement(counts, entries)
@@ -63,7 +67,6 @@ def read_log(raw: str) -> Reading:
     is_all_on_cpu = counts.get("subgraphs") == 0 or any(e.finding.name == "incomplete-artifacts" for e in entries)
     if not is_all_on_cpu and not any(entry.finding.effect == "fails" for entry in entries):
         entries += _unfinished(is_tidl or bool(events), len(successes), subgraphs)
-    release, bits = pattern(patterns.release).search(text), pattern(patterns.bits).search(text)
     return Reading(
         release and f"{int(release[1])}.{int(release[2])}", flow, int(bits[1]) if bits else None, subgraphs, entries
     )

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from tidlcheck.analysis.detectors.decoding import Decoding, Level, disagreement
 from tidlcheck.toolchain.facts import meta_arch_facts
 from tidlcheck.toolchain.meta_arch.read import Block, decoding_of, file_class
@@ -77,9 +79,11 @@ def _octaves(decoding: Decoding, variances: list[float], order: int, scales: int
     level = (even or [first])[-1]
     strides = [max(decoding.image[axis] // level.cells[axis], 1) for axis in (0, 1)]
     shapes = [(width / strides[0], height / strides[1]) for width, height in level.anchors]
-    leading = shapes[: len(shapes) // scales] if order else shapes[::scales]
-    fields.anchor_param.aspect_ratio.extend(_tidy(w / h if order else h / w) for w, h in leading)
-    fields.anchor_param.octave_base_scale = _tidy(sum(math.sqrt(w * h) for w, h in leading) / len(leading))
+    by_ratio = np.reshape(shapes, (scales, -1, 2)).swapaxes(0, 1) if order else np.reshape(shapes, (-1, scales, 2))
+    ratios = by_ratio[..., 0] / by_ratio[..., 1] if order else by_ratio[..., 1] / by_ratio[..., 0]
+    fields.anchor_param.aspect_ratio.extend(map(_tidy, ratios.mean(1).tolist()))
+    bases = np.sqrt(by_ratio.prod(2)) / 2 ** (np.arange(scales) / scales)
+    fields.anchor_param.octave_base_scale = _tidy(float(bases.mean()))
     fields.anchor_param.scales_per_octave = scales
     return block
 

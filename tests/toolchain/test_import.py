@@ -1,0 +1,112 @@
+"""`import`, against a stand-in for TI's importer."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import onnx
+import pytest
+
+import tidlcheck
+from support.detectors import ssd, suppressed
+from support.models import Net, ops
+from support.toolchain import SUCCESS, command, saved, small, tools_folder
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="TI's importer runs on Linux only")
+STARTED = ("say", "TIDL network file : net.bin")
+WELL = (STARTED, ("write", None), ("say", SUCCESS))
+
+
+def imported(tmp_path, steps, model=None, folder="out", tools="tools", **more):
+    tools = tools_folder(tmp_path / tools, *steps)
+    return tidlcheck.run_import((model or small()).model(), tmp_path / folder, tools=tools, config=False, **more)
+
+
+def test_a_clean_import(tmp_path):
+    lines = []
+    result = imported(tmp_path, WELL, progress=lines.append)
+    assert (result.report.verdict, result.status, len(result.artifacts)) == ("accelerated", 0, 2)
+    assert lines == Path(result.log).read_text().splitlines() == [STARTED[1], SUCCESS]
+    seen = json.loads((tmp_path / "tools/seen.json").read_text())
+    assert seen["is_terminal"] and all(seen["found"]) and seen["libraries"].startswith(str(tmp_path / "tools"))
+    assert "random frames" in " ".join(result.config.notes)
+
+
+@pytest.mark.parametrize(
+    ("steps", "verdict", "name"),
+    [
+        ((("say", "Conv Layer c's coeff cannot be found"), *WELL), "wrong", "substitute-weights"),
+        ((("say", "Skipping Performance Simulation"), *WELL), "fails", "not-compiled"),
+        ((STARTED, ("write", None)), "unknown", "no-outcome"),
+        ((STARTED, ("say", SUCCESS)), "fails", "incomplete-artifacts"),
+        ((*WELL, ("exit", 255)), "fails", "import-error"),
+        ((STARTED, ("signal", "SIGSEGV")), "fails", "importer-crash"),
+        ((STARTED, ("signal", "SIGKILL")), "fails", "importer-crash"),
+    ],
+)
+def test_neither_the_exit_status_nor_old_files_prove_anything(steps, verdict, name, tmp_path):
+    (tmp_path / "out/artifacts").mkdir(parents=True)
+    for stale in ("tidl_net.bin", "tidl_io_1.bin"):
+        (tmp_path / "out/artifacts" / stale).write_text("old")
+    result = imported(tmp_path, steps, fix=False)
+    assert (result.report.verdict, result.report.findings[0].name) == (verdict, name)
+    assert STARTED[1] in Path(result.log).read_text()
+
+
+def test_a_float_import_needs_no_network_compiler(tmp_path):
+    assert imported(tmp_path, (("say", "Network compiler returned with error"), *WELL), as_float=True).report.passes()
+
+
+def test_the_time_limit_ends_what_the_importer_started(tmp_path):
+    result = imported(tmp_path, (STARTED, ("hang", None)), timeout=2)
+    assert result.report.verdict == "fails" and "time ran out" in result.report.findings[0].message
+    state = Path(f"/proc/{(tmp_path / 'tools/child').read_text()}/stat")
+    for _ in range(100):
+        try:
+            if state.read_text().split()[2] == "Z":
+                return
+        except OSError:
+            return
+        time.sleep(0.05)
+    pytest.fail("the importer's child still runs")
+
+
+def test_it_fixes_first_and_stops_on_what_remains_unless_forced(tmp_path):
+    net = Net()
+    net("MaxPool", net.conv(net.input(1, 3, 16, 16), 3, 4), kernel_shape=[5, 5], pads=[2] * 4)
+    assert imported(tmp_path, WELL, net, fix=False).log is None and not (tmp_path / "tools/seen.json").exists()
+    assert "max-pool-chain" in imported(tmp_path, WELL, net).applied
+
+    net = Net()
+    net("Det", net.conv(net.input(1, 3, 8, 8), 3, 4))
+    stopped, forced = (imported(tmp_path, WELL, net, force=force) for force in (False, True))
+    assert (stopped.log, stopped.report.verdict, forced.status) == (None, "fails", 0)
+
+
+def test_a_detector_is_imported_as_its_backbone(tmp_path):
+    result = tidlcheck.run_import(ssd(ending=suppressed()), tmp_path / "out", tools=tools_folder(tmp_path / "t", *WELL))
+    assert result.report.passes() and set(ops(onnx.load(tmp_path / "out/tidl_model.onnx"))) == {"Conv", "Relu"}
+    assert json.loads((tmp_path / "t/seen.json").read_text())["config"]["metaArchType"] == "3"
+
+
+def test_the_importer_sees_only_plain_paths(tmp_path):
+    odd = 'a b, "c" #d; $(e)'
+    result = imported(tmp_path, WELL, small(name=odd), folder=odd, tools=f"{odd} tools")
+    assert result.report.passes() and len(result.artifacts) == 2
+    seen = json.loads((tmp_path / f"{odd} tools/seen.json").read_text())
+    assert all(seen["found"]) and not set(' "#;$').intersection("".join(seen["config"].values()))
+
+
+def test_the_command(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TIDL_TOOLS_PATH", raising=False)
+    model, tools = saved(small(), tmp_path / "m.onnx"), tools_folder(tmp_path / "tools", *WELL)
+    status, out, progress = command(capsys, "import", model, "--tools", "tools")
+    assert status == 0 and "Imported m_tidl/artifacts/tidl_net.bin" in out
+    assert "Compiled Successfully" in progress and "\x1b" not in progress
+    status, out, progress = command(capsys, "import", model, "--tools", tools, "-q", "--format", "json")
+    assert (json.loads(out)["models"][0]["verdict"], progress) == ("accelerated", "")
+    for arguments in ((), ("--tools", "."), ("--tools", tools, "--flow", "osrt"), ("--tools", tools, "--timeout", "0")):
+        status, _, error = command(capsys, "import", model, *arguments)
+        assert (status, error.count("\n")) == (2, 1)
