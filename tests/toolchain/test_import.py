@@ -55,7 +55,7 @@ def test_neither_the_exit_status_nor_old_files_prove_anything(steps, verdict, na
 
 
 def test_a_float_import_needs_no_network_compiler(tmp_path):
-    assert imported(tmp_path, (("say", "Network compiler returned with error"), *WELL), as_float=True).report.passes()
+    assert imported(tmp_path, (*WELL[:2], ("say", "Network compiler returned with error")), as_float=True).report.passes()
 
 
 def test_the_time_limit_ends_what_the_importer_started(tmp_path):

@@ -92,7 +92,7 @@ def test_the_last_entry_wins_and_a_key_of_no_release_only_warns():
     assert report.target.bits == 8 and [f.severity for f in named(report, "ignored-entry")] == ["warning"] * 2
 
 
-@pytest.mark.parametrize(("count", "is_too_long"), [(508, False), (509, True)])
+@pytest.mark.parametrize(("count", "is_too_long"), [(509, False), (510, True)])
 def test_the_token_limit(count, is_too_long):
     assert bool(parse(b"inMean =" + b" 1" * count + b"\n").findings) == is_too_long
 

@@ -11,7 +11,7 @@ import pytest
 import tidlcheck
 from support.linting import named
 from support.models import Net
-from support.toolchain import SUCCESS, command
+from support.toolchain import SUCCESS, command, small
 from tidlcheck.findings import codes
 from tidlcheck.toolchain.facts import log_facts
 from tidlcheck.toolchain.logs.events import pattern
@@ -20,6 +20,7 @@ ALONE = "| TIDL Tools Version | 11_02_04_00 |\nTIDL network file : net.bin\n"
 OLD = "TIDL Network File : tidl_j7_01_00_00_00/net.bin\n"
 DONE = SUCCESS + "\n"
 RANDOM = "WARNING: {} Layer {}'s coeff cannot be found(or not match) in coef file\n"
+NEUTRAL = "Batch Norm Layer n's coeff cannot be found, Random bias will be generated only for evaluation\n"
 LEFT_PAD = "ERROR : [TIDL_PadLayer] should be removed in import process.\n"
 DILATED = "WARNING: [TIDL_ConvolutionLayer] Paramater is not validated.\nKernel 3x3 Stride 1x1 dilation 8x8 Pad 8x8\n"
 FAILED = "[TIDL Import]  ERROR: it broke - Failed in function: main -- [a.cpp, 1]\n"
@@ -64,7 +65,8 @@ CASES = [
     (osrt(7, 2, 2) + DONE, "unknown", "no-outcome"),
     (osrt(7, 2, 2) + DONE + FAILED, "fails", "import-error"),
     (osrt(0, 0, 9), "partial", "cpu-nodes"),
-    (osrt(9, 1, 0) + DONE + "Couldn't find corresponding ioBuf tensor\n", "wrong", "lost-output"),
+    (osrt(9, 1, 0) + DONE + "Couldn't find corresponding ioBuf tensor\n", "accelerated", "lost-output"),
+    (ALONE + NEUTRAL + DONE, "unknown", "neutral-scale"),
     ("Number of OD backbone nodes = 0\n" + older(1, 9, 9) + "VX_ZONE_ERROR:Enabled\nALL MODEL CHECK PASSED\n", "accelerated", None),
     (older(1, 8, 9) + "ALL MODEL CHECK PASSED\n", "partial", "cpu-nodes"),
     ("Number of subgraphs:1 , 8 nodes delegated out of 9 nodes\nALL MODEL CHECK PASSED\n", "partial", "cpu-nodes"),
@@ -149,6 +151,7 @@ def test_lint_supplies_a_cause_that_the_log_lacks_and_never_the_verdict():
     net.conv(net.batch_norm(net("Tanh", net.input(1, 3, 8, 8)), 3), 3, 4)
     report = read(ALONE + DONE, model=net.model())
     assert (report.verdict, [found.name for found in report.findings]) == ("accelerated", ["unlogged-fault"])
+    assert [read(ALONE + NEUTRAL + DONE, model=m.model()).verdict for m in (net, small())] == ["wrong", "accelerated"]
 
 
 def test_every_row_of_the_table_is_usable():

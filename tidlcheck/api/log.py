@@ -12,7 +12,7 @@ from tidlcheck.graph import Graph
 from tidlcheck.targets import Target, resolve
 from tidlcheck.targets.settings import Settings, load_settings
 from tidlcheck.toolchain.files import PathLike, read_bytes
-from tidlcheck.toolchain.logs.naming import from_prediction, with_names
+from tidlcheck.toolchain.logs.naming import from_prediction, settled, with_names
 from tidlcheck.toolchain.logs.outcome import in_order, read_log
 
 UNKNOWN_RELEASE = "unknown"
@@ -23,7 +23,7 @@ def log(
 ) -> Report:
     """What an importer's log shows, from a file or from `text`. With the model, nameless layers get their nodes.
 
-    The verdict is the log's alone. Other keywords are those of `lint`, for what the log does not say of the target.
+    The verdict is the log's, not lint's. Other keywords are those of `lint`, for what the log does not say of the target.
     """
     if (file is None) == (text is None):
         raise SettingsError("give either a log file or text=")
@@ -62,16 +62,18 @@ def log_with(
         16 if reading.bits == 16 else given.bits,
     )
     entries = list(reading.entries)
+    predicted = None if graph is None else _predicted(graph, target, settings)
+    entries = entries if predicted is None else settled(entries, predicted)
     verdict = verdict_of(entry.finding for entry in entries)
     if graph is not None:
         entries = with_names(entries, graph)
-        entries = from_prediction(entries, _predicted(graph, target, settings)) + entries
+        entries = from_prediction(entries, predicted or ()) + entries
     report = Report(path=path, target=target, verdict=verdict, subgraphs=reading.subgraphs)
     return set_aside(report, in_order(entries), settings)
 
 
-def _predicted(graph: Graph, target: Target, settings: Settings) -> tuple[Finding, ...]:
-    """Nothing, where there are no rules for the log's release and flow."""
+def _predicted(graph: Graph, target: Target, settings: Settings) -> tuple[Finding, ...] | None:
+    """None where there are no rules for the log's release and flow."""
     try:
         if target.release == settings.profile.target.release:
             profile = replace(settings.profile, target=target, flow_is_chosen=True)
@@ -79,4 +81,4 @@ def _predicted(graph: Graph, target: Target, settings: Settings) -> tuple[Findin
             profile = resolve(target, settings.profile.options)
         return report_on(graph, Settings(profile)).findings
     except (SettingsError, ModelError):
-        return ()
+        return None

@@ -52,6 +52,7 @@ class MetaArchFacts(Fact, frozen=True, kw_only=True):
 
 class LogPatterns(Table, frozen=True):
     success: str
+    float_checked: str
     release: str
     bits: str
     standalone: str

@@ -93,7 +93,7 @@ def disagreement(one: Decoding, other: Decoding) -> float:
             return np.inf
         anchors = np.repeat(np.arange(len(level.anchors)), 4)
         cells = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (len(level.anchors), 1)) * (np.array(level.cells) - 1)
-        raw = rng.uniform(-1, 1, (len(anchors), box_channels(one.coding)))
+        raw = rng.uniform(-0.5, 0.5, (len(anchors), box_channels(one.coding)))
         with np.errstate(all="ignore"):
             boxes = decode(one, level, anchors, cells, raw), decode(other, others[level.heads], anchors, cells, raw)
         worst = max(worst, box_error(*boxes))

@@ -56,7 +56,7 @@ def parse(data: bytes) -> Config:
         return config
     tokens = list(_tokens(data.decode(errors="surrogateescape"), config))
     if len(tokens) > (most := config_facts().max_tokens):
-        config.stop(None, f"the file has {len(tokens)} words and line ends; TI's parser aborts above {most}")
+        config.stop(None, f"the file has {len(tokens)} words and line ends; TI's parser holds {most}")
     at = 0
     while at < len(tokens):
         at = _entry(tokens, at, config) if tokens[at].text in kinds() else _stray(tokens, at, config)

@@ -101,6 +101,22 @@ def _computed_slopes(graph: Graph) -> Iterator[Entry]:
             yield Entry(finding("computed-parameter", "wrong", node, message, "reported"))
 
 
+def settled(entries: Sequence[Entry], predicted: Sequence[Finding]) -> list[Entry]:
+    """A neutral scale is harmless exactly where lint expects no wrong result."""
+    if any(found.effect in ("fails", "unknown") for found in predicted):
+        return list(entries)
+    if any(found.effect == "wrong" for found in predicted):
+        changes = {"effect": "wrong", "severity": "error", "help": "'tidlcheck lint' names the cause."}
+    else:
+        changes = {"effect": "note", "severity": "note", "message": "its scale of 1 and shift of 0 are right"}
+    return [
+        replace(entry, finding=msgspec.structs.replace(entry.finding, **changes))
+        if entry.finding.name == "neutral-scale"
+        else entry
+        for entry in entries
+    ]
+
+
 def from_prediction(entries: Sequence[Entry], predicted: Sequence[Finding]) -> list[Entry]:
     """Where the log gives no cause for a failure, lint's. Where it shows none, the silent faults that lint expects."""
     errors = [entry for entry in entries if entry.finding.severity == "error"]

@@ -59,6 +59,8 @@ def read_log(raw: str, is_float: bool = False) -> Reading:
         events = []  # Any program can crash.
     release, bits = pattern(patterns.release).search(text), pattern(patterns.bits).search(text)
     if is_float or (bits and bits[1] == "32"):
+        # Its final check ends with that complaint, in place of a verdict.
+        successes += [found.start() for found in pattern(patterns.float_checked).finditer(text)]
         events = [event for event in events if event.rule.finding != "not-compiled"]
     is_done = bool(successes) or counts.get("subgraphs") == 0
     entries = [_entry(event, flow, is_done, max(successes, default=-1)) for event in events]
