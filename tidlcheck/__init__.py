@@ -9,11 +9,15 @@ if TYPE_CHECKING:
     from tidlcheck.api.annotate import annotate
     from tidlcheck.api.baseline import Baseline
     from tidlcheck.api.bisect import Bisection, bisect
+    from tidlcheck.api.config import ConfigResult, write_config
+    from tidlcheck.api.doctor import Diagnosis, doctor
     from tidlcheck.api.extract import Part, extract
     from tidlcheck.api.fix import FixResult, fix
     from tidlcheck.api.lint import CheckFailed, check, lint, lint_releases
-    from tidlcheck.api.pages import html_report
+    from tidlcheck.api.log import log
+    from tidlcheck.api.pages import html_comparison, html_report
     from tidlcheck.api.profile import profile
+    from tidlcheck.api.run_import import ImportResult, run_import
     from tidlcheck.api.verify import Comparison, verify
     from tidlcheck.findings import Finding, Report
     from tidlcheck.formats.search import find_models
@@ -23,8 +27,11 @@ __all__ = [
     "Bisection",
     "CheckFailed",
     "Comparison",
+    "ConfigResult",
+    "Diagnosis",
     "Finding",
     "FixResult",
+    "ImportResult",
     "ModelError",
     "Part",
     "Report",
@@ -33,14 +40,19 @@ __all__ = [
     "annotate",
     "bisect",
     "check",
+    "doctor",
     "extract",
     "find_models",
     "fix",
+    "html_comparison",
     "html_report",
     "lint",
     "lint_releases",
+    "log",
     "profile",
+    "run_import",
     "verify",
+    "write_config",
 ]
 
 # Loaded on first use, so that `tidlcheck --help` does not wait for onnx, nor `lint` for the machinery of `fix`.
@@ -54,8 +66,12 @@ _HOMES = {
     "annotate": "tidlcheck.api.annotate",
     "Baseline": "tidlcheck.api.baseline",
     "find_models": "tidlcheck.formats.search",
-    "html_report": "tidlcheck.api.pages",
+    **dict.fromkeys(("html_report", "html_comparison"), "tidlcheck.api.pages"),
     "profile": "tidlcheck.api.profile",
+    **dict.fromkeys(("write_config", "ConfigResult"), "tidlcheck.api.config"),
+    **dict.fromkeys(("run_import", "ImportResult"), "tidlcheck.api.run_import"),
+    **dict.fromkeys(("doctor", "Diagnosis"), "tidlcheck.api.doctor"),
+    "log": "tidlcheck.api.log",
 }
 
 if not TYPE_CHECKING:

@@ -428,8 +428,17 @@ def test_gathering_from_a_constant_is_refused_from_10_1():
 
 @pytest.mark.parametrize(
     ("release", "opset", "ir_version"),
-    [("8.2", 13, 7), ("9.0", 13, 7), ("9.1", 18, 8), ("10.0", 18, 8), ("10.1", 19, 9), ("11.1", 19, 9), ("11_02_16_00", 21, 10), ("12.0", 21, 10)],
-)  # fmt: skip
+    [
+        ("8.2", 13, 7),
+        ("9.0", 13, 7),
+        ("9.1", 18, 8),
+        ("10.0", 18, 8),
+        ("10.1", 19, 9),
+        ("11.1", 19, 9),
+        ("11_02_16_00", 21, 10),
+        ("12.0", 21, 10),
+    ],
+)
 def test_the_newest_versions_that_the_runtime_loads(release, opset, ir_version):
     def verdict(*versions):
         model = one("Relu").model()
@@ -457,9 +466,17 @@ def test_an_opset_that_ti_does_not_name_draws_a_warning(release, opset, warns):
 
 @pytest.mark.parametrize(
     ("device", "without", "within"),
-    [("am68a", "8.2", "8.6"), ("am69a", "8.5", "8.6"), ("am62a", "8.2", "8.6"), ("am67a", "9.1", "9.2"), ("am62a", "11.0", "10.1"),
-     ("am62a", "11.2", "11.1"), ("am67a", "11.2", "11.1"), ("am67a", "11_02_12_00", "11_02_16_00")],
-)  # fmt: skip
+    [
+        ("am68a", "8.2", "8.6"),
+        ("am69a", "8.5", "8.6"),
+        ("am62a", "8.2", "8.6"),
+        ("am67a", "9.1", "9.2"),
+        ("am62a", "11.0", "10.1"),
+        ("am62a", "11.2", "11.1"),
+        ("am67a", "11.2", "11.1"),
+        ("am67a", "11_02_12_00", "11_02_16_00"),
+    ],
+)
 def test_the_devices_of_each_release(device, without, within):
     assert named(lint(one("Relu"), device=device, release=without), "unsupported-device")
     assert not named(lint(one("Relu"), device=device, release=within), "unsupported-device")

@@ -38,26 +38,56 @@ POINTWISE = {
     "HardSigmoid": ("activation-from-older", "9.2", lambda n, x, s: n("HardSigmoid", x, alpha=0.3, beta=0.4)),
     "Tanh": ("activation-from-older", "8.2", lambda n, x, s: n("Tanh", x)),
     "Neg": ("activation-from-older", "10.1", lambda n, x, s: n("Neg", x)),
-    "normalising": ("arithmetic-as-batch-norm", "8.2", lambda n, x, s: n("Div", n("Sub", x, n.random(s[1], 1, 1)), 3.0)),
-    "a constant less x": ("arithmetic-as-batch-norm", "1.0", lambda n, x, s: n("Mul", n("Sub", 2.0, x), n.random(s[1], 1, 1))),
+    "normalising": (
+        "arithmetic-as-batch-norm",
+        "8.2",
+        lambda n, x, s: n("Div", n("Sub", x, n.random(s[1], 1, 1)), 3.0),
+    ),
+    "a constant less x": (
+        "arithmetic-as-batch-norm",
+        "1.0",
+        lambda n, x, s: n("Mul", n("Sub", 2.0, x), n.random(s[1], 1, 1)),
+    ),
     "Sub": ("by-the-inverse", "11.0", lambda n, x, s: n("Sub", x, second(n, s))),
     "Sub of a plane": ("by-the-inverse", "10.0", lambda n, x, s: n("Sub", x, n.random(*s))),
     "Div": ("by-the-inverse", "10.1", lambda n, x, s: n("Div", x, n("Exp", second(n, s)))),
     "Max": ("extreme-by-relu", "8.2", lambda n, x, s: n("Max", x, second(n, s))),
     "Min": ("extreme-by-relu", "11.0", lambda n, x, s: n("Min", 0.5, x)),
     "ArgMin": ("arg-min-as-arg-max", "11.0", lambda n, x, s: n("ArgMin", x, axis=1)),
-    "InstanceNormalization": ("write-out-norm", "10.1", lambda n, x, s: n("InstanceNormalization", x, n.random(s[1]), n.random(s[1]))),
-    "LayerNormalization": ("lower-opset", "9.2", lambda n, x, s: n("LayerNormalization", x, n.random(s[3]), n.random(s[3]))),
+    "InstanceNormalization": (
+        "write-out-norm",
+        "10.1",
+        lambda n, x, s: n("InstanceNormalization", x, n.random(s[1]), n.random(s[1])),
+    ),
+    "LayerNormalization": (
+        "lower-opset",
+        "9.2",
+        lambda n, x, s: n("LayerNormalization", x, n.random(s[3]), n.random(s[3])),
+    ),
     "attention": ("signed-operands", "9.2", lambda n, x, s: n("MatMul", n("Softmax", x), n.input(*s[:2], s[3], 3))),
     "gate": ("broadcast-by-resize", "8.6", lambda n, x, s: n("Mul", x, n("Sigmoid", n("GlobalAveragePool", x)))),
-    "ceil_mode": ("ceil-mode-as-pads", "10.0", lambda n, x, s: n("MaxPool", n("Resize", x, "", np.array([1, 1, 2, 2], F), mode="linear"), kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1)),
-    "classifier": ("transposed-gemm", "1.0", lambda n, x, s: n("MatMul", n("Reshape", x, [1, -1]), n.random(int(np.prod(s)), 3))),
+    "ceil_mode": (
+        "ceil-mode-as-pads",
+        "10.0",
+        lambda n, x, s: n(
+            "MaxPool",
+            n("Resize", x, "", np.array([1, 1, 2, 2], F), mode="linear"),
+            kernel_shape=[3, 3],
+            strides=[2, 2],
+            ceil_mode=1,
+        ),
+    ),
+    "classifier": (
+        "transposed-gemm",
+        "1.0",
+        lambda n, x, s: n("MatMul", n("Reshape", x, [1, -1]), n.random(int(np.prod(s)), 3)),
+    ),
     "Gemm": ("transposed-gemm", "9.0", lambda n, x, s: n("Gemm", n("Flatten", x), n.random(int(np.prod(s)), 3))),
     "allowzero": ("one-reshape", "11.0", lambda n, x, s: n("Relu", n("Reshape", x, [1, int(np.prod(s))], allowzero=1))),
     "Softmax on C": ("softmax-on-inner-axis", "10.1", lambda n, x, s: n("Softmax", x, axis=1)),
     "Transpose of the batch": ("plain-transposes", "10.0", lambda n, x, s: n("Transpose", x, perm=[3, 1, 0, 2])),
     "Resize by sizes": ("resize-plainly", "1.0", lambda n, x, s: n("Resize", x, "", "", [*s[:2], 2 * s[2], 2 * s[3]])),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", POINTWISE)
@@ -126,8 +156,10 @@ SPELLINGS = {
     "Reshape": lambda n, x, axis: n("Reshape", x, [9, -1], allowzero=1),
     "Gemm": lambda n, x, axis: n("Gemm", n("Flatten", x), n.random(27, 2)),
     "MaxPool": lambda n, x, axis: n("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1),
-    "Resize": lambda n, x, axis: n("Resize", x, "", "", [3, 3, 6, 9], mode="linear", coordinate_transformation_mode="asymmetric"),
-}  # fmt: skip
+    "Resize": lambda n, x, axis: n(
+        "Resize", x, "", "", [3, 3, 6, 9], mode="linear", coordinate_transformation_mode="asymmetric"
+    ),
+}
 
 
 @pytest.mark.parametrize("op", SPELLINGS)

@@ -36,10 +36,24 @@ def run(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("given", "release"),
-    [("9.2", "9.2"), ("09_02_09_00", "9.2"), ("09.02", "9.2"), (" v9.2 ", "9.2"), (9.2, "9.2"), (10, "10.0"), (10.0, "10.0"),
-     ("01.00.00.00", "1.0"), ("06.01.00.15", "1.0"), ("tidl_j721e_08_02_00_11", "8.2"), ("TIDL 11.02.04", "11.2"),
-     ("10_00_07_00", "10.0"), ("08_05_00_11", "8.5"), ("11_02_17_00", "11.2.17"), ("12_00_02_00", "12.0")],
-)  # fmt: skip
+    [
+        ("9.2", "9.2"),
+        ("09_02_09_00", "9.2"),
+        ("09.02", "9.2"),
+        (" v9.2 ", "9.2"),
+        (9.2, "9.2"),
+        (10, "10.0"),
+        (10.0, "10.0"),
+        ("01.00.00.00", "1.0"),
+        ("06.01.00.15", "1.0"),
+        ("tidl_j721e_08_02_00_11", "8.2"),
+        ("TIDL 11.02.04", "11.2"),
+        ("10_00_07_00", "10.0"),
+        ("08_05_00_11", "8.5"),
+        ("11_02_17_00", "11.2.17"),
+        ("12_00_02_00", "12.0"),
+    ],
+)
 def test_a_release_answers_to_what_users_have_at_hand(given, release):
     assert lint(chain("Relu"), release=given).target.release == release
 
@@ -128,10 +142,17 @@ def test_targets_lists_devices_and_releases(capsys):
 
 @pytest.mark.parametrize(
     ("topic", "release", "says"),
-    [("Sub", "11.2", "11.2 no longer refused: neither operand is a constant"), ("Sub", "8.2", "TIDL 8.2 has no layer"),
-     ("Min", "11.1", "11.0: no layer; 11.2: taken"), ("Clip", "1.0", "Nothing says whether"), ("tflite:SUB", "9.2", "10.0 taken"),
-     ("F512", "11.2", "Shown for release: 1.0"), ("Concat", "9.2", "09_02_09_00"), ("GroupQueryAttention", "11.2", "12.0 not known")],
-)  # fmt: skip
+    [
+        ("Sub", "11.2", "11.2 no longer refused: neither operand is a constant"),
+        ("Sub", "8.2", "TIDL 8.2 has no layer"),
+        ("Min", "11.1", "11.0: no layer; 11.2: taken"),
+        ("Clip", "1.0", "Nothing says whether"),
+        ("tflite:SUB", "9.2", "10.0 taken"),
+        ("F512", "11.2", "Shown for release: 1.0"),
+        ("Concat", "9.2", "09_02_09_00"),
+        ("GroupQueryAttention", "11.2", "12.0 not known"),
+    ],
+)
 def test_explain_shows_how_a_rule_changed(capsys, topic, release, says):
     assert main(["explain", topic, "--release", release, "--isolated"]) == 0
     assert says in " ".join(capsys.readouterr().out.split())

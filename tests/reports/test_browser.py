@@ -5,6 +5,7 @@ import pytest
 import tidlcheck
 from support import browser as chromium
 from support.reports import HOSTILE, SEGMENTER, pooled
+from support.verifying import classifier, with_weights_changed
 from tidlcheck.errors import plain
 
 pytest.importorskip("selenium")
@@ -100,6 +101,13 @@ def test_before_and_after(page):
     assert page.one("h1").text.startswith("accelerated") and not page.count(".marked")
     page.one("#tabs button").click()
     assert page.one("h1").text.startswith("fails") and page.count(".marked.error")
+
+
+def test_a_comparison_opens_at_the_first_divergence(page):
+    model = classifier()
+    page.open(tidlcheck.html_comparison(tidlcheck.verify(model, with_weights_changed(model, "conv1")), model))
+    assert page.one("h1").text == "mismatch: the output differs" and page.chosen() == "conv1"
+    assert page.count(".box.faulty") == 1 and page.count(".box.affected") and page.count(".box.agrees")
 
 
 def test_an_unreadable_model(page, tmp_path):

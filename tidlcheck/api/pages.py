@@ -1,5 +1,6 @@
 """Reports as a page."""
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +15,12 @@ from tidlcheck.graph.bounds import MAX_DRAWN_NODES
 from tidlcheck.render.html.document import render_document
 from tidlcheck.render.html.reports import report_view, with_changes
 from tidlcheck.render.html.view import View
+from tidlcheck.targets import Profile, resolve
 from tidlcheck.targets.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from tidlcheck.fixes.result import FixResult
+    from tidlcheck.numeric.results import Comparison
 
 
 def html_report(model: ModelSource, fixed: "FixResult | None" = None, **settings: Any) -> str:
@@ -31,7 +34,7 @@ def html_report(model: ModelSource, fixed: "FixResult | None" = None, **settings
     return page_of_reports([(model, reports_on(model, chosen))], chosen)
 
 
-def page_of_reports(linted: Sequence[tuple[ModelSource, Sequence[Report]]], settings: Settings) -> str:
+def page_of_reports(linted: Sequence[tuple[ModelSource | None, Sequence[Report]]], settings: Settings) -> str:
     """A tab for each model and release. It opens at the worst."""
     views = [view for model, reports in linted for view in _read_views(model, reports, reports[0].path, settings)]
     reports = [report for _, reports in linted for report in reports]
@@ -44,20 +47,39 @@ def page_of_fix(model: ModelSource, result: "FixResult", settings: Settings) -> 
     return render_document([*before, *after], len(before) + result.reports.index(result.report))
 
 
-def _read_views(model: ModelSource, reports: Sequence[Report], name: str | None, settings: Settings) -> list[View]:
+def html_comparison(result: "Comparison", model: ModelSource | None = None) -> str:
+    """The page of `verify`. It draws `model`, by default the first side that is a model file."""
+    from tidlcheck.render.html.comparisons import comparison_view
+
+    if model is None:
+        files = (side.path for side in (result.reference, result.candidate) if side.kind == "model")
+        model = next(filter(os.path.exists, files), None)
+    graph = None if model is None else read_model(model)
+    drawn = _drawn(graph, resolve())
+    return render_document([_with_reason(comparison_view(result, drawn), graph)])
+
+
+def _read_views(
+    model: ModelSource | None, reports: Sequence[Report], name: str | None, settings: Settings
+) -> list[View]:
     """A report holds no graph, so that a folder of models need not fit in memory. The file is read again."""
-    return _views(None if reports[0].verdict == "unreadable" else read_model(model), reports, name, settings)
+    return _views(read_model(model) if model is not None and reports[0].nodes else None, reports, name, settings)
 
 
 def _views(graph: Graph | None, reports: Sequence[Report], name: str | None, settings: Settings) -> list[View]:
-    drawn: tuple[Graph, Types] | None = None
-    if graph is not None and len(graph.nodes) <= MAX_DRAWN_NODES:
-        drawn = graph, Bench(settings.profile.for_format(graph.format)).types(graph)
-    views = []
-    for report in reports:
-        view = report_view(report, drawn, (name or "model") + f", {report.target.release}" * (len(reports) > 1))
-        if graph is not None and drawn is None:
-            reason = f"The graph is not drawn: it has {len(graph.nodes):,} nodes, and the limit is {MAX_DRAWN_NODES:,}."
-            view = msgspec.structs.replace(view, lines=(*view.lines, reason))
-        views.append(view)
-    return views
+    drawn = _drawn(graph, settings.profile)
+    tabs = ((name or "model") + f", {report.target.release}" * (len(reports) > 1) for report in reports)
+    return [_with_reason(report_view(report, drawn, tab), graph) for report, tab in zip(reports, tabs, strict=True)]
+
+
+def _drawn(graph: Graph | None, profile: Profile) -> tuple[Graph, Types] | None:
+    if graph is None or len(graph.nodes) > MAX_DRAWN_NODES:
+        return None
+    return graph, Bench(profile.for_format(graph.format)).types(graph)
+
+
+def _with_reason(view: View, graph: Graph | None) -> View:
+    if graph is None or len(graph.nodes) <= MAX_DRAWN_NODES:
+        return view
+    reason = f"The graph is not drawn: it has {len(graph.nodes):,} nodes, and the limit is {MAX_DRAWN_NODES:,}."
+    return msgspec.structs.replace(view, lines=(*view.lines, reason))

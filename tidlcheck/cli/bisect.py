@@ -5,7 +5,7 @@ import sys
 
 from tidlcheck.cli.common import FINDINGS, PASSED
 from tidlcheck.cli.extract import add_part_arguments, output_from
-from tidlcheck.cli.shapes import input_shapes_from
+from tidlcheck.cli.values import input_shapes_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

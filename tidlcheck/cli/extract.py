@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tidlcheck.cli.common import PASSED
-from tidlcheck.cli.shapes import add_input_shape_argument, input_shapes_from
+from tidlcheck.cli.values import add_input_shape_argument, input_shapes_from
 from tidlcheck.errors import SettingsError
 
 

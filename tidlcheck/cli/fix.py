@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from tidlcheck.cli.common import FINDINGS, PASSED, add_fail_on_argument, add_target_arguments, settings_from
 from tidlcheck.cli.output import CI_FORMATS, FORMATS, Destination, render_for_ci
-from tidlcheck.cli.shapes import add_input_shape_argument, input_shapes_from
 from tidlcheck.cli.terminal import progress
+from tidlcheck.cli.values import add_input_shape_argument, input_shapes_from
 from tidlcheck.errors import ModelError, SettingsError
 
 if TYPE_CHECKING:
@@ -24,6 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--unsafe", action="store_true", help="allow approximations and changed input or output types")
     add("--prelu-to-relu", action="store_true", help="replace PRelu by Relu; the network then needs retraining")
     add("--simplify", action="store_true", help="run onnx-simplifier first")
+    add(
+        "--cut-postprocessing",
+        action="store_true",
+        help="end the model at its heads; the rest goes to OUT's .tail.onnx",
+    )
     add("--select", action="append", default=[], metavar="NAME,...", help="use only these steps and rewrites")
     add("--skip", action="append", default=[], metavar="NAME,...", help="leave out these steps and rewrites")
     add("--data", metavar="FILE", help="verify on the inputs in this .npy or .npz file, not on seeded ones")
@@ -44,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
         raise SettingsError("name the file to write with -o OUT, or use --dry-run")
     shapes = input_shapes_from(args)
     settings = settings_from(args)
-    choice = Choice(args.select, args.skip, args.unsafe, args.prelu_to_relu, args.simplify)
+    choice = Choice(args.select, args.skip, args.unsafe, args.prelu_to_relu, args.simplify, args.cut_postprocessing)
     if written:
         refuse_to_overwrite(Path(written), [args.model])  # Saving checks again; this spares the wait.
     destination = Destination(args.format, args.report, filter(None, (args.model, written, args.data, args.config)))

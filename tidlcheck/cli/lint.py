@@ -9,10 +9,12 @@ from tidlcheck.cli.lint_output import LintOutput, add_output_arguments
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "models",
-        nargs="+",
+        nargs="*",
         metavar="MODEL",
         help="an ONNX or TFLite file, a frozen graph or a SavedModel; or a folder or glob of them",
     )
+    parser.add_argument("--import-config", metavar="FILE", help="check this config, and judge its model under it")
+    parser.add_argument("--meta-arch", metavar="FILE", help="check this prototxt, and judge the backbone alone")
     add_fail_on_argument(parser)
     add_output_arguments(parser)
     add_target_arguments(parser)
@@ -25,8 +27,10 @@ def run(args: argparse.Namespace) -> int:
     settings = settings_from(args)
     models = find_models(args.models)
     output = LintOutput(args, settings, models)
-    for model in models:
-        with output.progress(model):
-            reports = reports_on(model, settings)
+    # An import config may name the model.
+    named: list[str | None] = [*models] or [None]
+    for model in named:
+        with output.progress(model or args.import_config):
+            reports = reports_on(model, settings, import_config=args.import_config, meta_arch=args.meta_arch)
         output.add(reports)
     return output.finish()

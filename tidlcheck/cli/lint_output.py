@@ -33,8 +33,9 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
 class LintOutput:
     def __init__(self, args: argparse.Namespace, settings: "Settings", models: Sequence[str]) -> None:
         self._args, self._settings, self._models = args, settings, models
-        others = filter(None, (args.baseline, args.write_baseline, args.annotate, args.config, args.rules))
-        self._destination = Destination(args.format, args.output, [*models, *others])
+        others = (args.baseline, args.write_baseline, args.annotate, args.config, args.rules)
+        files = filter(None, (*models, *others, args.import_config, args.meta_arch))
+        self._destination = Destination(args.format, args.output, files)
         self._prints_text = self._destination.format == "text" or self._destination.path is not None
         self._by_model: list[Sequence[Report]] = []
         self._start = time.monotonic()
@@ -43,7 +44,7 @@ class LintOutput:
             from tidlcheck.api.baseline import Baseline
 
             self._baseline = Baseline(args.baseline or args.write_baseline, missing_ok=not args.baseline)
-        if args.annotate and len(models) > 1:
+        if args.annotate and len(models) != 1:
             raise SettingsError(f"--annotate takes one model, and there are {len(models)}")
 
     def progress(self, model: str) -> AbstractContextManager[None]:
@@ -103,7 +104,7 @@ class LintOutput:
             from tidlcheck.api.pages import page_of_reports
 
             with progress("drawing the page"):
-                return page_of_reports(list(zip(self._models, self._by_model, strict=True)), self._settings)
+                return page_of_reports([(reports[0].path, reports) for reports in self._by_model], self._settings)
         if format == "json":
             from tidlcheck.render.json import render_reports
 

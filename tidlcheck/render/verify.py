@@ -11,12 +11,13 @@ from tidlcheck.graph import format_shape
 from tidlcheck.numeric.results import MAX_SNR, Comparison, Layer, Measure, Role, Source, Tolerance
 from tidlcheck.render.json import SCHEMA, dumps
 
+NO_DIAGNOSIS = "none of the known mistakes explains these numbers"
 _SHOWN = 8
 _WIDTH, _HEIGHT = 72, 8
 _DECADES = 7
 """The plot runs from an error as large as the signal down to the rounding of float32."""
 _MARKS = {"makes": "X", "amplifies": "^", "passes": "o", "differs": "?", "undone": "~", "agrees": "."}
-_MEANINGS: dict[Role, str] = {
+MEANINGS: dict[Role, str] = {
     "makes": "makes an error",
     "amplifies": "amplifies one",
     "passes": "passes one on",
@@ -31,21 +32,31 @@ def render_comparison_json(result: Comparison) -> str:
 
 
 def render_comparison(result: Comparison, verbose: bool = False) -> str:
-    blocks = [_header(result), _causes(result), _outputs(result, verbose), _layers(result, verbose)]
+    blocks = [_header(result), _causes(result), output_lines(result, verbose), layer_lines(result, verbose)]
     blocks.append(f"note: {note}" for note in result.notes)
     return "\n\n".join(text for lines in blocks if (text := "\n".join(map(plain, lines))))
 
 
 def _header(result: Comparison) -> Iterator[str]:
+    yield f"{sides(result)}: " + ("match" if result.matches else f"mismatch ({headline(result)})")
+    yield from (f"  {line}" for line in conditions(result))
+
+
+def sides(result: Comparison) -> str:
+    return f"{_source(result.candidate)} against {_source(result.reference)}"
+
+
+def headline(result: Comparison) -> str:
     wrong, count = sum(not output.measure.matches for output in result.outputs), len(result.outputs)
     if wrong:
-        verdict = "mismatch (the output differs)" if count == 1 else f"mismatch ({wrong} of {count} outputs differ)"
-    else:
-        verdict = "match" if result.matches else "mismatch (the outputs agree, and inner tensors do not)"
-    yield f"{_source(result.candidate)} against {_source(result.reference)}: {verdict}"
+        return "the output differs" if count == 1 else f"{wrong} of {count} outputs differ"
+    return "the two runs agree" if result.matches else "the outputs agree, and inner tensors do not"
+
+
+def conditions(result: Comparison) -> Iterator[str]:
     if result.inputs:
-        yield f"  inputs: {result.inputs}"
-    yield f"  tolerance: {_tolerance(result.tolerance)}"
+        yield f"inputs: {result.inputs}"
+    yield f"tolerance: {_tolerance(result.tolerance)}"
 
 
 def _source(source: Source) -> str:
@@ -61,36 +72,40 @@ def _tolerance(tolerance: Tolerance) -> str:
 
 def _causes(result: Comparison) -> Iterator[str]:
     if (first := result.first_divergence) is not None:
-        yield f"first divergence: {_node(first)}" + f", output {first.output!r}" * (first.output != first.node)
-        yield f"    {_account(first)}"
+        yield f"first divergence: {node_of(first)}" + f", output {first.output!r}" * (first.output != first.node)
+        yield f"    {account(first)}"
     for diagnosis in result.diagnoses:
         yield f"{diagnosis.name}: {diagnosis.message}"
         yield f"    help: {diagnosis.help}"
     if not result.matches and not result.diagnoses:
-        yield "no diagnosis: none of the known mistakes explains these numbers"
-        if first is None:
-            yield "    help: Compare layer by layer: give two models, or save inner tensors or TIDL's traces too."
-        elif first.op not in ("", "Input"):
-            yield "    help: Cut that node out with `tidlcheck extract`, and try it alone."
+        yield f"no diagnosis: {NO_DIAGNOSIS}"
+        if step := next_step(first):
+            yield f"    help: {step}"
 
 
-def _node(layer: Layer) -> str:
+def next_step(first: Layer | None) -> str:
+    if first is None:
+        return "Compare layer by layer: give two models, or save inner tensors or TIDL's traces too."
+    return "" if first.op in ("", "Input") else "Cut that node out with `tidlcheck extract`, and try it alone."
+
+
+def node_of(layer: Layer) -> str:
     return f"{layer.op} {layer.node!r}".strip()
 
 
-def _account(layer: Layer) -> str:
+def account(layer: Layer) -> str:
     if layer.role == "amplifies":
-        return f"it is right on equal inputs, but takes their error over the limit: {_figure(layer.measure)}"
+        return f"it is right on equal inputs, but takes their error over the limit: {figure(layer.measure)}"
     if layer.own is None:
-        return f"it is the first tensor that differs: {_figure(layer.measure)}"
-    account = f"it differs even on equal inputs: {_figure(layer.own)}"
+        return f"it is the first tensor that differs: {figure(layer.measure)}"
+    account = f"it differs even on equal inputs: {figure(layer.own)}"
     if layer.merged:
         names = ", ".join(map(repr, layer.merged[-3:]))
         account += f"; the fault may also lie in the nodes judged with it: {'..., ' * (len(layer.merged) > 3)}{names}"
     return account
 
 
-def _figure(measure: Measure) -> str:
+def figure(measure: Measure) -> str:
     if measure.equal is not None:
         return f"{measure.equal:.2%} of the indices are equal"
     if measure.snr == MAX_SNR and not measure.fault:
@@ -109,7 +124,7 @@ def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     return [f"  {line}".rstrip() for line in tabulate(cells, headers, "plain", disable_numparse=True).splitlines()]
 
 
-def _outputs(result: Comparison, verbose: bool) -> Iterator[str]:
+def output_lines(result: Comparison, verbose: bool) -> Iterator[str]:
     outputs = result.outputs
     if not verbose and len(outputs) > _SHOWN:
         outputs = tuple(sorted(outputs, key=lambda output: output.measure.matches)[:_SHOWN])
@@ -118,21 +133,21 @@ def _outputs(result: Comparison, verbose: bool) -> Iterator[str]:
         measure = output.measure
         name = output.name + (f" ~ {output.candidate}" if output.candidate not in (None, output.name) else "")
         status = measure.fault or ("ok" if measure.matches else "differs")
-        status += "" if measure.equal is None else f": {_figure(measure)}"
+        status += "" if measure.equal is None else f": {figure(measure)}"
         rows.append([name, format_shape(output.shape), *_cells(measure), status])
     yield from _table(("output", "shape", "error", "cosine", "SNR", ""), rows)
     if len(outputs) < len(result.outputs):
         yield f"  and {len(result.outputs) - len(outputs)} more; -v lists them"
 
 
-def _layers(result: Comparison, verbose: bool) -> Iterator[str]:
+def layer_lines(result: Comparison, verbose: bool) -> Iterator[str]:
     if not (layers := result.layers):
         return
     counts = Counter(layer.role for layer in layers)
     if set(counts) == {"agrees"} and not verbose:
         yield f"layers: all {len(layers)} agree"
         return
-    roles = (f"{_MARKS[role]} {meaning}: {counts[role]}" for role, meaning in _MEANINGS.items() if role in counts)
+    roles = (f"{_MARKS[role]} {meaning}: {counts[role]}" for role, meaning in MEANINGS.items() if role in counts)
     yield f"layers ({', '.join(roles)})"
     yield from plot(layers)
     makers = [layer for layer in layers if layer.role == "makes"]
@@ -140,10 +155,10 @@ def _layers(result: Comparison, verbose: bool) -> Iterator[str]:
         rows = [
             [
                 str(layer.depth),
-                _node(layer),
+                node_of(layer),
                 layer.role,
-                _figure(layer.measure),
-                _figure(layer.own) if layer.own else "",
+                figure(layer.measure),
+                figure(layer.own) if layer.own else "",
             ]
             for layer in (layers if verbose else makers[:_SHOWN])
         ]

@@ -16,7 +16,9 @@ def check_counts(body: onnx.GraphProto) -> None:
     """Takes no time, and so comes before any node is read."""
     bounds.require_at_most(len(body.node), bounds.MAX_NODES, "nodes")
     described = len(body.input) + len(body.output) + len(body.value_info)
-    bounds.require_at_most(len(body.initializer) + len(body.sparse_initializer) + described, bounds.MAX_TENSORS, "tensors")
+    bounds.require_at_most(
+        len(body.initializer) + len(body.sparse_initializer) + described, bounds.MAX_TENSORS, "tensors"
+    )
 
 
 def check_extent(graph: Graph) -> None:

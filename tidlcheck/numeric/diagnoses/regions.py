@@ -1,7 +1,6 @@
 """Errors with a shape: a shift, the border of the planes, some columns."""
 
 import itertools
-from collections.abc import Iterator
 
 import numpy as np
 

@@ -1,6 +1,7 @@
-"""`--input-shape`, for the commands that take it."""
+"""Values that several commands take: input shapes and lists of numbers."""
 
 import argparse
+import re
 
 from tidlcheck.errors import SettingsError
 
@@ -29,3 +30,13 @@ def input_shapes_from(args: argparse.Namespace) -> dict[str, tuple[int, ...]]:
     if len(shapes) < len(set(args.input_shape)):
         raise SettingsError("--input-shape gives two shapes for one input")
     return shapes
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    try:
+        fractions = (part.partition("/") for part in re.findall(r"[^\s,\[\]()]+", text))
+        if found := tuple(float(top) / float(bottom if slash else 1) for top, slash, bottom in fractions):
+            return found
+    except (ValueError, ZeroDivisionError):
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a list of numbers, such as 1/255 or 123.7,116.3,103.5")

@@ -1,0 +1,57 @@
+"""`fix` on a model's backbone alone, with its post-processing cut off as a second model."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from tidlcheck.analysis.detectors.heads import split_at_heads
+from tidlcheck.analysis.shapes import sweep
+from tidlcheck.errors import ModelError
+from tidlcheck.fixes.driver import Outcome, fix_graph
+from tidlcheck.fixes.kit import kit_for
+from tidlcheck.fixes.record import Change, Skip
+from tidlcheck.fixes.rounds import Toolkit
+from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
+from tidlcheck.fixes.verify import Verification
+from tidlcheck.graph import Graph, Types
+from tidlcheck.numeric.compare import TOLERANCE, compare
+from tidlcheck.numeric.feeds import Data, seeded_feeds, user_feeds
+from tidlcheck.numeric.runtime import CannotRun, loadable, open_session
+from tidlcheck.targets import Profile
+
+_NAME = "cut-postprocessing"
+
+
+def cut_and_fix(
+    given: Graph, profiles: Sequence[Profile], toolkit: Toolkit, input_shapes: InputShapes, data: Data | None = None
+) -> Outcome:
+    """The cut is held to the whole model, and the fixes to the heads, ahead of any threshold in the tail."""
+    if given.format != "onnx":
+        raise ModelError(f"--{_NAME} takes ONNX models only")
+    whole, _ = pinned(given, input_shapes)
+    truth = sweep(whole)
+    backbone, tail = (whole, None) if truth.invalid else split_at_heads(whole, truth)
+    if tail is None:
+        outcome = fix_graph(given, profiles, toolkit, input_shapes, data)
+        skip = Skip(_NAME, "declined", "no post-processing follows the last trained layers")
+        return dataclasses.replace(outcome, skipped=(skip, *outcome.skipped))
+    # With the inputs as they were given, so that the report tells of their new sizes.
+    stored = {**backbone.stored, **{name: given.stored[name] for name in given.inputs if name in given.stored}}
+    outcome = fix_graph(dataclasses.replace(backbone, stored=stored), profiles, toolkit, input_shapes, data)
+    verification = outcome.verification
+    try:
+        _compare(whole, backbone, tail, truth.types, data)
+    except CannotRun as obstacle:
+        verification = Verification(False, obstacle.reason, obstacle.remedy) if verification.verified else verification
+    detail = f"{len(backbone.outputs)} heads are the outputs, and {len(tail.nodes)} nodes the tail"
+    change = Change(_NAME, "exact", "Move the post-processing to a second model", 1, (), detail)
+    applied, tail = (change, *outcome.applied), kit_for("onnx").as_written(tail)
+    return dataclasses.replace(outcome, applied=applied, verification=verification, tail=tail)
+
+
+def _compare(whole: Graph, backbone: Graph, tail: Graph, types: Types, data: Data | None) -> None:
+    feeds = next(seeded_feeds(whole, types)) if data is None else user_feeds(data, whole)[0]
+    expected = open_session(loadable(whole)).run(feeds)
+    actual = open_session(loadable(tail)).run({**feeds, **open_session(loadable(backbone)).run(feeds)})
+    for name in whole.outputs:
+        if compare(name, expected[name], actual[name]).error > TOLERANCE:
+            raise ModelError(f"cut at its heads, the model gives another {name!r}")
