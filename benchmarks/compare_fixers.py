@@ -5,7 +5,6 @@ there is one. onnxslim must be installed beside tidlcheck.
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from networks import models_in
 from tabulate import tabulate
 
 import tidlcheck
@@ -38,13 +38,10 @@ def is_whole(model: Path, flow: str) -> bool:
 
 
 def main(folder: Path, tools: list[str]) -> None:
-    index = folder / "verdicts.jsonl"
-    cases = map(json.loads, index.read_text().splitlines()) if index.exists() else ()
-    shapes = {case["file"]: case.get("input_shapes") or {} for case in cases}
-    models = sorted(folder.glob("*.onnx"))
+    models = models_in(folder)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     whole: Counter[tuple[str, str]] = Counter()
-    for model in models:
+    for model, shapes in models.items():
         whole.update(("as exported", flow) for flow in FLOWS if is_whole(model, flow))
         for tool in tools:
             with tempfile.TemporaryDirectory() as scratch:
@@ -53,7 +50,7 @@ def main(folder: Path, tools: list[str]) -> None:
                     # Only `fix` knows about flows.
                     if flow == FLOWS[0] or tool == "tidlcheck fix":
                         out.unlink(missing_ok=True)
-                        command = commands(model, out, shapes.get(model.name, {}), flow)[tool]
+                        command = commands(model, out, shapes, flow)[tool]
                         subprocess.run(command, capture_output=True, timeout=SECONDS, env={**os.environ, "PATH": path})
                     whole[tool, flow] += is_whole(out, flow)
     rows = [[tool, *(whole[tool, flow] for flow in FLOWS)] for tool in ("as exported", *tools)]

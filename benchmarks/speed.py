@@ -5,7 +5,6 @@ one. The other parts make their own models, and need 5 GB of scratch space. Linu
 """
 
 import argparse
-import json
 import statistics
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from networks import models_in
 from processes import compare, floor, python, run_once, tidlcheck
 from tabulate import tabulate
 
@@ -66,12 +66,9 @@ def scaling(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
 
 
 def fix_networks(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
-    index = args.networks / "verdicts.jsonl"
-    cases = map(json.loads, index.read_text().splitlines()) if index.exists() else ()
-    shapes = {case["file"]: case.get("input_shapes") or {} for case in cases}
     ratios, out = {}, scratch / "fixed.onnx"
-    for model in sorted(args.networks.glob("*.onnx")):
-        sizes = {name: ",".join(map(str, shape)) for name, shape in shapes.get(model.name, {}).items()}
+    for model, shapes in models_in(args.networks).items():
+        sizes = {name: ",".join(map(str, shape)) for name, shape in shapes.items()}
         pins = ["--overwrite-input-shape", *(f"{name}:{size}" for name, size in sizes.items())] if sizes else []
         ours = run_once(tidlcheck("fix", model, "-o", out, *(f"--input-shape={n}={s}" for n, s in sizes.items())))
         try:

@@ -5,6 +5,7 @@ import pytest
 import tidlcheck
 from support.linting import single
 from support.models import Net
+from tidlcheck.api.history import own_tables
 from tidlcheck.checks import rulebook
 from tidlcheck.checks.registry import CHECKS
 from tidlcheck.findings import codes
@@ -141,7 +142,7 @@ def test_a_mistake_in_a_user_s_table_is_named_even_if_the_model_lacks_that_opera
 
 def test_the_shipped_tables_and_the_checks_cover_each_other():
     profile = resolve(Target(flow="standalone"))
-    readers = [profile.for_format(format) for format in FORMATS]
+    readers = [reader for format in FORMATS for reader in own_tables(format)]
     rules = [rule for reader in readers for op in reader.operators for rule in rulebook(reader).all_rules(op)]
     assert {rule.check.name for rule in rules} == set(CHECKS)
     assert all(rule.condition and rule.source for rule in rules)

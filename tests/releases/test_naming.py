@@ -1,6 +1,8 @@
 """Naming a release, the evidence behind its answers, and the commands that show several."""
 
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import onnx
@@ -156,3 +158,15 @@ def test_targets_lists_devices_and_releases(capsys):
 def test_explain_shows_how_a_rule_changed(capsys, topic, release, says):
     assert main(["explain", topic, "--release", release, "--isolated"]) == 0
     assert says in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize("format", ["onnx", "tflite", "tensorflow"])
+def test_every_table_binds_in_a_process_that_has_seen_no_other_format(format):
+    program = f"""
+from tidlcheck.api.history import own_tables
+from tidlcheck.checks import rulebook
+for profile in own_tables({format!r}):
+    rulebook(profile).validate()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -128,8 +128,6 @@ class Rulebook:
     """A release's rules by operator, bound when first asked for."""
 
     def __init__(self, profile: Profile) -> None:
-        if profile.format != "onnx":
-            import_module(f"tidlcheck.checks.{profile.format}")  # That registers the format's own checks.
         self._profile = profile
         self._applicable: dict[tuple[str, Stage], list[BoundRule]] = {}
         self._bound: dict[str, list[BoundRule]] = {}
@@ -156,15 +154,24 @@ class Rulebook:
     def _bind(self, op: str, name: str, row: Rule) -> BoundRule:
         origin = f"rule {self._profile.format}.{op}.rules.{name}"
         try:
-            if row.check not in CHECKS:
-                raise unknown_name("check", row.check, CHECKS)
-            found = code_named(row.finding or CHECKS[row.check].finding).name
+            check = _check_named(row.check)
+            found = code_named(row.finding or check.finding).name
         except SettingsError as error:
             raise SettingsError(f"{origin}: {error}") from error
         limits = msgspec.structs.asdict(convert(row.limits, _limits_type(row.check), origin))
         operator = self._profile.operators[op]
         evidence, source = row.evidence or operator.evidence, row.source or operator.source
-        return BoundRule(name, row, CHECKS[row.check], limits, found, evidence, source)
+        return BoundRule(name, row, check, limits, found, evidence, source)
+
+
+def _check_named(name: str) -> Check:
+    """Any table may name any check. Those of the other formats are imported only then, to keep `lint` quick."""
+    if name not in CHECKS:
+        for format in ("tflite", "tensorflow"):
+            import_module(f"tidlcheck.checks.{format}")
+    if name not in CHECKS:
+        raise unknown_name("check", name, CHECKS)
+    return CHECKS[name]
 
 
 @cache
