@@ -165,4 +165,4 @@ def _rank(side: Side) -> int:
     """How much a side knows of its tensors."""
     if isinstance(side, Model):
         return 3
-    return 0 if side.source.kind == "traces" else 1 if side.raw else 2
+    return 0 if side.source.kind == "traces" else 1 if side.lacks_shapes else 2

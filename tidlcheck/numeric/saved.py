@@ -33,6 +33,8 @@ class Saved:
     """One array, of which nobody expects that it holds every output."""
     precision: Precision | None = None
     notes: tuple[str, ...] = ()
+    lacks_shapes: bool = False
+    """Some entries were bare bytes, even if their type was given."""
 
 
 def is_saved(path: Path) -> bool:
@@ -67,7 +69,7 @@ def read_saved(path: Path, raw_dtype: str | None = None) -> Saved:
         name: partial(read_raw, file, raw_dtype or "uint8") if name in raw else partial(_array, file)
         for name, file in files.items()
     }
-    return Saved(source, loaders, frozenset() if raw_dtype else raw, is_single=not path.is_dir())
+    return Saved(source, loaders, frozenset() if raw_dtype else raw, is_single=not path.is_dir(), lacks_shapes=bool(raw))
 
 
 def from_arrays(arrays: Array | Mapping[str, npt.ArrayLike], label: str) -> Saved:
