@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tidlcheck.cli.common import FINDINGS, PASSED, add_fail_on_argument, add_target_arguments, settings_from
 from tidlcheck.cli.output import CI_FORMATS, FORMATS, Destination, render_for_ci
-from tidlcheck.cli.terminal import progress
+from tidlcheck.cli.terminal import progress, show
 from tidlcheck.cli.values import add_input_shape_argument, input_shapes_from
 from tidlcheck.errors import ModelError, SettingsError
 
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", metavar="FILE", help="verify on the inputs in this .npy or .npz file, not on seeded ones")
     add("--require-verified", action="store_true", help="exit 1 if the result could not be run against the original")
     add("--format", choices=FORMATS, help="the form of the report (default: by the suffix of --report, or text)")
-    add("--report", metavar="FILE", help="write the report to this file; html shows the model before and after")
+    add("--report", metavar="FILE", help="write the report to this file too; html shows the model before and after")
     add_fail_on_argument(parser)
     add_target_arguments(parser)
 
@@ -60,6 +60,8 @@ def run(args: argparse.Namespace) -> int:
         raise ModelError(f"{args.model}: {error}") from error
     if written:
         result.save(written)
+    if destination.path is not None:
+        show(_report("text", result, args.model, written, settings))
     destination.write(_report(destination.format, result, args.model, written, settings))
     passes = all(report.passes(settings.fail_on) for report in result.reports)
     return PASSED if passes and (result.verified or not args.require_verified) else FINDINGS
