@@ -62,7 +62,7 @@ def test_however_it_was_saved(change):
         ("numParamBits\u00a0= 16\n", "ignored-entry", "plain space"),
         ("numparambits = 16\n", "ignored-entry", "did you mean numParamBits?"),
         ("numParmBits = 16\n", "ignored-entry", "did you mean numParamBits?"),
-        ("numFrames = 2 # two\nnumParamBits = 16\n", "ignored-entry", "so numParamBits is dropped"),
+        ("numFrames = 2 # two\nnumParamBits = 16\n", "ignored-entry", "so the parser drops numParamBits"),
         ("outDataNamesList = t1, t2\n", "ignored-entry", "takes only 't1,'"),
         ('outDataNamesList = "t2#1"\n', "ignored-entry", "even inside quotes"),
         ("# old\rnumParamBits = 16\r", "ignored-entry", "carriage returns"),
@@ -167,3 +167,13 @@ def test_the_command(capsys):
         assert (status, error.count("\n")) == (2, 1)
     with pytest.raises(tidlcheck.CheckFailed):
         tidlcheck.check(import_config="import.cfg", config=False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [BASE.replace(" = ", "="), BASE.upper(), BASE.replace("= 2", "= 2 # ONNX"), "# a\r" + BASE.replace("\n", "\r")],
+)
+def test_a_dropped_entry_comes_before_what_is_then_missing(text):
+    report = under(text + SIZES)
+    assert (report.verdict, report.findings[0].name) == ("fails", "ignored-entry")
+    assert any("inputNetFile is not set" in found.message for found in report.findings)

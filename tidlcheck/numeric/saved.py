@@ -69,7 +69,9 @@ def read_saved(path: Path, raw_dtype: str | None = None) -> Saved:
         name: partial(read_raw, file, raw_dtype or "uint8") if name in raw else partial(_array, file)
         for name, file in files.items()
     }
-    return Saved(source, loaders, frozenset() if raw_dtype else raw, is_single=not path.is_dir(), lacks_shapes=bool(raw))
+    return Saved(
+        source, loaders, frozenset() if raw_dtype else raw, is_single=not path.is_dir(), lacks_shapes=bool(raw)
+    )
 
 
 def from_arrays(arrays: Array | Mapping[str, npt.ArrayLike], label: str) -> Saved:

@@ -117,7 +117,7 @@ def _entry(tokens: Sequence[Token], at: int, config: Config) -> int:
         lost = [token.text or "" for token in swallowed if token.text in kinds()]
         effect: Effect = "wrong" if lost else "warning"
         config.report(
-            "ignored-entry", effect, line, f"{cause}, so {', '.join(lost) or 'the next line'} is dropped", help
+            "ignored-entry", effect, line, f"{cause}, so the parser drops {', '.join(lost) or 'the next line'}", help
         )
     return end + 1
 
