@@ -110,3 +110,11 @@ def test_the_stale_channels_in_the_trace_of_a_global_pool_are_not_compared(tmp_p
     found[pooled][:, 1:] = 7
     first = tidlcheck.verify(model, write(tmp_path, found, bits=32)).first_divergence
     assert (first.node, first.merged) == ("head", ("pool",))
+
+
+def test_a_table_from_another_import_is_suspected(tmp_path):
+    found = tensors()
+    shifted = dict(zip(list(found)[1:], found.values(), strict=False))
+    for folder, traced, is_suspect in (("shifted", shifted, True), ("own", found, False)):
+        result = tidlcheck.verify(with_weights_changed(MODEL, "stem"), write(tmp_path / folder, traced), data=FEEDS)
+        assert not result.matches and any("one import" in note for note in result.notes) == is_suspect

@@ -67,6 +67,7 @@ class Comparer:
         if not agree or first is not None:
             diagnoses = diagnose(Case(sides, feeds, self._inputs.preprocessing, pairs, layers, first, repeats))
             self._advise(pairs, diagnoses)
+            self._doubt_traces(layers)
         if missing:
             message = f"the candidate has nothing that stands for {', '.join(map(repr, missing))}"
             diagnoses.append(Diagnosis("missing-output", message, "Save or export every output.", tuple(missing)))
@@ -207,6 +208,15 @@ class Comparer:
         arrays = outputs.mine if self._sides.reference_leads else outputs.spare
         absent = Measure(False, fault="is missing")
         return [OutputComparison(name, None, None, arrays[name].shape, None, absent) for name in missing]
+
+    def _doubt_traces(self, layers: Layers) -> None:
+        """Ids count layers, so a table from another import gives the traces their neighbours' names."""
+        misfits = sum(row.measure.fault.startswith("is [") for row in layers.rows.values())
+        if self._sides.other.source.kind == "traces" and misfits > 1:
+            self._notes.append(
+                f"{misfits} traces do not have their tensor's shape, so the layers above may be misnamed: "
+                "check that the traces and layer_info.txt come from one import"
+            )
 
     def _advise(self, pairs: Sequence[Pair], diagnoses: Sequence[Diagnosis]) -> None:
         if self._inputs.is_seeded and isinstance(self._sides.other, Saved):
