@@ -4,6 +4,7 @@ import json
 import time
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from hypothesis import given
@@ -139,3 +140,11 @@ def test_bad_input(capsys, arguments, words):
     assert main(["bisect", "m.onnx", *arguments]) == 2
     assert words in capsys.readouterr().err
     assert [path.name for path in Path().iterdir()] == ["m.onnx"]
+
+
+def test_a_constant_is_never_cut_off_from_its_reader():
+    net = Net()
+    x = net("Relu", net.input(1, 2, 4, 4))
+    two = net("Constant", value=onnx.numpy_helper.from_array(np.array(2, "float32")))
+    onnx.save(net.model(net("Erf", net("Mul", x, two))), "m.onnx")
+    assert found("grep -q Erf {} && exit 1; grep -q Constant {} && ! grep -q Mul {} && exit 1; exit 0") == ["Erf"]

@@ -1,7 +1,10 @@
 """The formats for CI, each read back by a parser of its own."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import onnx
@@ -155,3 +158,13 @@ def test_what_cannot_be_annotated(models, out, cause, tmp_path, capsys):
     saved(pooled(), tmp_path / "model.onnx")
     status, _, error = run(capsys, "lint", *models, "--annotate", out)
     assert status == 2 and cause in error and not (tmp_path / "seen.onnx").exists()
+
+
+def test_the_file_is_written_though_nobody_reads_the_text(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "tidlcheck", "lint", SEGMENTER, "--isolated", "-o", tmp_path / "r.json"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")
+    assert json.loads((tmp_path / "r.json").read_text())["models"][0]["verdict"] == "fails"

@@ -3,7 +3,8 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from tidlcheck.analysis.formats import sweep_any
@@ -13,12 +14,12 @@ from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.tidy.inputs import InputShapes
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.output import refuse_to_overwrite
-from tidlcheck.graph import Graph
+from tidlcheck.graph import Graph, Node
 from tidlcheck.parts.command import Command, Failure
 from tidlcheck.parts.journal import Journal, journal_path, load_journal
 from tidlcheck.parts.results import Bisection, Part, Step, described
 from tidlcheck.parts.search import shrink
-from tidlcheck.parts.selection import part_of
+from tidlcheck.parts.selection import part_of, without_stray_constants
 from tidlcheck.parts.writing import SUFFIXES, as_it_was
 
 __all__ = ["Bisection", "Step", "bisect"]
@@ -69,7 +70,7 @@ def bisect(
             else:
                 sized = original
             cutter = Cutter(sized, sweep_any(sized))
-            shrink(sized, lambda nodes: search.fails_on(part_of(cutter, nodes)))
+            shrink(sized, partial(search.fails_on_nodes, cutter))
         except _OutOfRuns:
             finished = False
     return Bisection(search.conclude(finished), search.failure, len(original.nodes), search.runs, finished)
@@ -111,6 +112,10 @@ class _Search:
     @property
     def runs(self) -> int:
         return len(self._journal.answers)
+
+    def fails_on_nodes(self, cutter: Cutter, nodes: Sequence[Node]) -> bool:
+        kept = without_stray_constants(cutter.graph, nodes)
+        return bool(kept) and self.fails_on(part_of(cutter, kept))
 
     def fails_on(self, part: Graph) -> bool:
         data = as_it_was(part)

@@ -3,12 +3,12 @@
 import argparse
 import importlib
 import io
-import os
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from tidlcheck.cli.common import COULD_NOT_RUN, complain
+from tidlcheck.cli.terminal import drop_output
 from tidlcheck.errors import TidlcheckError
 
 _COMMANDS = {
@@ -71,8 +71,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         complain(str(error))
         return COULD_NOT_RUN
     except BrokenPipeError:
-        # As with `| head`. Python would report the broken pipe once more when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        drop_output()
         return COULD_NOT_RUN
     except KeyboardInterrupt:
         return _INTERRUPTED

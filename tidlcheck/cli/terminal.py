@@ -22,8 +22,16 @@ def _takes_escapes(stream: TextIO) -> bool:
 
 
 def show(text: str) -> None:
-    """Print a text report."""
-    print(coloured(text) if _takes_escapes(sys.stdout) and not os.environ.get("NO_COLOR") else text, flush=True)
+    """Print a text report. If its reader has gone, as with `| head`, the files that remain are still written."""
+    try:
+        print(coloured(text) if _takes_escapes(sys.stdout) and not os.environ.get("NO_COLOR") else text, flush=True)
+    except BrokenPipeError:
+        drop_output()
+
+
+def drop_output() -> None:
+    """Python would report a broken pipe once more when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager

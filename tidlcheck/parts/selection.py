@@ -29,6 +29,12 @@ def part_of(cutter: Cutter, chosen: Collection[Node], outputs: Sequence[str] | N
     return cutter.piece(nodes, outputs)
 
 
+def without_stray_constants(graph: Graph, chosen: Sequence[Node]) -> list[Node]:
+    """A Constant cut off from its readers would be an output, on which a tool fails for a reason of our making."""
+    read = {name for node in chosen for name in node.reads}
+    return [n for n in chosen if n.output not in graph.constants or n.output in read or not graph.readers(n.output)]
+
+
 def _is_declarable(cutter: Cutter, name: str) -> bool:
     found = cutter.types.get(name, UNKNOWN)
     return found.dtype is not None and (found.dims is not None or cutter.graph.format == "tensorflow")
