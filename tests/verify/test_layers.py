@@ -169,3 +169,14 @@ def test_a_candidate_in_nhwc_is_fed_transposed():
     assert run(other)[0].shape == (1, 12, 12, 5)
     assert names(tidlcheck.verify(model, other)) == ["permuted-layout"]
     assert tidlcheck.verify(model, other, any_layout=True).matches
+
+
+@pytest.mark.parametrize("op", ["ArgMax", "ArgMin"])
+@pytest.mark.parametrize(("gap", "index", "matches"), [(5e-5, 1, True), (2e-4, 1, False), (5e-5, 7, False)])
+def test_saved_indices_may_differ_on_a_near_tie_only(op, gap, index, matches):
+    net = Net()
+    model = net.model(net("Flatten", net(op, net("Relu", net.input(1, 3, 2, name="x")), axis=1)))
+    x = np.array([[[1, 0.5], [1 - gap, 0.7], [0.5, 0.9]]], "float32")
+    x = x if op == "ArgMax" else np.float32(1.5) - x
+    result = tidlcheck.verify(model, np.array([[index, 2]]), data={"x": x})
+    assert (result.matches, any("near ties" in note for note in result.notes)) == (matches, matches)

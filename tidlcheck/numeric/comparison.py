@@ -22,6 +22,7 @@ from tidlcheck.numeric.results import Comparison, Diagnosis, Layer, Measure, Out
 from tidlcheck.numeric.runs import Outputs, Sides
 from tidlcheck.numeric.runtime import CannotRun
 from tidlcheck.numeric.saved import Saved
+from tidlcheck.numeric.ties import tied_chooser
 from tidlcheck.numeric.tolerances import Wishes, allowing_for_noise, choose
 
 _PLAINLY = 10
@@ -60,7 +61,11 @@ class Comparer:
             tolerance = allowing_for_noise(tolerance, sides.guide, feeds, outputs.mine)
             pairs = self._pairs(outputs, tolerance)
         layers = self._layers(outputs, feeds, index, tolerance)
-        agree = all(pair.measure.matches for pair in pairs) or self._are_near_ties(pairs, layers, tolerance)
+        agree = (
+            all(pair.measure.matches for pair in pairs)
+            or self._are_near_ties(pairs, layers, tolerance)
+            or self._end_in_near_ties(pairs, feeds, tolerance)
+        )
         first = self._first(layers, agree, tolerance)
         missing = self._missing(outputs)
         diagnoses: list[Diagnosis] = []
@@ -164,6 +169,19 @@ class Comparer:
             "and on equal inputs every node agrees. That counts as a match"
         )
         return True
+
+    def _end_in_near_ties(self, pairs: Sequence[Pair], feeds: Feeds, tolerance: Tolerance) -> bool:
+        """Needs no inner tensor of the other side, whose rounding may also differ once those are exposed."""
+        guide, node = self._sides.guide, None
+        if guide is None or tolerance.max_error is None:
+            return False
+        for pair in (pair for pair in pairs if not pair.measure.matches):
+            theirs = pair.actual if self._sides.reference_leads else pair.expected
+            if pair.measure.fault or not (node := tied_chooser(guide, feeds, pair.name, theirs, tolerance.max_error)):
+                return False
+        if node is not None:
+            self._notes.append(f"{node.op} {node.label!r} differs only on near ties. That counts as a match")
+        return node is not None
 
     def _first(self, layers: Layers, agree: bool, tolerance: Tolerance) -> Layer | None:
         makers = layers.with_role("makes")
