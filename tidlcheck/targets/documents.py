@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,8 @@ import rtoml  # Eight times as fast as tomllib, and the tables are read at every
 from tidlcheck.errors import SettingsError, unknown_name
 
 T = TypeVar("T")
+RULES = Path(import_module("tidlcheck.rules").__path__[0])
+"""The tables that ship. `importlib.resources` would slow every start."""
 
 
 def read_toml(path: Path) -> dict[str, Any]:

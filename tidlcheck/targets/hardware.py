@@ -1,10 +1,8 @@
 """The figures in `rules/hardware.toml`."""
 
 from functools import cache
-from importlib import resources
-from pathlib import Path
 
-from tidlcheck.targets.documents import convert, read_toml
+from tidlcheck.targets.documents import RULES, convert, read_toml
 from tidlcheck.targets.schema import Fact, Table
 
 
@@ -40,5 +38,5 @@ class Hardware(Table, frozen=True, kw_only=True):
 
 @cache
 def hardware() -> Hardware:
-    path = Path(str(resources.files("tidlcheck.rules"))) / "hardware.toml"
+    path = RULES / "hardware.toml"
     return convert(read_toml(path), Hardware, path.name)

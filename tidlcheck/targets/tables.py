@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, reduce
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from tidlcheck.errors import SettingsError, unknown_name
 from tidlcheck.graph import FORMATS
-from tidlcheck.targets.documents import convert, overlay, read_toml
+from tidlcheck.targets.documents import RULES, convert, overlay, read_toml
 from tidlcheck.targets.inheritance import inherit
 from tidlcheck.targets.schema import Device, Release, Scoped
 from tidlcheck.targets.tags import Tag, dotted, full_tag, parse_tag
@@ -18,18 +17,13 @@ USER_TABLE_FORMAT = 1
 
 
 @cache
-def _folder() -> Path:
-    return Path(str(resources.files("tidlcheck.rules")))
-
-
-@cache
 def devices() -> Mapping[str, Device]:
-    return convert(read_toml(_folder() / "devices.toml"), dict[str, Device], "devices.toml")
+    return convert(read_toml(RULES / "devices.toml"), dict[str, Device], "devices.toml")
 
 
 def releases() -> list[str]:
     """Oldest first."""
-    return sorted((folder.name for folder in (_folder() / "releases").iterdir() if folder.is_dir()), key=full_tag)
+    return sorted((folder.name for folder in (RULES / "releases").iterdir() if folder.is_dir()), key=full_tag)
 
 
 def device_key(name: str) -> str:
@@ -71,7 +65,7 @@ def find_release(name: str) -> Edition:
 @cache
 def _document(key: str) -> dict[str, Any]:
     """A release's files as one document, over that of the neighbour which its `base` names."""
-    own: dict[str, Any] = reduce(overlay, map(read_toml, sorted((_folder() / "releases" / key).glob("*.toml"))), {})
+    own: dict[str, Any] = reduce(overlay, map(read_toml, sorted((RULES / "releases" / key).glob("*.toml"))), {})
     base = own.pop("base", None)
     return own if base is None else inherit(_document(base), base, own)
 

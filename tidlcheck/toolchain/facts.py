@@ -1,11 +1,9 @@
 """The tables in `rules/` that describe TI's files and programs."""
 
 from functools import cache
-from importlib import resources
-from pathlib import Path
 from typing import Literal, TypeAlias, TypeVar
 
-from tidlcheck.targets.documents import convert, read_toml
+from tidlcheck.targets.documents import RULES, convert, read_toml
 from tidlcheck.targets.schema import Fact, Table
 
 T = TypeVar("T")
@@ -93,7 +91,7 @@ class InstallationFacts(Fact, frozen=True, kw_only=True):
 
 
 def _table(name: str, kind: type[T]) -> T:
-    return convert(read_toml(Path(str(resources.files("tidlcheck.rules"))) / name), kind, name)
+    return convert(read_toml(RULES / name), kind, name)
 
 
 @cache
