@@ -86,7 +86,7 @@ def fix_networks(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
 def above_2_gb(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     model, out = synthetic("heavy-external", 2304, scratch), scratch / "fixed.onnx"
     yield "lint on 2.4 GB of external weights, MB", run_once(tidlcheck("lint", model)).megabytes, 150
-    fix = tidlcheck("fix", model, "-o", out, "--require-verified", "--fail-on", "error")
+    fix = tidlcheck("fix", model, "-o", out, "--require-verified", "--ignore", "external-data")
     yield "- fix, verified, MB", run_once(fix, statuses=[0]).megabytes, None
 
 
