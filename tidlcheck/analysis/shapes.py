@@ -82,7 +82,8 @@ def sweep(
             invalid[node] = str(error)
             continue
         sizes = [result.nbytes for result in results]
-        if is_foldable(node, types, values) and (None not in sizes or node.op == "NonZero"):
+        # These two are bounded by what they read. `onnx` 1.14 gives no size for an old Slice that counts from the end.
+        if is_foldable(node, types, values) and (None not in sizes or node.op in ("NonZero", "Slice")):
             read = sum(values[name].nbytes for name in set(node.reads) if name in values)
             made = sum(size if size is not None else 8 * read for size in sizes)
             if max(made, read) > SHAPE_ARITHMETIC_BYTES and (fold_bytes is None or not held.has_room(node, made)):

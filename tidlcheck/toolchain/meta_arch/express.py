@@ -20,16 +20,17 @@ _SAME = 1e-3
 def express(decoding: Decoding) -> tuple[Block, float]:
     """The block's heads, sizes and anchors, and how far it puts a box from where `decoding` does."""
     cells = {level.heads[0]: level.cells for level in decoding.levels}
-    tried = []
+    facts, tried = meta_arch_facts(), []
     for block in _forms(decoding):
         fields = block.fields
         fields.in_width, fields.in_height = decoding.image
-        fields.detection_output_param.code_type = meta_arch_facts().codings[decoding.coding]
+        # By number, as TI's protobuf takes no names here.
+        fields.detection_output_param.code_type = facts.enums["Coding"][facts.codings[decoding.coding]]
         fields.detection_output_param.num_classes = decoding.classes
         if block.kind != "tidl_yolo":
             fields.box_input.extend(level.heads[0] for level in decoding.levels)
             fields.class_input.extend(level.heads[1] for level in decoding.levels)
-            fields.score_converter = decoding.scores.upper()
+            fields.score_converter = facts.enums["Scores"][decoding.scores.upper()]
         read_back = decoding_of(block, cells)
         tried.append((block, math.inf if read_back is None else disagreement(decoding, read_back)))
     return min(tried, key=lambda entry: max(entry[1], EXACT))
