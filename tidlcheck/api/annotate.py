@@ -10,11 +10,11 @@ import msgspec
 import onnx
 
 from tidlcheck.api.lint import checked, lint_with
+from tidlcheck.api.sources import sources_of
 from tidlcheck.errors import ModelError
 from tidlcheck.findings import Report
 from tidlcheck.fixes.bench import Bench
 from tidlcheck.formats import ModelSource, read_model
-from tidlcheck.formats.onnx.save import data_files
 from tidlcheck.render.annotations import annotations
 from tidlcheck.render.text import render_report
 from tidlcheck.targets.settings import Settings, load_settings
@@ -30,12 +30,7 @@ def annotate(model: ModelSource, path: str | os.PathLike[str], **settings: Any) 
 
 def write_annotated(model: ModelSource, report: Report, settings: Settings, path: str | os.PathLike[str]) -> None:
     """It computes the same, and has every shape. Only descriptions, and the names of nodes with findings, differ."""
-    protected = set()
-    if isinstance(model, onnx.ModelProto):
-        model = copy.deepcopy(model)
-    else:
-        protected.add(os.path.realpath(model))
-    graph = read_model(model)
+    graph = read_model(copy.deepcopy(model) if isinstance(model, onnx.ModelProto) else model)
     if graph.format != "onnx":
         raise ModelError(f"{report.path}: only an ONNX model can be annotated; --format html draws any")
     bench = Bench(settings.profile)
@@ -48,7 +43,7 @@ def write_annotated(model: ModelSource, report: Report, settings: Settings, path
         nodes.append(msgspec.structs.replace(node, name=prefix + node.label) if prefix else node)
     _describe(graph.native, render_report(report))
     annotated = dataclasses.replace(bench.with_shapes(graph), nodes=tuple(nodes))
-    bench.kit.save(bench.kit.as_written(annotated), Path(path), protected | data_files(graph))
+    bench.kit.save(bench.kit.as_written(annotated), Path(path), sources_of(model, graph))
 
 
 def _describe(message: onnx.NodeProto | onnx.ModelProto, description: str) -> None:

@@ -8,19 +8,20 @@ from functools import partial
 from pathlib import Path
 
 from tidlcheck.analysis.formats import sweep_any
-from tidlcheck.api.extract import sources_of, with_sizes
+from tidlcheck.api.extract import with_sizes
+from tidlcheck.api.sources import sources_of
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.tidy.inputs import InputShapes
 from tidlcheck.formats import ModelSource, read_model
-from tidlcheck.formats.output import refuse_to_overwrite
+from tidlcheck.formats.output import SUFFIXES, refuse_to_overwrite
 from tidlcheck.graph import Graph, Node
 from tidlcheck.parts.command import Command, Failure
 from tidlcheck.parts.journal import Journal, journal_path, load_journal
 from tidlcheck.parts.results import Bisection, Part, Step, described
 from tidlcheck.parts.search import shrink
 from tidlcheck.parts.selection import part_of, without_stray_constants
-from tidlcheck.parts.writing import SUFFIXES, as_it_was
+from tidlcheck.parts.writing import as_it_was
 
 __all__ = ["Bisection", "Step", "bisect"]
 

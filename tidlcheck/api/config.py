@@ -12,10 +12,10 @@ import numpy as np
 
 from tidlcheck.api.lint import checked, report_on
 from tidlcheck.api.setups import lint_setup
+from tidlcheck.api.sources import sources_of
 from tidlcheck.errors import SettingsError, unknown_name
 from tidlcheck.fixes.tidy.inputs import InputShapes
 from tidlcheck.formats import ModelSource, read_model
-from tidlcheck.formats.onnx.save import data_files
 from tidlcheck.graph import Graph
 from tidlcheck.targets import Profile
 from tidlcheck.targets.settings import Settings, load_settings
@@ -75,8 +75,8 @@ def only_profile(settings: Settings) -> Profile:
 
 def inputs_of(model: ModelSource, graph: Graph, request: Request) -> list[str]:
     """The files that must not be written over."""
-    given: Sequence[Any] = [model, *(path for path in request.calibration if not os.path.isdir(path))]
-    return [*data_files(graph), *(os.path.realpath(path) for path in given if isinstance(path, str | os.PathLike))]
+    frames = (os.path.realpath(path) for path in request.calibration if not os.path.isdir(path))
+    return [*sources_of(model, graph), *frames]
 
 
 def config_with(model: ModelSource, folder: Path, settings: Settings, request: Request) -> ConfigResult:

@@ -1,16 +1,15 @@
 """`tidlcheck.extract`."""
 
-import os
 from collections.abc import Iterable
 
 import numpy as np
 
 from tidlcheck.analysis.formats import sweep_any
+from tidlcheck.api.sources import sources_of
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
 from tidlcheck.formats import ModelSource, read_model
-from tidlcheck.formats.onnx.save import data_files
 from tidlcheck.graph import Graph, format_shape
 from tidlcheck.numeric.inputs import seeded_sample
 from tidlcheck.numeric.models import Model
@@ -69,10 +68,6 @@ def with_sizes(graph: Graph, input_shapes: InputShapes | None) -> tuple[Graph, l
         if input_shapes:
             raise
         return graph, []
-
-
-def sources_of(model: ModelSource, graph: Graph) -> frozenset[str]:
-    return data_files(graph) | ({os.path.realpath(model)} if isinstance(model, str | os.PathLike) else set())
 
 
 def _trial(part: Graph) -> list[str]:

@@ -1,10 +1,10 @@
 """`tidlcheck.fix`."""
 
-import os
 from collections.abc import Iterable
 from typing import Any
 
 from tidlcheck.api.lint import checked, report_on
+from tidlcheck.api.sources import sources_of
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.choice import Choice, choose
 from tidlcheck.fixes.cut import cut_and_fix
@@ -12,7 +12,6 @@ from tidlcheck.fixes.driver import fix_graph
 from tidlcheck.fixes.result import FixResult
 from tidlcheck.fixes.tidy.inputs import InputShapes
 from tidlcheck.formats import ModelSource, read_model
-from tidlcheck.formats.onnx.save import data_files
 from tidlcheck.numeric.feeds import Data
 from tidlcheck.targets.settings import Settings, load_settings
 
@@ -52,7 +51,7 @@ def fix_with(
     """`name` is what the report calls the fixed model."""
     graph = read_model(model)
     profiles, toolkit = [one.for_format(graph.format) for one in settings.profiles], choose(choice, graph.format)
-    protected = data_files(graph) | ({os.path.realpath(model)} if isinstance(model, str | os.PathLike) else set())
+    protected = sources_of(model, graph)
     try:
         fixer = cut_and_fix if choice.cut_postprocessing else fix_graph
         outcome = fixer(graph, profiles, toolkit, input_shapes or {}, data)

@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from tidlcheck.analysis.formats import sweep_any
 from tidlcheck.api.lint import checked, reports_on
 from tidlcheck.findings import Report, worst
-from tidlcheck.fixes.bench import Bench
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.graph import Graph, Types
 from tidlcheck.graph.bounds import MAX_DRAWN_NODES
 from tidlcheck.render.html.document import render_document
 from tidlcheck.render.html.reports import report_view, with_changes
 from tidlcheck.render.html.view import View
-from tidlcheck.targets import Profile, resolve
 from tidlcheck.targets.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -36,14 +35,14 @@ def html_report(model: ModelSource, fixed: "FixResult | None" = None, **settings
 
 def page_of_reports(linted: Sequence[tuple[ModelSource | None, Sequence[Report]]], settings: Settings) -> str:
     """A tab for each model and release. It opens at the worst."""
-    views = [view for model, reports in linted for view in _read_views(model, reports, reports[0].path, settings)]
+    views = [view for model, reports in linted for view in _read_views(model, reports, reports[0].path)]
     reports = [report for _, reports in linted for report in reports]
     return render_document(views, reports.index(worst(reports, settings.fail_on)))
 
 
 def page_of_fix(model: ModelSource, result: "FixResult", settings: Settings) -> str:
-    before = _read_views(model, reports_on(model, settings), "before", settings)
-    after = [with_changes(view, result) for view in _views(result.graph, result.reports, "after", settings)]
+    before = _read_views(model, reports_on(model, settings), "before")
+    after = [with_changes(view, result) for view in _views(result.graph, result.reports, "after")]
     return render_document([*before, *after], len(before) + result.reports.index(result.report))
 
 
@@ -55,27 +54,24 @@ def html_comparison(result: "Comparison", model: ModelSource | None = None) -> s
         files = (side.path for side in (result.reference, result.candidate) if side.kind == "model")
         model = next(filter(os.path.exists, files), None)
     graph = None if model is None else read_model(model)
-    drawn = _drawn(graph, resolve())
-    return render_document([_with_reason(comparison_view(result, drawn), graph)])
+    return render_document([_with_reason(comparison_view(result, _drawn(graph)), graph)])
 
 
-def _read_views(
-    model: ModelSource | None, reports: Sequence[Report], name: str | None, settings: Settings
-) -> list[View]:
+def _read_views(model: ModelSource | None, reports: Sequence[Report], name: str | None) -> list[View]:
     """A report holds no graph, so that a folder of models need not fit in memory. The file is read again."""
-    return _views(read_model(model) if model is not None and reports[0].nodes else None, reports, name, settings)
+    return _views(read_model(model) if model is not None and reports[0].nodes else None, reports, name)
 
 
-def _views(graph: Graph | None, reports: Sequence[Report], name: str | None, settings: Settings) -> list[View]:
-    drawn = _drawn(graph, settings.profile)
+def _views(graph: Graph | None, reports: Sequence[Report], name: str | None) -> list[View]:
+    drawn = _drawn(graph)
     tabs = ((name or "model") + f", {report.target.release}" * (len(reports) > 1) for report in reports)
     return [_with_reason(report_view(report, drawn, tab), graph) for report, tab in zip(reports, tabs, strict=True)]
 
 
-def _drawn(graph: Graph | None, profile: Profile) -> tuple[Graph, Types] | None:
+def _drawn(graph: Graph | None) -> tuple[Graph, Types] | None:
     if graph is None or len(graph.nodes) > MAX_DRAWN_NODES:
         return None
-    return graph, Bench(profile.for_format(graph.format)).types(graph)
+    return graph, sweep_any(graph).types
 
 
 def _with_reason(view: View, graph: Graph | None) -> View:

@@ -59,8 +59,6 @@ def lint_setup(
     findings = [*(config.findings if config else ()), *findings]
     verdict = min(report.verdict, verdict_of(findings), key=VERDICTS.index)
     merged = causes_first([*findings, *report.findings, *report.ignored], graph)
-    # An entry that the parser drops or stops on explains what is then missing or wrong.
-    merged.sort(key=lambda found: found.severity != "error" or found.name not in ("config-syntax", "ignored-entry"))
     return set_aside(msgspec.structs.replace(report, verdict=verdict), merged, settings)
 
 

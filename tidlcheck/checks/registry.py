@@ -166,8 +166,8 @@ class Rulebook:
 
 def _check_named(name: str) -> Check:
     """Any table may name any check. Those of the other formats are imported only then, to keep `lint` quick."""
-    if name not in CHECKS:
-        for format in ("tflite", "tensorflow"):
+    for format in ("tflite", "tensorflow"):
+        if name not in CHECKS:
             import_module(f"tidlcheck.checks.{format}")
     if name not in CHECKS:
         raise unknown_name("check", name, CHECKS)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tidlcheck.analysis.shapes import Sweep
 from tidlcheck.edit.draft import Draft
 from tidlcheck.fixes.rewrite import Rewrite
-from tidlcheck.formats.output import staged
+from tidlcheck.formats.output import write_bytes
 from tidlcheck.graph import Format, Graph, Node
 
 if TYPE_CHECKING:
@@ -53,8 +53,7 @@ class Kit(ABC):
         return graph
 
     def save(self, graph: Graph, path: Path, protected: Iterable[str]) -> None:
-        with staged([path], protected) as folder:
-            (folder / path.name).write_bytes(self.model(graph))
+        write_bytes(path, self.model(graph), protected)
 
 
 @cache

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tidlcheck.errors import ModelError
 
+SUFFIXES = {"onnx": ".onnx", "tflite": ".tflite", "tensorflow": ".pb"}
 _SNIFFED_CHARACTERS = 4096
 
 
@@ -44,15 +45,19 @@ def staged(targets: Sequence[Path], protected: Iterable[str | Path]) -> Iterator
         raise ModelError(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def write_text(path: Path, text: str, protected: Iterable[str | Path] = ()) -> None:
+def write_bytes(path: Path, data: bytes, protected: Iterable[str | Path] = ()) -> None:
     with staged([path], protected) as folder:
-        (folder / path.name).write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        (folder / path.name).write_bytes(data)
+
+
+def write_text(path: Path, text: str, protected: Iterable[str | Path] = ()) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"), protected)
 
 
 def refuse_to_replace_model(path: Path, protected: Sequence[str | Path]) -> None:
     """For a report. `-o` before the wrong name must not cost a model, nor weights that no argument names."""
     refuse_to_overwrite(path, protected)
-    if path.suffix.lower() in (".onnx", ".tflite", ".pb", ".pbtxt"):
+    if path.suffix.lower() in (*SUFFIXES.values(), ".pbtxt"):
         raise ModelError(f"will not write a report to {path}: that is the name of a model")
     try:
         with path.open(encoding="utf-8") as file:

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from tidlcheck.errors import SettingsError
-from tidlcheck.formats.output import staged
+from tidlcheck.formats.output import write_bytes
 from tidlcheck.parts.command import Failure
 
 
@@ -17,8 +17,7 @@ class Journal(msgspec.Struct):
     """By the digest of a part's file."""
 
     def save(self, path: Path) -> None:
-        with staged([path], ()) as folder:
-            (folder / path.name).write_bytes(msgspec.json.encode(self))
+        write_bytes(path, msgspec.json.encode(self))
 
 
 def journal_path(output: Path) -> Path:

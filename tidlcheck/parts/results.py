@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tidlcheck.formats.output import staged
+from tidlcheck.formats.output import write_bytes
 from tidlcheck.graph import UNKNOWN, Format, Graph, TensorType
 from tidlcheck.parts.command import Failure
 
@@ -26,8 +26,7 @@ class Part:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole file or nothing, and never over the original."""
-        with staged([Path(path)], self.protected) as folder:
-            (folder / Path(path).name).write_bytes(self.data)
+        write_bytes(Path(path), self.data, self.protected)
 
 
 def described(part: Graph, data: bytes, notes: list[str], protected: frozenset[str], names: Mapping[str, str]) -> Part:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
+from tidlcheck.analysis.routes import fixed_tensors
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError, SettingsError, unknown_name
 from tidlcheck.graph import UNKNOWN, Graph, Node
@@ -68,18 +69,10 @@ def between(cutter: Cutter, starts: Iterable[str], ends: Iterable[str]) -> tuple
                 raise SettingsError(f"--to {unreached[0]!r} does not depend on {', '.join(map(repr, first))}")
             last = [name for name in last if name in reached]
         # Constant nodes and their like stay nodes, since an importer may stumble over just that.
-        fixed = _fixed_tensors(graph)
+        fixed = fixed_tensors(graph)
         nodes = cutter.behind(last, lambda name: name in first or not (name in reached or name in fixed))
     part = part_of(cutter, nodes, last)
     return part, [name for name in part.inputs if first and name not in first]
-
-
-def _fixed_tensors(graph: Graph) -> set[str]:
-    fixed = set(graph.constants)
-    for node in graph.nodes:
-        if fixed.issuperset(node.reads):
-            fixed.update(node.outputs)
-    return fixed
 
 
 def _tensors(cutter: Cutter, names: Iterable[str], *, is_start: bool) -> list[str]:

@@ -15,8 +15,6 @@ from tidlcheck.formats.tensorflow import write as tensorflow
 from tidlcheck.formats.tensorflow.schema import GraphDef
 from tidlcheck.graph import Graph
 
-SUFFIXES = {"onnx": ".onnx", "tflite": ".tflite", "tensorflow": ".pb"}
-
 
 def neutral_names(graph: Graph) -> dict[str, str]:
     """For each tensor, a name that says only what kind it is."""

@@ -27,6 +27,10 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise SettingsError(f"{path}: is not valid TOML: {error}") from error
 
 
+def shipped_table(name: str, kind: type[T]) -> T:
+    return convert(read_toml(RULES / name), kind, name)
+
+
 def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """`base` with `changes` laid over it: tables merge key by key, and any other value is replaced."""
     merged = dict(base)

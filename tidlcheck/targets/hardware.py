@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from tidlcheck.targets.documents import RULES, convert, read_toml
+from tidlcheck.targets.documents import shipped_table
 from tidlcheck.targets.schema import Fact, Table
 
 
@@ -38,5 +38,4 @@ class Hardware(Table, frozen=True, kw_only=True):
 
 @cache
 def hardware() -> Hardware:
-    path = RULES / "hardware.toml"
-    return convert(read_toml(path), Hardware, path.name)
+    return shipped_table("hardware.toml", Hardware)

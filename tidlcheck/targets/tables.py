@@ -8,7 +8,7 @@ from typing import Any
 
 from tidlcheck.errors import SettingsError, unknown_name
 from tidlcheck.graph import FORMATS
-from tidlcheck.targets.documents import RULES, convert, overlay, read_toml
+from tidlcheck.targets.documents import RULES, convert, overlay, read_toml, shipped_table
 from tidlcheck.targets.inheritance import inherit
 from tidlcheck.targets.schema import Device, Release, Scoped
 from tidlcheck.targets.tags import Tag, dotted, full_tag, parse_tag
@@ -18,7 +18,7 @@ USER_TABLE_FORMAT = 1
 
 @cache
 def devices() -> Mapping[str, Device]:
-    return convert(read_toml(RULES / "devices.toml"), dict[str, Device], "devices.toml")
+    return shipped_table("devices.toml", dict[str, Device])
 
 
 def releases() -> list[str]:

@@ -1,12 +1,11 @@
 """The tables in `rules/` that describe TI's files and programs."""
 
 from functools import cache
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias
 
-from tidlcheck.targets.documents import RULES, convert, read_toml
+from tidlcheck.targets.documents import shipped_table
 from tidlcheck.targets.schema import Fact, Table
 
-T = TypeVar("T")
 KeyKind: TypeAlias = Literal["integer", "integers", "number", "numbers", "text"]
 Ranges: TypeAlias = tuple[tuple[float, float], ...]
 Role: TypeAlias = Literal["cause", "consequence", "symptom", "echo"]
@@ -90,28 +89,24 @@ class InstallationFacts(Fact, frozen=True, kw_only=True):
     device_numbers: dict[str, int]
 
 
-def _table(name: str, kind: type[T]) -> T:
-    return convert(read_toml(RULES / name), kind, name)
-
-
 @cache
 def config_facts() -> ConfigFacts:
-    return _table("import_config.toml", ConfigFacts)
+    return shipped_table("import_config.toml", ConfigFacts)
 
 
 @cache
 def meta_arch_facts() -> MetaArchFacts:
-    return _table("meta_arch.toml", MetaArchFacts)
+    return shipped_table("meta_arch.toml", MetaArchFacts)
 
 
 @cache
 def log_facts() -> LogFacts:
-    return _table("logs.toml", LogFacts)
+    return shipped_table("logs.toml", LogFacts)
 
 
 @cache
 def installation_facts() -> InstallationFacts:
-    return _table("installation.toml", InstallationFacts)
+    return shipped_table("installation.toml", InstallationFacts)
 
 
 def fact_behind(code: str) -> Fact | None:

@@ -45,9 +45,10 @@ def diagnose(case: Case) -> list[Diagnosis]:
     at_outputs = [(name, part) for name, parts in explained.items() for part in parts]
     if swapped and not unswapped:
         return swapped
-    if not all(map(_is_settled, explained.values())) and (fed := _misfed(case)):
+    is_settled = all(map(_is_settled, explained.values()))
+    if not is_settled and (fed := _misfed(case)):
         return fed
-    ignored = [] if all(map(_is_settled, explained.values())) else _ignores_input(case, unswapped)
+    ignored = [] if is_settled else _ignores_input(case, unswapped)
     first, at_node = case.first, []
     if first is not None and first.output in case.layers.pairs:
         at_node = [(first.output, part) for part in explain(case.layers.pairs[first.output])]

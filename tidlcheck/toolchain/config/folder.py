@@ -7,17 +7,15 @@ from pathlib import Path
 
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.kit import kit_for
-from tidlcheck.formats.output import refuse_to_overwrite, staged
+from tidlcheck.formats.output import SUFFIXES, refuse_to_overwrite, staged, write_bytes
 from tidlcheck.toolchain.config.osrt import osrt_files
 from tidlcheck.toolchain.config.plan import Plan
 from tidlcheck.toolchain.config.standalone import META_ARCH, NETWORK, image_names, standalone_files
 from tidlcheck.toolchain.files import is_safe_name, is_safe_path, read_bytes
 
-_SUFFIXES = {"onnx": ".onnx", "tflite": ".tflite", "tensorflow": ".pb"}
-
 
 def model_name(plan: Plan) -> str:
-    return f"tidl_model{_SUFFIXES[plan.graph.format]}"
+    return f"tidl_model{SUFFIXES[plan.graph.format]}"
 
 
 def _in_config(path: str | os.PathLike[str]) -> str | None:
@@ -52,8 +50,7 @@ def write_folder(plan: Plan, folder: Path, source: Path | None, protected: Itera
     for target in copy:
         _write_model(plan, target, source, protected)
     for name, data in files.items():
-        with staged([folder / name], protected) as scratch:
-            (scratch / Path(name).name).write_bytes(data)
+        write_bytes(folder / name, data, protected)
     return targets
 
 
