@@ -21,8 +21,10 @@ class Code(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 @cache
 def codes() -> Mapping[str, Code]:
     """By name, in the order of their numbers."""
-    entries = read_toml(Path(__file__).with_name("codes.toml"))
-    return {name: Code(name=name, **entry) for name, entry in entries.items()}
+    tables = [read_toml(path) for path in Path(__file__).with_name("codes").glob("*.toml")]
+    entries = [Code(name=name, **entry) for table in tables for name, entry in table.items()]
+    entries.sort(key=lambda entry: int(entry.code[1:]))
+    return {entry.name: entry for entry in entries}
 
 
 def code_named(text: str) -> Code:
