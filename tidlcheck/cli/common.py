@@ -13,6 +13,7 @@ PASSED, FINDINGS, COULD_NOT_RUN = 0, 1, 2
 _SETTINGS = (
     *("device", "release", "flow", "bits", "deny_types", "deny_nodes", "allow_nodes", "max_num_subgraphs"),
     *("max_num_subgraph_nodes", "pre_batchnorm_fold", "prequantized", "fail_on", "ignore", "rules", "config"),
+    *("shape_inference", "ort_optimizer", "require_verified"),
 )
 
 
@@ -58,6 +59,31 @@ def add_target_arguments(parser: argparse.ArgumentParser, options: bool = True) 
     importer.add_argument("--pre-batchnorm-fold", type=int, choices=(0, 1, 2), help="default: 1")
     importer.add_argument(
         "--prequantized", action=argparse.BooleanOptionalAction, help="default: on if the model has Q/DQ nodes"
+    )
+    importer.add_argument(
+        "--shape-inference",
+        action=argparse.BooleanOptionalAction,
+        help="you run ONNX's shape inference before compiling (default: the stored shapes are judged)",
+    )
+    importer.add_argument(
+        "--ort-optimizer",
+        type=str.lower,
+        choices=("on", "off"),
+        help="ONNX Runtime's optimiser, when compiling and on the board (default: a pass must hold both ways)",
+    )
+
+
+def add_require_verified_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--require-verified",
+        action=argparse.BooleanOptionalAction,
+        help="fail if a changed model could not be run against the original (default: yes)",
+    )
+
+
+def add_force_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--force", action="store_true", help="replace files that tidlcheck did not write, or that were edited since"
     )
 
 

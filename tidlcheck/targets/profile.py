@@ -38,6 +38,10 @@ class Options(msgspec.Struct, frozen=True):
     pre_batchnorm_fold: Literal[0, 1, 2] = 1
     prequantized: bool | None = None
     """None: on exactly when the model has Q/DQ nodes."""
+    shape_inference: bool = False
+    """Whether the user runs ONNX's shape inference before compiling. Otherwise the stored shapes are judged."""
+    ort_optimizer: Literal["on", "off"] | None = None
+    """ONNX Runtime's optimiser, when compiling and on the board. None: a pass must hold both ways."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from tidlcheck.targets.profile import Flow, Options, Profile, Target, resolve
 
 FailOn: TypeAlias = Literal["error", "fallback", "warning"]
 _LISTS = ("deny_types", "deny_nodes", "allow_nodes", "ignore")
-_WORDS = ("flow", "fail_on")
+_WORDS = ("flow", "fail_on", "ort_optimizer")
 
 
 class _Keys(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -30,6 +30,9 @@ class _Keys(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_num_subgraph_nodes: int | None = None
     pre_batchnorm_fold: Literal[0, 1, 2] = Options().pre_batchnorm_fold
     prequantized: bool | None = None
+    shape_inference: bool = False
+    ort_optimizer: Literal["on", "off"] | None = None
+    require_verified: bool = True
     fail_on: FailOn = "fallback"
     ignore: tuple[str, ...] = ()
     ignore_nodes: dict[str, tuple[str, ...]] = {}
@@ -47,6 +50,8 @@ class Settings:
     has_user_rules: bool = False
     further: tuple[Profile, ...] = ()
     """Where several releases are named, those after the oldest, which is `profile`."""
+    require_verified: bool = True
+    """Whether a model that `fix` changed passes only once it has been run against the original."""
 
     @property
     def profiles(self) -> tuple[Profile, ...]:
@@ -73,7 +78,15 @@ def load_settings(config: str | os.PathLike[str] | Literal[False] | None = None,
         resolve(Target(keys.device, name, keys.flow, keys.bits), options, rules, flow_is_chosen)
         for name, flow_is_chosen in _releases(keys, "flow" in given)
     )
-    return Settings(profile, keys.fail_on, keys.ignore, keys.ignore_nodes, rules is not None, tuple(further))
+    return Settings(
+        profile,
+        fail_on=keys.fail_on,
+        ignore=keys.ignore,
+        ignore_nodes=keys.ignore_nodes,
+        has_user_rules=rules is not None,
+        further=tuple(further),
+        require_verified=keys.require_verified,
+    )
 
 
 def _releases(keys: _Keys, flow_is_chosen: bool) -> list[tuple[str, bool]]:
