@@ -1,8 +1,13 @@
 import os
+import tempfile
 
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+# Where files have no extended attributes, the record of what was written must not go to the real home.
+_STATE = tempfile.TemporaryDirectory(prefix="tidlcheck-tests-")
+os.environ["XDG_STATE_HOME"] = _STATE.name
 
 # Seeded, so that a failure in CI is a failure anywhere. HYPOTHESIS_PROFILE=thorough explores further.
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}

@@ -23,18 +23,23 @@ class Destination:
     """The standard output, or a file that is written whole. Mistakes are found on making one, before the work."""
 
     def __init__(
-        self, format: str | None, path: str | None, inputs: Iterable[str], formats: Sequence[str] = FORMATS
+        self,
+        format: str | None,
+        path: str | None,
+        inputs: Iterable[str],
+        formats: Sequence[str] = FORMATS,
+        *,
+        force: bool = False,
     ) -> None:
         self.path = None if path in (None, "-") else Path(path or "")
         implied = _BY_SUFFIX.get(self.path.suffix.lower()) if self.path else None
         self.format = format or (implied if implied and implied in formats else "text")
         self._inputs = list(inputs)
+        self._force = force
+        if self.path is not None and _is_standard_output(self.path):
+            self.path = None
         if self.path is not None:
-            from tidlcheck.formats.output import refuse_to_replace_model
-
-            refuse_to_replace_model(self.path, self._inputs)
-            if os.path.abspath(self.path) in map(os.path.abspath, self._inputs):
-                raise SettingsError(f"{self.path} is named for the report and for another file too")
+            self._check(self.path)
         if self.format == "html":
             from tidlcheck.render.html.layout import require_graphviz
 
@@ -42,13 +47,35 @@ class Destination:
             if self.path is None and sys.stdout.isatty():
                 raise SettingsError("a page is of no use in a terminal; name a file for it, or redirect the output")
 
+    def _check(self, path: Path) -> None:
+        from tidlcheck.formats.output import SUFFIXES, refuse_to_overwrite
+
+        refuse_to_overwrite(path, self._inputs, force=True)
+        # `-o` before the wrong name must not cost a model, not even one that we wrote.
+        if Path(os.path.realpath(path)).suffix.lower() in (*SUFFIXES.values(), ".pbtxt"):
+            raise SettingsError(f"will not write a report to {path}: that is the name of a model")
+        if os.path.realpath(path) in map(os.path.realpath, self._inputs):
+            raise SettingsError(f"{path} is named for the report and for another file too")
+        refuse_to_overwrite(path, self._inputs, force=self._force)
+
+    def protect(self, inputs: Iterable[str]) -> None:
+        """Add the inputs that only the work brings to light, such as a model's external data."""
+        self._inputs.extend(inputs)
+
     def write(self, document: str) -> None:
         if self.path is not None:
             from tidlcheck.formats.output import write_text
 
-            write_text(self.path, document + "\n", self._inputs)
+            write_text(self.path, document + "\n", self._inputs, force=self._force)
         else:
             (show if self.format == "text" else print)(document)
+
+
+def _is_standard_output(path: Path) -> bool:
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(sys.stdout.fileno()))
+    except (OSError, ValueError):
+        return False
 
 
 def render_for_ci(format: str, reports: Sequence["Report"], fail_on: "FailOn") -> str:

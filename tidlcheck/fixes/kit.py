@@ -52,8 +52,8 @@ class Kit(ABC):
         """The graph as a reader of the written file would find it."""
         return graph
 
-    def save(self, graph: Graph, path: Path, protected: Iterable[str]) -> None:
-        write_bytes(path, self.model(graph), protected)
+    def save(self, graph: Graph, path: Path, protected: Iterable[str], *, force: bool = False) -> None:
+        write_bytes(path, self.model(graph), protected, force=force)
 
 
 @cache

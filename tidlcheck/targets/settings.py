@@ -1,7 +1,7 @@
 """Settings from `tidlcheck.toml` or `[tool.tidlcheck]`, under the keywords or flags of one call."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -16,6 +16,7 @@ from tidlcheck.targets.profile import Flow, Options, Profile, Target, resolve
 FailOn: TypeAlias = Literal["error", "fallback", "warning"]
 _LISTS = ("deny_types", "deny_nodes", "allow_nodes", "ignore")
 _WORDS = ("flow", "fail_on", "ort_optimizer")
+_REPOSITORY_MARKS = (".git", ".hg", ".svn", ".jj")
 
 
 class _Keys(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -52,6 +53,10 @@ class Settings:
     """Where several releases are named, those after the oldest, which is `profile`."""
     require_verified: bool = True
     """Whether a model that `fix` changed passes only once it has been run against the original."""
+    file: str | None = None
+    """The settings file in force."""
+    sources: tuple[str, ...] = ()
+    """The files that these settings were read from, which no output may replace: `file` and the user's rules."""
 
     @property
     def profiles(self) -> tuple[Profile, ...]:
@@ -62,7 +67,7 @@ class Settings:
 
 
 def load_settings(config: str | os.PathLike[str] | Literal[False] | None = None, **keywords: Any) -> Settings:
-    """`config` is a settings file, False for none, or None for the nearest one at or above the working folder."""
+    """`config` is a settings file, False for none, or None for the nearest one in this repository."""
     path, stored = (None, {}) if config is False else _stored_settings(config)
     stored = _tidied(stored)
     if path is not None:
@@ -86,6 +91,8 @@ def load_settings(config: str | os.PathLike[str] | Literal[False] | None = None,
         has_user_rules=rules is not None,
         further=tuple(further),
         require_verified=keys.require_verified,
+        file=None if path is None else str(path),
+        sources=tuple(os.path.realpath(source) for source in (path, rules) if source is not None),
     )
 
 
@@ -102,11 +109,36 @@ def _releases(keys: _Keys, flow_is_chosen: bool) -> list[tuple[str, bool]]:
 def _stored_settings(config: str | os.PathLike[str] | None) -> tuple[Path | None, dict[str, Any]]:
     if config is not None:
         return Path(config), _table(Path(config)) or {}
-    for folder in (Path.cwd(), *Path.cwd().parents):
+    for folder in _searched_folders():
         for path in (folder / "tidlcheck.toml", folder / "pyproject.toml"):
-            if path.is_file() and (table := _table(path)) is not None:
+            if _may_hold_settings(path) and (table := _table(path)) is not None:
                 return path, table
     return None, {}
+
+
+def _searched_folders() -> Iterator[Path]:
+    """The working folder and those above it, up to the root of its repository."""
+    try:
+        start = Path.cwd()
+    except OSError as error:
+        raise SettingsError(f"the working folder cannot be read: {error.strerror}; change to another") from error
+    for folder in (start, *start.parents):
+        yield folder
+        if any(os.path.lexists(folder / name) for name in _REPOSITORY_MARKS):
+            return
+
+
+def _may_hold_settings(path: Path) -> bool:
+    """A pyproject.toml that never names us is not ours to judge: it may be a template, or broken."""
+    if path.name != "pyproject.toml":
+        return os.path.lexists(path)
+    if not os.path.isfile(path):
+        return False
+    try:
+        # Without the zero bytes, the name is found in UTF-16 too, and the reader then says what is wrong.
+        return b"tidlcheck" in path.read_bytes().replace(b"\0", b"").lower()
+    except OSError:
+        return True
 
 
 def _table(path: Path) -> dict[str, Any] | None:

@@ -44,8 +44,8 @@ class OnnxKit(Kit):
     def as_written(self, graph: Graph) -> Graph:
         return with_data_placed(graph)
 
-    def save(self, graph: Graph, path: Path, protected: Iterable[str]) -> None:
-        save(graph if needs_external_data(graph) else to_proto(graph), path, protected)
+    def save(self, graph: Graph, path: Path, protected: Iterable[str], *, force: bool = False) -> None:
+        save(graph if needs_external_data(graph) else to_proto(graph), path, protected, force=force)
 
 
 KIT = OnnxKit()

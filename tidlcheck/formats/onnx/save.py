@@ -42,10 +42,12 @@ def data_files(graph: Graph) -> frozenset[str]:
     return frozenset(value.file for value in constants if isinstance(value, Constant) and value.file)
 
 
-def save(model: onnx.ModelProto | Graph, path: Path, protected: Iterable[str | Path] = ()) -> None:
+def save(
+    model: onnx.ModelProto | Graph, path: Path, protected: Iterable[str | Path] = (), *, force: bool = False
+) -> None:
     """A graph is written with its weights in `path`.data, and a message as it is."""
     data = path.parent / f"{path.name}.data"
-    with staged([data, path] if isinstance(model, Graph) else [path], protected) as folder:
+    with staged([data, path] if isinstance(model, Graph) else [path], protected, force=force) as folder:
         if isinstance(model, Graph):
             with (folder / data.name).open("wb") as file:
                 model = to_proto(model, partial(_store, file, data.name))
