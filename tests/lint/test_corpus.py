@@ -53,10 +53,13 @@ def recordings(name):
 def test_lint_agrees_with_the_importer(name, profile):
     flow, device, bits = profile.split("/")
     cases = [(case, model) for case, model in recordings(name) if profile in case["results"]]
+    as_recorded = {"shape_inference": True, "ort_optimizer": "off"} if flow == "osrt" else {}
     found = {
         Path(case["file"]).stem
         for case, model in cases
-        if not agrees(case, case["results"][profile], lint(model, flow=flow, device=device, bits=int(bits)))
+        if not agrees(
+            case, case["results"][profile], lint(model, flow=flow, device=device, bits=int(bits), **as_recorded)
+        )
     }
     listed = {stem for files in DISAGREEMENTS.values() for stem, profiles in files.items() if profile in profiles}
     assert len(cases) > 100

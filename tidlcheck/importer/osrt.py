@@ -1,7 +1,7 @@
 """The osrt flow: decide on each node, group the accepted ones, and compile each group."""
 
 from tidlcheck.findings import finding
-from tidlcheck.graph import UNKNOWN, Node
+from tidlcheck.graph import Node
 from tidlcheck.importer.compilation import compile_network
 from tidlcheck.importer.decision import Decider
 from tidlcheck.importer.optimizer import note_optimizer_effects
@@ -14,7 +14,6 @@ def run_osrt(subject: Subject) -> tuple[list[list[Node]], list[Node]]:
     """The subgraphs, and the nodes on the CPU."""
     if not subject.profile.device.accelerator:
         return [], subject.nodes
-    _check_stored_shapes(subject)
     subject.patterns = admitted_patterns(subject)
     partitioner = Partitioner(subject)
     decider = Decider(subject)
@@ -30,15 +29,6 @@ def run_osrt(subject: Subject) -> tuple[list[list[Node]], list[Node]]:
     note_optimizer_effects(subject)
     offloaded = {node for group in partition.subgraphs for node in group}
     return partition.subgraphs, [node for node in subject.nodes if node not in offloaded]
-
-
-def _check_stored_shapes(subject: Subject) -> None:
-    stored, inferred = subject.graph.stored, subject.recorded
-    made = [name for node in subject.nodes for name in node.outputs if name]
-    absent = [name for name in made if stored.get(name, UNKNOWN).shape is None and inferred[name].shape is not None]
-    if absent:
-        message = f"the file lacks the shapes of {len(absent)} of its {len(made)} tensors, and TIDL infers none"
-        subject.findings.append(finding("shapes-not-stored", "warning", None, message, "measured"))
 
 
 def report_surplus(subject: Subject, partition: Partition, most: int) -> None:

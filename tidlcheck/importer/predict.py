@@ -14,6 +14,7 @@ from tidlcheck.importer.prediction import Prediction
 from tidlcheck.importer.setup import check_setup
 from tidlcheck.importer.soundness import check_soundness
 from tidlcheck.importer.standalone import run_standalone
+from tidlcheck.importer.stored_shapes import stored_types, tensors_without_shapes, with_missing_shapes
 from tidlcheck.importer.subject import Subject
 from tidlcheck.targets import Profile
 
@@ -32,11 +33,25 @@ def predict(graph: Graph, profile: Profile) -> Prediction:
     if profile.neighbours:
         return combine([predict(graph, side) for side in profile.sides], profile)
     if graph.format == "onnx":
-        subject, run = Subject(graph, profile), _run_onnx
-    else:
-        stages = cast(Stages, import_module(f"tidlcheck.importer.{graph.format}"))
-        subject, run = Subject(graph, profile, stages.truth_of(graph)), stages.run
-    subgraphs, on_cpu = run(subject)
+        return _predict_onnx(graph, profile)
+    stages = cast(Stages, import_module(f"tidlcheck.importer.{graph.format}"))
+    subject = Subject(graph, profile, stages.truth_of(graph))
+    return _prediction(subject, *stages.run(subject))
+
+
+def _predict_onnx(graph: Graph, profile: Profile) -> Prediction:
+    subject = Subject(graph, profile)
+    prediction = _prediction(subject, *_run_onnx(subject))
+    if not profile.is_osrt or not profile.device.accelerator or subject.truth.invalid:
+        return prediction
+    if not profile.options.shape_inference and (missing := tensors_without_shapes(subject)):
+        as_stored = subject.with_shapes(stored_types(subject))
+        return with_missing_shapes(prediction, _prediction(as_stored, *_run_onnx(as_stored)), missing)
+    return prediction
+
+
+def _prediction(subject: Subject, subgraphs: list[list[Node]], on_cpu: list[Node]) -> Prediction:
+    graph, profile = subject.graph, subject.profile
     report_unknown_support(subject, [node for group in subgraphs for node in group])
     if doubtful := {found.output for found in subject.findings if found.name == "unknown-support"}:
         subgraphs = [sure for group in subgraphs if (sure := [node for node in group if node.output not in doubtful])]
@@ -45,7 +60,8 @@ def predict(graph: Graph, profile: Profile) -> Prediction:
     placements.update(dict.fromkeys(on_cpu, "cpu"))
     placements.update((node, "accelerator") for group in subgraphs for node in group)
     findings = tuple(dict.fromkeys(_at_the_root(subject, as_known(found, profile)) for found in subject.findings))
-    return Prediction(verdict_of(findings), findings, placements, subgraphs, subject.truth.types, subject)
+    level = profile.options.ort_optimizer or "on"
+    return Prediction(verdict_of(findings), findings, placements, subgraphs, subject.truth.types, subject, (), level)
 
 
 def _run_onnx(subject: Subject) -> tuple[list[list[Node]], list[Node]]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from tidlcheck.findings import Effect, Finding, Placement, Verdict
 from tidlcheck.graph import Node, Types
@@ -20,6 +21,8 @@ class Prediction:
     subject: Subject
     parts: tuple["Prediction", ...] = ()
     """Where several releases were asked, the answer of each, oldest first."""
+    optimizer_level: Literal["on", "off"] = "on"
+    """The level of ONNX Runtime's optimiser to compile and run with: the user's, or else on unless off does better."""
 
     @cached_property
     def troubles(self) -> frozenset[tuple[str | None, Effect]]:

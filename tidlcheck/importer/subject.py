@@ -25,7 +25,11 @@ class Subject:
         if truth is None:
             inferrer = Inferrer(graph)
             truth = sweep(graph, inferrer=inferrer)
-            recorded = as_onnx_1_14_infers(graph, inferrer) if profile.is_osrt else graph.stored
+            # osrt is judged with inferred shapes first in any case, so that a file without shapes gets all its findings.
+            if profile.is_osrt or profile.options.shape_inference:
+                recorded = as_onnx_1_14_infers(graph, inferrer)
+            else:
+                recorded = graph.stored
             if profile.operators["DequantizeLinear"].supported:
                 graph = _with_dequantised_constants(graph)
         else:
@@ -41,6 +45,12 @@ class Subject:
         self.shuffled: frozenset[Node] = frozenset()
         """The nodes of channel and pixel shuffles, in a release that needs those as patterns."""
         self._rulebook = rulebook(profile)
+
+    def with_shapes(self, recorded: Types) -> "Subject":
+        """The same model with no findings yet, for an importer that reads these shapes."""
+        subject = Subject(self.graph, self.profile, self.truth)
+        subject.recorded = recorded
+        return subject
 
     @cached_property
     def has_quantizers(self) -> bool:
