@@ -4,6 +4,8 @@ import tempfile
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# So that a crash shows where it is, and never passes for an error of one line.
+os.environ["TIDLCHECK_TRACEBACK"] = "1"
 
 # Where files have no extended attributes, the record of what was written must not go to the real home.
 _STATE = tempfile.TemporaryDirectory(prefix="tidlcheck-tests-")

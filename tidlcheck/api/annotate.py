@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +21,23 @@ from tidlcheck.render.text import render_report
 from tidlcheck.targets.settings import Settings, load_settings
 
 
-def annotate(model: ModelSource, path: str | os.PathLike[str], **settings: Any) -> Report:
+def annotate(model: ModelSource, path: str | os.PathLike[str], *, force: bool = False, **settings: Any) -> Report:
     """Lint an ONNX model, and write the annotated copy. The keywords are those of `lint`. Raises ModelError."""
     chosen = checked(load_settings(**settings))
     report = lint_with(model, chosen)
-    write_annotated(model, report, chosen, path)
+    write_annotated(model, report, chosen, path, force=force)
     return report
 
 
-def write_annotated(model: ModelSource, report: Report, settings: Settings, path: str | os.PathLike[str]) -> None:
+def write_annotated(
+    model: ModelSource,
+    report: Report,
+    settings: Settings,
+    path: str | os.PathLike[str],
+    protected: Iterable[str] = (),
+    *,
+    force: bool = False,
+) -> None:
     """It computes the same, and has every shape. Only descriptions, and the names of nodes with findings, differ."""
     graph = read_model(copy.deepcopy(model) if isinstance(model, onnx.ModelProto) else model)
     if graph.format != "onnx":
@@ -43,7 +52,8 @@ def write_annotated(model: ModelSource, report: Report, settings: Settings, path
         nodes.append(msgspec.structs.replace(node, name=prefix + node.label) if prefix else node)
     _describe(graph.native, render_report(report))
     annotated = dataclasses.replace(bench.with_shapes(graph), nodes=tuple(nodes))
-    bench.kit.save(bench.kit.as_written(annotated), Path(path), sources_of(model, graph))
+    inputs = [*sources_of(model, graph), *settings.sources, *protected]
+    bench.kit.save(bench.kit.as_written(annotated), Path(path), inputs, force=force)
 
 
 def _describe(message: onnx.NodeProto | onnx.ModelProto, description: str) -> None:

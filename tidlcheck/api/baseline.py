@@ -1,5 +1,6 @@
 """A file of accepted findings, so that a model which is not yet clean can be kept from getting worse."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ import msgspec
 
 from tidlcheck.errors import SettingsError
 from tidlcheck.findings import Finding, Report
-from tidlcheck.formats.output import write_text
+from tidlcheck.formats.output import locked, update_text
 from tidlcheck.render.json import dumps
 
 _SCHEMA = 1
@@ -25,6 +26,10 @@ class _Entry(msgspec.Struct, frozen=True, order=True, forbid_unknown_fields=True
     effect: str
 
 
+_Entries = dict[tuple[str, str], list[_Entry]]
+"""By model and target."""
+
+
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     schema: int
     accepted: list[_Entry]
@@ -35,18 +40,27 @@ class Baseline:
 
     def __init__(self, path: str | os.PathLike[str], *, missing_ok: bool = False) -> None:
         self.path = Path(path)
-        self._entries: dict[tuple[str, str], list[_Entry]] = {}
-        for entry in [] if missing_ok and not self.path.exists() else self._read():
-            self._entries.setdefault((entry.model, entry.target), []).append(entry)
+        self._entries = self._stored(missing_ok)
+        self._accepted: _Entries = {}
+        """What `accept` has changed, which is all that `save` changes in the file."""
+
+    def _stored(self, missing_ok: bool) -> _Entries:
+        entries: _Entries = {}
+        if missing_ok and (not os.path.isfile(self.path) or self.path.stat().st_size == 0):
+            return entries
+        for entry in self._read():
+            entries.setdefault((entry.model, entry.target), []).append(entry)
+        return entries
 
     def _read(self) -> list[_Entry]:
         try:
-            file = msgspec.json.decode(self.path.read_text(encoding="utf-8-sig"), type=_File)
+            # msgspec's own decoder refuses the escapes in a path that is not UTF-8.
+            file = msgspec.convert(json.loads(self.path.read_text(encoding="utf-8-sig")), _File)
         except OSError as error:
             raise SettingsError(f"{self.path}: cannot be read: {error.strerror}; --write-baseline makes one") from error
         except UnicodeDecodeError as error:
             raise SettingsError(f"{self.path}: is not a baseline: it is not UTF-8 text") from error
-        except (msgspec.DecodeError, RecursionError) as error:
+        except (ValueError, msgspec.ValidationError, RecursionError) as error:
             raise SettingsError(f"{self.path}: is not a baseline: {error}") from error
         if file.schema != _SCHEMA:
             raise SettingsError(f"{self.path}: has schema {file.schema}; this tidlcheck reads schema {_SCHEMA}")
@@ -65,7 +79,8 @@ class Baseline:
         """Replace the entries of this model and target. A file that cannot be read is never accepted."""
         if report.verdict != "unreadable":
             serious = (found for found in report.findings if found.severity != "note")
-            self._entries[self._key(report)] = self._entries_for(report, serious)
+            key = self._key(report)
+            self._entries[key] = self._accepted[key] = self._entries_for(report, serious)
 
     def apply(self, report: Report) -> Report:
         """The report with the accepted findings moved to `ignored`. Its verdict stays."""
@@ -84,7 +99,9 @@ class Baseline:
         return 0 if report.verdict == "unreadable" else gone.total()
 
     def save(self) -> None:
-        """Sorted, with one entry a line, for a readable diff."""
-        entries = sorted(entry for entries in self._entries.values() for entry in entries)
-        lines = ",\n".join(f"  {dumps(entry)}" for entry in entries)
-        write_text(self.path, f'{{"schema": {_SCHEMA}, "accepted": [\n{lines}\n]}}\n')
+        """Sorted, with one entry a line, for a readable diff. What others have saved since we read the file stays."""
+        with locked(Path(os.path.realpath(self.path)).parent):
+            self._entries = {**self._stored(missing_ok=True), **self._accepted}
+            entries = sorted(entry for entries in self._entries.values() for entry in entries)
+            lines = ",\n".join(f"  {dumps(entry)}" for entry in entries)
+            update_text(self.path, f'{{"schema": {_SCHEMA}, "accepted": [\n{lines}\n]}}\n')

@@ -3,13 +3,14 @@
 import argparse
 import importlib
 import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from tidlcheck.cli.common import COULD_NOT_RUN, complain
-from tidlcheck.cli.terminal import drop_output
-from tidlcheck.errors import TidlcheckError
+from tidlcheck.cli.terminal import drop_output, flush_output, tell
+from tidlcheck.errors import SettingsError, TidlcheckError
 
 _COMMANDS = {
     "lint": "say what TIDL's importer will do with a model, at which node and why",
@@ -22,10 +23,13 @@ _COMMANDS = {
     "log": "say what an importer's log means: the outcome, its cause and the cure",
     "doctor": "check that this machine can compile, or that artefacts are whole",
     "verify": "find where two runs of a model part, and say why",
-    "extract": "cut a runnable part out of a model, fit to be shared",
+    "extract": "cut a runnable part out of a model; --random-weights and --scrub disguise it",
     "bisect": "shrink a model to a small part on which a command still fails",
 }
 _INTERRUPTED = 130
+_TRACEBACK_VARIABLE = "TIDLCHECK_TRACEBACK"
+_LONGEST_MESSAGE = 300
+_NO_MEMORY = ("bad_alloc", "Arena alloc failed", "failed to map segment", "can't start new thread")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -65,16 +69,53 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     argv = sys.argv[1:] if argv is None else argv
-    args = _parser(argv).parse_args(argv)
     try:
-        status: int = args.run(args)
-        sys.stdout.flush()
-    except TidlcheckError as error:
-        complain(str(error))
-        return COULD_NOT_RUN
-    except BrokenPipeError:
-        drop_output()
-        return COULD_NOT_RUN
+        try:
+            args = _parser(argv).parse_args(argv)
+            _require_working_folder()
+            status: int = args.run(args)
+        finally:
+            flush_output()
     except KeyboardInterrupt:
         return _INTERRUPTED
+    except BrokenPipeError:
+        drop_output(sys.stdout)
+        return COULD_NOT_RUN
+    except Exception as error:
+        if os.environ.get(_TRACEBACK_VARIABLE) and not isinstance(error, TidlcheckError):
+            import traceback
+
+            tell(traceback.format_exc().rstrip())
+        complain(_described(error))
+        return COULD_NOT_RUN
     return status
+
+
+def _require_working_folder() -> None:
+    try:
+        os.getcwd()
+    except OSError as error:
+        raise SettingsError("the working folder has been deleted or cannot be read; change to another") from error
+
+
+def _described(error: Exception) -> str:
+    """What the machine or the input is to blame for is named as such. All else is our own bug."""
+    if _is_lack_of_memory(error):
+        return "out of memory; a model needs several times its file's size"
+    if isinstance(error, TidlcheckError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    words = " ".join(str(error).split())[:_LONGEST_MESSAGE]
+    hint = f"{_TRACEBACK_VARIABLE}=1 shows the traceback"
+    if isinstance(error, ImportError):
+        return f"a package that tidlcheck needs cannot be loaded: {words} ({hint})"
+    return f"internal error, which is a bug in tidlcheck: {type(error).__name__}: {words} ({hint})"
+
+
+def _is_lack_of_memory(error: BaseException) -> bool:
+    """Native libraries say it in their own words, and a reader may have taken it for a damaged file."""
+    cause = error.__cause__ or error
+    if isinstance(error, MemoryError) or isinstance(cause, MemoryError):
+        return not isinstance(error, TidlcheckError)
+    return not isinstance(cause, TidlcheckError) and any(words in str(cause) for words in _NO_MEMORY)

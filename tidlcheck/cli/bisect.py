@@ -1,10 +1,10 @@
 """`tidlcheck bisect`"""
 
 import argparse
-import sys
 
 from tidlcheck.cli.common import FINDINGS, PASSED
 from tidlcheck.cli.extract import add_part_arguments, output_from
+from tidlcheck.cli.terminal import emit, tell
 from tidlcheck.cli.values import input_shapes_from
 
 
@@ -32,8 +32,8 @@ def run(args: argparse.Namespace) -> int:
         args.check,
         output,
         input_shapes=input_shapes_from(args),
-        progress=lambda step: print(render_step(step), file=sys.stderr, flush=True),
+        progress=lambda step: tell(render_step(step)),
         **{name: getattr(args, name) for name in ("match", "timeout", "max_runs", "resume")},
     )
-    print((render_bisection_json if args.format == "json" else render_bisection)(result, output))
+    emit((render_bisection_json if args.format == "json" else render_bisection)(result, output))
     return PASSED if result.finished else FINDINGS

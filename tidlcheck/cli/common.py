@@ -1,9 +1,9 @@
 """The flags and exit statuses that the commands share."""
 
 import argparse
-import sys
 from typing import TYPE_CHECKING, Any
 
+from tidlcheck.cli.terminal import tell
 from tidlcheck.errors import plain
 
 if TYPE_CHECKING:
@@ -18,7 +18,17 @@ _SETTINGS = (
 
 
 def complain(message: str) -> None:
-    print(f"tidlcheck: error: {plain(message)}", file=sys.stderr)
+    tell(f"tidlcheck: error: {plain(message)}")
+
+
+def note(message: str) -> None:
+    tell(f"tidlcheck: note: {plain(message)}")
+
+
+def name_settings_file(settings: "Settings") -> None:
+    """For a command whose own output does not name it."""
+    if settings.file is not None:
+        note(f"the settings come from {settings.file}")
 
 
 def _names(text: str) -> list[str]:

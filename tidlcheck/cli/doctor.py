@@ -2,7 +2,15 @@
 
 import argparse
 
-from tidlcheck.cli.common import FINDINGS, PASSED, add_fail_on_argument, add_target_arguments, settings_from
+from tidlcheck.cli.common import (
+    FINDINGS,
+    PASSED,
+    add_fail_on_argument,
+    add_target_arguments,
+    name_settings_file,
+    settings_from,
+)
+from tidlcheck.cli.terminal import emit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +28,7 @@ def run(args: argparse.Namespace) -> int:
     from tidlcheck.render.toolchain import render_diagnosis, render_json
 
     settings = settings_from(args)
+    name_settings_file(settings)
     diagnosis = doctor_with(args.tools, args.artifacts, args.model, settings)
-    print(render_json(diagnosis) if args.format == "json" else render_diagnosis(diagnosis))
+    emit(render_json(diagnosis) if args.format == "json" else render_diagnosis(diagnosis))
     return PASSED if diagnosis.passes(settings.fail_on) else FINDINGS

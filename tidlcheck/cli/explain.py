@@ -2,7 +2,8 @@
 
 import argparse
 
-from tidlcheck.cli.common import PASSED, add_target_arguments, settings_from
+from tidlcheck.cli.common import PASSED, add_target_arguments, name_settings_file, settings_from
+from tidlcheck.cli.terminal import emit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,5 +15,8 @@ def run(args: argparse.Namespace) -> int:
     from tidlcheck.api.explain import explain
     from tidlcheck.render.pages import render_page
 
-    print(render_page(explain(args.topic, settings_from(args).profiles[-1])))
+    settings = settings_from(args)
+    page = explain(args.topic, settings.profiles[-1])
+    name_settings_file(settings)
+    emit(render_page(page))
     return PASSED

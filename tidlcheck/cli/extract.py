@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tidlcheck.cli.common import PASSED
+from tidlcheck.cli.terminal import emit
 from tidlcheck.cli.values import add_input_shape_argument, input_shapes_from
 from tidlcheck.errors import SettingsError
 
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     part = extract(args.model, args.start, args.end, input_shapes=input_shapes_from(args), **disguise)
     part.save(output)
     if args.format == "json":
-        print(render_part_json(part, output))
+        emit(render_part_json(part, output))
     else:
-        print(render_part(part, output, has_random_weights=args.random_weights))
+        emit(render_part(part, output, has_random_weights=args.random_weights))
     return PASSED

@@ -1,11 +1,11 @@
 """`tidlcheck import`"""
 
 import argparse
-import sys
 from pathlib import Path
 
 from tidlcheck.cli.common import FINDINGS, PASSED, settings_from
 from tidlcheck.cli.config import add_request_arguments, request_from
+from tidlcheck.cli.terminal import emit, tell
 from tidlcheck.errors import ModelError, plain
 
 
@@ -23,7 +23,7 @@ def _show(line: str) -> None:
     from tidlcheck.toolchain.logs.events import without_colours
 
     if text := without_colours(line).rpartition("\r")[2].rstrip():
-        print(f"  | {plain(text.expandtabs())}", file=sys.stderr, flush=True)
+        tell(f"  | {plain(text.expandtabs())}")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -38,5 +38,5 @@ def run(args: argparse.Namespace) -> int:
         )
     except ModelError as error:
         raise ModelError(f"{args.model}: {error}") from error
-    print(render_json(result) if args.format == "json" else render_import(result, args.verbose))
+    emit(render_json(result) if args.format == "json" else render_import(result, args.verbose))
     return PASSED if result.report.passes(settings.fail_on) else FINDINGS

@@ -2,8 +2,10 @@
 
 import argparse
 
-from tidlcheck.cli.common import add_fail_on_argument, add_target_arguments, settings_from
+from tidlcheck.cli.common import add_fail_on_argument, add_target_arguments, note, settings_from
 from tidlcheck.cli.lint_output import LintOutput, add_output_arguments
+
+_NAMED_SKIPS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,12 +22,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_target_arguments(parser)
 
 
-def run(args: argparse.Namespace) -> int:
-    from tidlcheck.api.lint import reports_on
+def _models(places: list[str]) -> list[str]:
+    """Says what the search passed over, in one line for each reason."""
     from tidlcheck.formats.search import find_models
 
+    skipped: dict[str, list[str]] = {}
+    models = find_models(places, lambda path, reason: skipped.setdefault(reason, []).append(path))
+    for reason, paths in skipped.items():
+        names = ", ".join(paths[:_NAMED_SKIPS])
+        if len(paths) > _NAMED_SKIPS:
+            names += f" and {len(paths) - _NAMED_SKIPS} more"
+        note(f"skipped, as {reason}: {names}")
+    return models
+
+
+def run(args: argparse.Namespace) -> int:
+    from tidlcheck.api.lint import reports_on
+
     settings = settings_from(args)
-    models = find_models(args.models)
+    models = _models(args.models)
     output = LintOutput(args, settings, models)
     # An import config may name the model.
     named: list[str | None] = [*models] or [None]

@@ -1,16 +1,16 @@
 """What `lint` does with its reports: the baseline, the format, and the exit status."""
 
 import argparse
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tidlcheck.cli.common import COULD_NOT_RUN, FINDINGS, PASSED, complain
+from tidlcheck.cli.common import COULD_NOT_RUN, FINDINGS, PASSED, add_force_argument, complain, note
 from tidlcheck.cli.output import CI_FORMATS, FORMATS, Destination, render_for_ci
 from tidlcheck.cli.terminal import progress, show
-from tidlcheck.errors import SettingsError, plain
+from tidlcheck.errors import SettingsError
 
 if TYPE_CHECKING:
     from tidlcheck.findings import Report
@@ -28,14 +28,17 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     baseline = group.add_mutually_exclusive_group()
     baseline.add_argument("--baseline", metavar="FILE", help="findings in this file do not count")
     baseline.add_argument("--write-baseline", metavar="FILE", help="accept these models' findings into this file")
+    add_force_argument(parser)
 
 
 class LintOutput:
     def __init__(self, args: argparse.Namespace, settings: "Settings", models: Sequence[str]) -> None:
         self._args, self._settings, self._models = args, settings, models
-        others = (args.baseline, args.write_baseline, args.annotate, args.config, args.rules)
-        files = filter(None, (*models, *others, args.import_config, args.meta_arch))
-        self._destination = Destination(args.format, args.output, files)
+        named = filter(None, (args.baseline, args.write_baseline, args.import_config, args.meta_arch))
+        self._inputs = [*models, *named, *settings.sources]
+        others = [*self._inputs, args.annotate] if args.annotate else self._inputs
+        self._destination = Destination(args.format, args.output, others, force=args.force)
+        self._destination.protect_external_data(models)
         self._prints_text = self._destination.format == "text" or self._destination.path is not None
         self._by_model: list[Sequence[Report]] = []
         self._start = time.monotonic()
@@ -46,6 +49,10 @@ class LintOutput:
             self._baseline = Baseline(args.baseline or args.write_baseline, missing_ok=not args.baseline)
         if args.annotate and len(models) != 1:
             raise SettingsError(f"--annotate takes one model, and there are {len(models)}")
+        if args.annotate:
+            from tidlcheck.formats.output import refuse_to_overwrite
+
+            refuse_to_overwrite(Path(args.annotate), self._inputs, force=args.force)
 
     def progress(self, model: str) -> AbstractContextManager[None]:
         count = f"{len(self._by_model) + 1} of {len(self._models)}, " * (len(self._models) > 1)
@@ -81,7 +88,9 @@ class LintOutput:
         if self._args.annotate:
             from tidlcheck.api.annotate import write_annotated
 
-            write_annotated(self._models[0], deciding[0], self._settings, self._args.annotate)
+            write_annotated(
+                self._models[0], deciding[0], self._settings, self._args.annotate, self._inputs, force=self._args.force
+            )
         return PASSED if passing == len(deciding) else FINDINGS
 
     @property
@@ -117,5 +126,4 @@ class LintOutput:
         if self._args.write_baseline:
             self._baseline.save()
         elif outdated := sum(map(self._baseline.outdated, self._reports)):
-            message = f"{self._baseline.path}: {outdated} of its findings no longer occur; --write-baseline drops them"
-            print(f"tidlcheck: note: {plain(message)}", file=sys.stderr)
+            note(f"{self._baseline.path}: {outdated} of its findings no longer occur; --write-baseline drops them")

@@ -3,7 +3,9 @@
 import argparse
 import sys
 
-from tidlcheck.cli.common import FINDINGS, PASSED, add_fail_on_argument, add_target_arguments, settings_from
+from tidlcheck.cli.common import FINDINGS, PASSED, add_fail_on_argument, add_target_arguments, note, settings_from
+from tidlcheck.cli.terminal import emit
+from tidlcheck.errors import SettingsError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_target_arguments(parser)
 
 
+def _standard_input() -> bytes:
+    if sys.stdin is None:
+        raise SettingsError("the standard input is closed; name the log's file")
+    if sys.stdin.isatty():
+        note("reading the log from the terminal: paste it and press Ctrl-D, or name its file")
+    return sys.stdin.buffer.read()
+
+
 def run(args: argparse.Namespace) -> int:
     from tidlcheck.api.log import as_text, log_with, read_named
     from tidlcheck.render.json import render_reports
@@ -23,7 +33,10 @@ def run(args: argparse.Namespace) -> int:
     from tidlcheck.toolchain.files import read_bytes
 
     settings = settings_from(args)
-    name, data = ("<stdin>", sys.stdin.buffer.read()) if args.file == "-" else (args.file, read_bytes(args.file))
+    if args.file == "-":
+        name, data = "<stdin>", _standard_input()
+    else:
+        name, data = args.file, read_bytes(args.file)
     report = log_with(as_text(data), settings, read_named(args.model), name, args.release)
-    print(render_reports([report]) if args.format == "json" else render_report(report, args.verbose))
+    emit(render_reports([report]) if args.format == "json" else render_report(report, args.verbose))
     return PASSED if report.passes(settings.fail_on) else FINDINGS

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tidlcheck.cli.terminal import show
+from tidlcheck.cli.terminal import emit, show
 from tidlcheck.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -31,7 +31,9 @@ class Destination:
         *,
         force: bool = False,
     ) -> None:
-        self.path = None if path in (None, "-") else Path(path or "")
+        if path == "":
+            raise SettingsError("the name of the file to write is empty")
+        self.path = None if path is None or path == "-" else Path(path)
         implied = _BY_SUFFIX.get(self.path.suffix.lower()) if self.path else None
         self.format = format or (implied if implied and implied in formats else "text")
         self._inputs = list(inputs)
@@ -62,13 +64,23 @@ class Destination:
         """Add the inputs that only the work brings to light, such as a model's external data."""
         self._inputs.extend(inputs)
 
+    def protect_external_data(self, models: Iterable[str]) -> None:
+        """This reads the models, so it is spared where the file is safe as it is: we write weights only to *.data."""
+        if self.path is None or not os.path.exists(self.path):
+            return
+        if self._force or os.path.realpath(self.path).endswith(".data"):
+            from tidlcheck.api.sources import external_data_of
+
+            self.protect(file for model in models for file in external_data_of(model))
+            self._check(self.path)
+
     def write(self, document: str) -> None:
         if self.path is not None:
             from tidlcheck.formats.output import write_text
 
             write_text(self.path, document + "\n", self._inputs, force=self._force)
         else:
-            (show if self.format == "text" else print)(document)
+            (show if self.format == "text" else emit)(document)
 
 
 def _is_standard_output(path: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from tidlcheck.cli.common import PASSED, add_target_arguments, settings_from
+from tidlcheck.cli.common import PASSED, add_force_argument, add_target_arguments, name_settings_file, settings_from
 from tidlcheck.cli.output import Destination
 from tidlcheck.cli.terminal import progress
 from tidlcheck.errors import ModelError
@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=_FORMATS, help="default: by the suffix of -o, or text")
     add("-o", "--output", metavar="FILE", help="write the profile to this file")
     add("-v", "--verbose", action="store_true", help="list every layer and cut, not only the costliest")
+    add_force_argument(parser)
     add_target_arguments(parser)
 
 
@@ -24,12 +25,14 @@ def run(args: argparse.Namespace) -> int:
     from tidlcheck.render.costs import render_costs, render_costs_csv, render_costs_json
 
     settings = settings_from(args)
-    destination = Destination(args.format, args.output, filter(None, (args.model, args.config, args.rules)), _FORMATS)
+    destination = Destination(args.format, args.output, (args.model, *settings.sources), _FORMATS, force=args.force)
+    destination.protect_external_data([args.model])
     try:
         with progress(f"profiling {args.model}"):
             costs = profile_with(args.model, settings)
     except ModelError as error:
         raise ModelError(f"{args.model}: {error}") from error
+    name_settings_file(settings)
     if destination.format == "text":
         destination.write(render_costs(costs, args.verbose))
     else:

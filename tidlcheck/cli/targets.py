@@ -3,6 +3,7 @@
 import argparse
 
 from tidlcheck.cli.common import PASSED
+from tidlcheck.cli.terminal import emit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +17,7 @@ def run(args: argparse.Namespace) -> int:
 
     targets = known_targets()
     is_json = args.format == "json"
-    print(
+    emit(
         dumps({"schema": SCHEMA, "devices": targets.devices, "releases": targets.releases})
         if is_json
         else render_targets(targets)

@@ -1,4 +1,4 @@
-"""What only a terminal gets: colour, and a line of progress."""
+"""The standard streams, and what only a terminal gets: colour, and a line of progress."""
 
 import os
 import shutil
@@ -6,10 +6,10 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
-from tidlcheck.errors import plain
+from tidlcheck.errors import TidlcheckError, plain
 from tidlcheck.render.colour import coloured
 
 _QUIET_SECONDS = 1.0
@@ -23,15 +23,46 @@ def _takes_escapes(stream: TextIO) -> bool:
 
 def show(text: str) -> None:
     """Print a text report. If its reader has gone, as with `| head`, the files that remain are still written."""
+    if _takes_escapes(sys.stdout) and not os.environ.get("NO_COLOR"):
+        text = coloured(text)
+    with suppress(BrokenPipeError):
+        emit(text)
+
+
+def emit(document: str) -> None:
+    """Print a document as it is."""
+    with _writing_output():
+        print(document, flush=True)
+
+
+def flush_output() -> None:
+    with _writing_output():
+        sys.stdout.flush()
+
+
+@contextmanager
+def _writing_output() -> Iterator[None]:
     try:
-        print(coloured(text) if _takes_escapes(sys.stdout) and not os.environ.get("NO_COLOR") else text, flush=True)
-    except BrokenPipeError:
-        drop_output()
+        yield
+    except OSError as error:
+        drop_output(sys.stdout)
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise TidlcheckError(f"cannot write to the standard output: {error.strerror or error}") from error
 
 
-def drop_output() -> None:
-    """Python would report a broken pipe once more when it flushes at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def tell(text: str, end: str = "\n") -> None:
+    """Print to the standard error. If no one can be told, the work goes on and the exit status stands."""
+    try:
+        print(text, end=end, file=sys.stderr, flush=True)
+    except OSError:
+        drop_output(sys.stderr)
+
+
+def drop_output(stream: TextIO) -> None:
+    """Python would report the failure once more when it flushes at exit."""
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 @contextmanager
@@ -52,9 +83,9 @@ def progress(work: str, since: float | None = None) -> Iterator[None]:
             # A line that wraps cannot be cleared, and a character may be two cells wide.
             line = f"{time.monotonic() - start:.0f} s: {plain(work)}"
             room = shutil.get_terminal_size().columns // (1 if line.isascii() else 2) - 1
-            print(_CLEAR_LINE + line[:room], end="", file=sys.stderr, flush=True)
+            tell(_CLEAR_LINE + line[:room], end="")
             done.wait(0.5)
-        print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+        tell(_CLEAR_LINE, end="")
 
     ticker = threading.Thread(target=tick, daemon=True)
     ticker.start()

@@ -149,7 +149,7 @@ def _staging_folder(parent: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def _put_in_place(files: Mapping[Path, Path], force: bool, folders: Iterable[Path] = ()) -> None:
+def _put_in_place(files: Mapping[Path, Path], force: bool, folders: Iterable[Path] = (), *, marks: bool = True) -> None:
     """`files` gives the staged file of each target. All that may fail is done before the first is renamed."""
     if not force:
         for target, new in files.items():
@@ -163,7 +163,7 @@ def _put_in_place(files: Mapping[Path, Path], force: bool, folders: Iterable[Pat
             if real.parent.stat().st_dev != new.stat().st_dev:  # A rename cannot cross file systems.
                 beside = stack.enter_context(_staging_folder(real.parent))
                 new = Path(shutil.copy(new, beside))
-            if not real.parent.name.startswith(_STAGING_PREFIX):
+            if marks and not real.parent.name.startswith(_STAGING_PREFIX):
                 mark(new, real)
             _keep_permissions(real, new)
             renames.append((new, real))
@@ -190,6 +190,14 @@ def write_bytes(path: Path, data: bytes, protected: Iterable[str | Path] = (), *
 
 def write_text(path: Path, text: str, protected: Iterable[str | Path] = (), *, force: bool = False) -> None:
     write_bytes(path, text.encode(errors="backslashreplace"), protected, force=force)
+
+
+def update_text(path: Path, text: str) -> None:
+    """For a file of the user's that we have read and add to, such as a baseline. It stays theirs: it gets no mark."""
+    _check_place(path, _Inputs(()))
+    with writing(path), _staging_folder(_real(path).parent) as scratch:
+        (scratch / path.name).write_bytes(text.encode())
+        _put_in_place({path: scratch / path.name}, force=True, marks=False)
 
 
 @contextmanager
