@@ -33,7 +33,7 @@ def constant_count(site: CheckSite, *, most: int) -> str | None:
 def single_volume(site: CheckSite) -> str | None:
     dims = site.dims_of(site.node.output)
     if math.prod(dims[:-3]) > 1:
-        return f"TI's float kernel gets a Concat of {format_shape(dims)} wrong, which can distort calibration"
+        return f"TI's float kernel gets a Concat of {format_shape(dims)} wrong, so calibration measures wrong values"
     return None
 
 

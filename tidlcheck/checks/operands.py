@@ -2,6 +2,7 @@
 
 from tidlcheck.analysis.routes import describe_route
 from tidlcheck.checks.registry import CheckSite, check, effective_rank, listing
+from tidlcheck.formats.onnx.tensors import is_sparse
 from tidlcheck.graph import format_shape
 
 
@@ -30,6 +31,8 @@ def readable_constants(site: CheckSite, *, first: int = 0) -> str | None:
     for index in site.constants:
         if index >= first and site.dtype(index) not in readable:
             return f"it has a constant of type {site.dtype(index)}; TIDL reads {listing(readable, 'and')}"
+        if is_sparse(site.graph.constants[site.node.input(index)]):
+            return f"'{site.node.input(index)}' is stored as a sparse tensor, which TIDL does not read"
         maker = site.graph.producers.get(site.node.input(index))
         if not site.profile.is_osrt and maker is not None and maker.op == "Constant" and "value" not in maker.attrs:
             return f"it reads a Constant node written as {next(iter(maker.attrs))}, and not as a tensor"

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from tidlcheck.checks.registry import effective_rank, listing
 from tidlcheck.findings import Effect, finding
+from tidlcheck.formats.onnx.tensors import is_sparse
 from tidlcheck.graph import UNKNOWN, Node, format_shape
 from tidlcheck.importer.layers import Network
+from tidlcheck.importer.onnx_runtime import external_data_effect
 from tidlcheck.targets import Evidence
 
 # Reshapes, transposes and constants that the importer may add around a layer, at most.
@@ -29,7 +31,7 @@ _ADDED_LAYERS = {
 def check_capacity(network: Network, nodes: Sequence[Node]) -> None:
     check_counts(network)
     _check_names(network, nodes)
-    _check_external_data(network, nodes)
+    _check_storage(network, nodes)
     if network.subject.profile.is_osrt:
         _check_border_types(network)
     limits = network.subject.profile.release.limits
@@ -96,20 +98,23 @@ def _check_names(network: Network, nodes: Sequence[Node]) -> None:
             _report(network, "unsafe-name", effect, subject.graph.producers.get(name), message)
 
 
-def _check_external_data(network: Network, nodes: Sequence[Node]) -> None:
+def _check_storage(network: Network, nodes: Sequence[Node]) -> None:
+    """TIDL reads only dense constants that lie inside the file."""
     subject = network.subject
-    constants = subject.graph.constants
-    external = {name for node in nodes for name in node.reads if name in constants and constants[name].file}
-    if external and subject.profile.is_osrt:
-        message = (
-            "the weights are in external data, which TIDL does not load; whether TI's runtime does first is untested"
-        )
-        subject.report_fault("external-data", "unknown", None, message)
-    elif external:
-        message = (
-            f"{len(external)} weights are in external data; TIDL does not load them, and uses uninitialised memory"
-        )
-        subject.report_fault("external-data", "wrong", None, message)
+    for node in nodes:
+        constants = {name: subject.graph.constants[name] for name in node.reads if name in subject.graph.constants}
+        if any(map(is_sparse, constants.values())):
+            # The operators that read weights refuse such a node earlier. This one came in with a pattern, or is a Q/DQ.
+            message = "a constant that it reads is stored as a sparse tensor, which TIDL does not read"
+            _report(network, "constant-type", "fails", node, message, "source")
+        if any(constant.file for constant in constants.values()):
+            effect = external_data_effect(subject.profile)
+            if effect == "wrong":
+                outcome = "so it computes with uninitialised memory"
+            else:
+                outcome = f"and whether ONNX Runtime {subject.profile.release.versions.runtime} does first is not known"
+            message = f"its constants are in external data, which TIDL does not load, {outcome}"
+            subject.report_fault("external-data", effect, node, message)
 
 
 def _check_border_types(network: Network) -> None:

@@ -49,7 +49,7 @@ def _harm(network: Network, layer: Layer, seen: list[Shape], true: list[Shape]) 
     if node.op == "BatchNormalization":
         return "gets the wrong size" if site.rank() != 4 else None
     if layer.kind == "BatchNorm" and other_channels and layer.activation not in ("silu", "gelu", "logit"):
-        return None if _is_negligible(layer) else "is lost"
+        return "is lost"
     if node.op == "PRelu" and other_channels and site.scalar(1) is None:
         return "uses its first slope for all channels"
     if (
@@ -67,13 +67,6 @@ def _harm(network: Network, layer: Layer, seen: list[Shape], true: list[Shape]) 
             else None
         )
     return None
-
-
-def _is_negligible(layer: Layer) -> bool:
-    """Adding a tiny epsilon, whose loss stays far within any tolerance."""
-    if layer.scale is None or layer.shift is None or layer.activation:
-        return False
-    return bool((layer.scale == 1).all() and abs(layer.shift).max() <= 1e-5)
 
 
 def _false_output(network: Network, layer: Layer, seen: list[Shape], true: list[Shape], result: Shape) -> Shape:

@@ -1,5 +1,6 @@
 """Fixing TFLite files."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from tidlcheck.analysis.shapes import Sweep
@@ -13,7 +14,7 @@ from tidlcheck.fixes.rewrite import Rewrite
 from tidlcheck.fixes.tflite.tidy import STEPS, TfliteHinter
 from tidlcheck.formats.tflite.read import corruption_refused
 from tidlcheck.formats.tflite.write import to_bytes
-from tidlcheck.graph import Graph, Node
+from tidlcheck.graph import Constant, Graph, Node
 
 _WITH_EFFECTS = ("ASSIGN_VARIABLE", "CALL_ONCE", "HASHTABLE_IMPORT")
 
@@ -37,6 +38,15 @@ class TfliteKit(Kit):
 
     def model(self, graph: Graph) -> bytes:
         return to_bytes(graph, sweep(graph).types)
+
+    def as_written(self, graph: Graph) -> Graph:
+        """The writer moves every buffer inside the flatbuffer."""
+        moved = {
+            name: Constant(constant.dtype, constant.shape, constant.value, native=constant.native)
+            for name, constant in graph.constants.items()
+            if constant.file
+        }
+        return dataclasses.replace(graph, constants={**graph.constants, **moved}) if moved else graph
 
     def admit(self, graph: Graph) -> None:
         for node in graph.nodes:

@@ -27,6 +27,7 @@ def fold_constants(graph: Graph, bench: Bench) -> Rebuilt | None:
 
 
 STEPS = (fold_constants,)
+_ALWAYS_CURED_BY = {"unsorted-nodes": "sort-nodes", "external-data": "inline-data"}
 
 
 class TfliteHinter(Hinter):
@@ -35,7 +36,7 @@ class TfliteHinter(Hinter):
         self._values = prediction.subject.truth.values
 
     def _of_the_graph(self, found: Finding) -> str | None:
-        return "sort-nodes" if found.name == "unsorted-nodes" else super()._of_the_graph(found)
+        return _ALWAYS_CURED_BY.get(found.name) or super()._of_the_graph(found)
 
     def _of_the_node(self, found: Finding, node: Node) -> str | None:
         if node.output in self._values:

@@ -11,6 +11,7 @@ from onnx import TensorProto, numpy_helper
 from tidlcheck.errors import ModelError
 from tidlcheck.graph import UNKNOWN, Array, Constant, Dim, TensorType, format_shape
 from tidlcheck.graph.bounds import require_rank
+from tidlcheck.graph.tensors import item_size
 
 # By number, so that a type newer than the installed onnx still has a name.
 _DTYPES = {
@@ -28,6 +29,7 @@ _TYPED_FIELDS = {
     "uint64": "uint64_data",
     **dict.fromkeys(("uint8", "int8", "uint16", "int16", "int32", "bool", "float16"), "int32_data"),
 }
+_PACKED_PER_BYTE = {"uint4": 2, "int4": 2, "float4_e2m1fn": 2, "uint2": 4, "int2": 4}
 _MAX_ELEMENTS = 2**48
 
 
@@ -113,7 +115,8 @@ def _external(tensor: TensorProto, name: str, dtype: str, model_path: Path | Non
     if not file.is_file():
         raise ModelError(f"{about} is missing; keep that file beside the model")
     available = file.stat().st_size - offset
-    length = available if length < 0 else length
+    if length < 0:
+        length = _implied_length(tensor, dtype)
     if offset < 0 or not 0 <= length <= available:
         raise ModelError(f"{about} is truncated: the file ends before the tensor does")
 
@@ -130,6 +133,19 @@ def _external(tensor: TensorProto, name: str, dtype: str, model_path: Path | Non
     if dtype in _TYPED_FIELDS:
         _require_size(name, constant, length, constant.nbytes, "bytes")
     return constant
+
+
+def _implied_length(tensor: TensorProto, dtype: str) -> int:
+    """`length` is optional. Without it a tensor takes the bytes that its shape needs, and others may follow it."""
+    count = math.prod(tensor.dims)
+    if dtype in _PACKED_PER_BYTE:
+        return -(-count // _PACKED_PER_BYTE[dtype])
+    return count * item_size(dtype)
+
+
+def is_sparse(constant: Constant) -> bool:
+    """Whether the file stores the constant as indices and values."""
+    return isinstance(constant.native, onnx.SparseTensorProto)
 
 
 def constant_from_sparse(sparse: onnx.SparseTensorProto, name: str, model_path: Path | None) -> Constant:
@@ -155,7 +171,8 @@ def inlined(constant: Constant) -> Constant:
     if constant.dtype in _TYPED_FIELDS or constant.file is None or native is None:
         return Constant(constant.dtype, constant.shape, constant.value)
     fields = {entry.key: entry.value for entry in native.external_data}
-    data = np.fromfile(constant.file, np.uint8, int(fields.get("length") or -1), offset=int(fields.get("offset") or 0))
+    length = int(fields.get("length") or _implied_length(native, constant.dtype))
+    data = np.fromfile(constant.file, np.uint8, length, offset=int(fields.get("offset") or 0))
     tensor = TensorProto(dims=native.dims, data_type=native.data_type, raw_data=data.tobytes())
     return constant_from_proto(tensor, native.name, None)
 

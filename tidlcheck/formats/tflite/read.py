@@ -1,6 +1,7 @@
 """A TFLite file's first subgraph, into the graph. The flatbuffers library checks no offset or count, so this does."""
 
 import math
+import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,9 +40,14 @@ def corruption_refused() -> Iterator[None]:
         raise ModelError(_CORRUPT) from error
 
 
+def lies_behind(buffer: Any) -> bool:
+    """Whether a buffer's bytes follow the flatbuffer. The converter writes the offset 1 as a placeholder."""
+    return bool(buffer.Offset() > 1)
+
+
 def buffer_bytes(data: bytes, buffer: Any) -> Array:
     """A view of a buffer, which lies in the flatbuffer or behind it."""
-    if buffer.Offset() > 1:
+    if lies_behind(buffer):
         return np.frombuffer(data, np.uint8, buffer.Size(), buffer.Offset())
     return buffer.DataAsNumpy() if buffer.DataLength() else np.empty(0, np.uint8)
 
@@ -56,6 +62,7 @@ class _Reader:
         self._stored: dict[str, TensorType] = {}
         self._constants: dict[str, Constant] = {}
         self._names: list[str] = []
+        self._buffers_behind: set[int] = set()
 
     def graph(self) -> Graph:
         model = self._model
@@ -66,7 +73,9 @@ class _Reader:
         bounds.require_at_most(self._count(main, "Operators"), bounds.MAX_NODES, "nodes")
         bounds.require_at_most(self._count(main, "Tensors"), bounds.MAX_TENSORS, "tensors")
         codes = [self._operator_code(code) for code in self._tables(model, "OperatorCodes")]
-        buffers = [buffer_bytes(self._data, buffer) for buffer in self._tables(model, "Buffers")]
+        tables = self._tables(model, "Buffers")
+        buffers = [buffer_bytes(self._data, buffer) for buffer in tables]
+        self._buffers_behind = {index for index, buffer in enumerate(tables) if lies_behind(buffer)}
         for tensor in self._tables(main, "Tensors"):
             self._add_tensor(tensor, buffers)
         self._names = list(self._tensors)
@@ -145,6 +154,9 @@ class _Reader:
         raw = buffers[tensor.Buffer()] if buffers else np.empty(0, np.uint8)
         if raw.size or 0 in shape:
             self._constants[name] = _constant(name, dtype, record, raw)
+            if tensor.Buffer() in self._buffers_behind:
+                # To TI's readers these are external data, though no other file holds them.
+                self._constants[name].file = os.devnull
 
     def _quantization(self, tensor: Any) -> Quantization | None:
         table = tensor.Quantization()

@@ -12,7 +12,7 @@ import numpy as np
 import tflite
 
 from tidlcheck.errors import ModelError
-from tidlcheck.formats.tflite.read import buffer_bytes, corruption_refused
+from tidlcheck.formats.tflite.read import buffer_bytes, corruption_refused, lies_behind
 from tidlcheck.formats.tflite.schema import DTYPES, ENUMERATED, OPERATORS, OPTIONS, fields, number_of
 from tidlcheck.graph import UNKNOWN, Graph, Node, Types
 from tidlcheck.graph.tflite import File
@@ -79,6 +79,8 @@ class _Writer:
         return bytes(memoryview(written)[: len(written) - self._padding])
 
     def _is_untouched(self) -> bool:
+        if any(map(lies_behind, self._each(self._model, "Buffers"))):
+            return False
         graph, names = self._graph, self._old_names.__getitem__
         old = self._each(self._main, "Operators")
         wiring = [(node.native and node.native._tab.Pos, node.inputs, node.outputs) for node in graph.nodes]
@@ -126,7 +128,7 @@ class _Writer:
 
     def _old_buffer(self, buffer: Any) -> int:
         """One that lies behind the flatbuffer is found by its distance from the file's start, which changes."""
-        if buffer.Offset() > 1:
+        if lies_behind(buffer):
             return self._table("Buffer", Data=self._bytes(buffer_bytes(self._file.data, buffer).tobytes()))
         return self._old(buffer)
 

@@ -26,6 +26,7 @@ def check_setup(subject: Subject) -> None:
     check_device(subject)
     check_lists(subject)
     _inputs(subject)
+    _buffers(subject)
     _quantization(subject)
     if subject.profile.is_osrt:
         _versions(subject)
@@ -47,6 +48,19 @@ def _inputs(subject: Subject) -> None:
             )
             message = f"the input '{name}' is {format_shape(dims)}; unless {unless}, TIDL imports it as {taken}"
             subject.findings.append(finding("dynamic-input", "wrong", None, message, "source", cause=name))
+
+
+def _buffers(subject: Subject) -> None:
+    """`Buffer.offset` is newer than the schema of TI's importer and of its runtime, which see an empty buffer."""
+    count = sum(bool(constant.file) for constant in subject.graph.constants.values())
+    if not count:
+        return
+    message = f"{count} of its constants are stored behind the flatbuffer (Buffer.offset), "
+    if subject.profile.is_osrt:
+        message += f"where TI's TFLite runtime {subject.profile.release.tflite_runtime.version} does not look"
+        subject.report_fault("external-data", "fails", None, message, evidence="inferred")
+    else:
+        subject.report_fault("external-data", "fails", None, f"{message}and the importer crashes on the empty buffers")
 
 
 def _quantization(subject: Subject) -> None:
