@@ -41,6 +41,11 @@ def dtype_number(name: str | None) -> int:
     return _NUMBERS.get(name or "", 0)
 
 
+def is_numpy_type(dtype: str) -> bool:
+    """Whether values of this type go through NumPy and back unchanged."""
+    return dtype in _TYPED_FIELDS
+
+
 def type_from_proto(proto: onnx.TypeProto) -> TensorType:
     if not proto.HasField("tensor_type"):
         return UNKNOWN
