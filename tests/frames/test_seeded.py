@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.models import Net, run
+from support.models import Net, run
 from tidlcheck.analysis.shapes import sweep
 from tidlcheck.formats import read_model
 from tidlcheck.frames.seeded import DESCRIPTIONS, CannotSeed, seeded_frame
