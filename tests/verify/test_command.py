@@ -123,7 +123,7 @@ def test_one_buffer_may_hold_all_outputs(files):
         ("a.onnx a.onnx --backend onnxrt", "did you mean 'onnxruntime'"),
         ("a.onnx a.onnx --backend litert", "does not run this format"),
         ("a.onnx a.onnx --data y.npy", "the input is [1,3,12,12]"),
-        ("a.onnx a.onnx --image text.npy", "no sound PNG"),
+        ("a.onnx a.onnx --image text.npy", "not a sound .npy"),
         ("a.onnx a.onnx --image i.png --mean 1,2", "3 channels"),
         ("a.onnx a.onnx --image i.png --std 0", "no 0"),
         ("a.onnx a.onnx --mean 3", "apply to --image"),

@@ -107,6 +107,6 @@ def test_ways_to_resize(tmp_path, resize, corner, edge):
     net = Net()
     model = net.model(net("Neg", net.input(1, 16, 16, 3)))
     tidlcheck.verify(
-        model, model, images=tmp_path / "wide.bmp", resize=resize, bgr=True, save_inputs=tmp_path / "x.npy"
+        model, model, images=tmp_path / "wide.bmp", resize=resize, bgr=True, scale=1, save_inputs=tmp_path / "x.npy"
     )
     assert np.load(tmp_path / "x.npy")[0, [0, 8], 0, 0].tolist() == [corner, edge]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias, TypeGuard
 
+import msgspec
 import numpy as np
 import numpy.typing as npt
 
@@ -12,11 +13,11 @@ from tidlcheck.errors import ModelError, SettingsError, unknown_name
 from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.onnx.save import data_files
+from tidlcheck.frames.loader import Frames, Sources, load_frames
+from tidlcheck.frames.preprocessing import Numbers, Preprocessing, preprocessing
 from tidlcheck.graph import Array, Graph
 from tidlcheck.numeric.comparison import Comparer, Options
-from tidlcheck.numeric.feeds import Data
-from tidlcheck.numeric.images import Preprocessing
-from tidlcheck.numeric.inputs import Inputs, from_data, from_images, from_saved, seeded_sample, write_inputs
+from tidlcheck.numeric.inputs import Inputs, from_frames, from_saved, seeded_sample, write_inputs
 from tidlcheck.numeric.models import Model
 from tidlcheck.numeric.results import Comparison
 from tidlcheck.numeric.runs import Side, Sides
@@ -37,15 +38,18 @@ def verify(
     *,
     reference_backend: str | None = None,
     candidate_backend: str | None = None,
-    data: Data | None = None,
+    data: Sources | None = None,
     images: File | Sequence[File] = (),
-    mean: float | Sequence[float] = 0.0,
-    scale: float | Sequence[float] = 1.0,
+    mean: Numbers | None = None,
+    scale: Numbers | None = None,
+    std: Numbers | None = None,
     bgr: bool = False,
     resize: str = "stretch",
+    allow_nan: bool = False,
     seed: int = 0,
     input_shapes: InputShapes | None = None,
     save_inputs: File | None = None,
+    force: bool = False,
     precision: str | int | None = None,
     tolerance: float | None = None,
     min_snr: float | None = None,
@@ -61,7 +65,7 @@ def verify(
     The keywords are the command's flags. Raises ModelError or SettingsError if the comparison cannot be made.
     """
     wishes = Wishes(None if precision is None else str(precision).lower(), tolerance, min_snr)
-    how = Preprocessing(tuple(np.ravel(mean).tolist()), tuple(np.ravel(scale).tolist()), bgr, resize)
+    how = preprocessing(mean, scale, std, bgr, resize, allow_nan)
     pictures, tables = _files(images), [Path(table) for table in _files(layer_info)]
     _check_flags(data, pictures, how, seed, raw_dtype)
     read = [_read(reference, "reference", tables, raw_dtype), _read(candidate, "candidate", tables, raw_dtype)]
@@ -73,12 +77,14 @@ def verify(
     # The candidate's open dims take the reference's sizes.
     sides = Sides(first, _side(*read[1], candidate_backend, shapes, first), in_order=layers is True)
     try:
-        inputs = _inputs(sides, data, pictures, how, seed, save_inputs is not None)
+        frames = _frames(sides, pictures or data, how, save_inputs is not None)
+        inputs = _inputs(sides, frames, how, seed)
         if save_inputs is not None and sides.guide is not None:
-            given = [os.fspath(path) for path in (reference, candidate, data, *pictures) if _is_path(path)]
+            given = [os.fspath(path) for path in (reference, candidate, *frames.files, *tables) if _is_path(path)]
             given += [file for found, _ in read if isinstance(found, Graph) for file in data_files(found)]
-            write_inputs(sides.guide, inputs, Path(save_inputs), given)
-        return Comparer(sides, inputs, Options(wishes, layers is not False, tuple(indices), any_layout)).compare()
+            write_inputs(sides.guide, inputs, Path(save_inputs), given, force)
+        result = Comparer(sides, inputs, Options(wishes, layers is not False, tuple(indices), any_layout)).compare()
+        return msgspec.structs.replace(result, notes=(*frames.notes, *result.notes))
     except CannotRun as error:
         raise ModelError(f"{error.reason}; {error.remedy}") from error
     except MemoryError as error:
@@ -93,11 +99,13 @@ def _files(given: File | Sequence[File]) -> list[File]:
     return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
-def _check_flags(data: Data | None, images: list[File], how: Preprocessing, seed: int, raw_dtype: str | None) -> None:
+def _check_flags(
+    data: Sources | None, images: list[File], how: Preprocessing, seed: int, raw_dtype: str | None
+) -> None:
     if data is not None and images:
         raise SettingsError("give either --data or --image")
-    if not images and how != Preprocessing():
-        raise SettingsError("--mean, --scale, --std, --bgr and --resize apply to --image; --data is fed as it is")
+    if data is None and not images and how.needs_frames:
+        raise SettingsError("--mean, --scale, --std, --bgr and --resize apply to --image or --data")
     if seed < 0:
         raise SettingsError("--seed must be 0 or more")
     if raw_dtype is not None and raw_dtype not in RAW_TYPES:
@@ -136,15 +144,19 @@ def _side(found: Graph | Saved, label: str, backend: str | None, shapes: InputSh
     return Model(graph, label, backend)
 
 
-def _inputs(sides: Sides, data: Data | None, images: list[File], how: Preprocessing, seed: int, saves: bool) -> Inputs:
+def _frames(sides: Sides, sources: Sources | None, how: Preprocessing, saves: bool) -> Frames:
+    if sides.guide is None and (sources is not None or saves):
+        raise SettingsError("neither side is a model, so there is nothing to feed")
+    if sides.guide is None or sources is None:
+        return Frames()
+    return load_frames(sources, sides.guide.graph, how)
+
+
+def _inputs(sides: Sides, frames: Frames, how: Preprocessing, seed: int) -> Inputs:
     if (guide := sides.guide) is None:
-        if data is not None or images or saves:
-            raise SettingsError("neither side is a model, so there is nothing to feed")
         return Inputs([{}], "")
-    if data is not None:
-        return from_data(guide, data)
-    if images:
-        return from_images(guide, images, how)
+    if frames:
+        return from_frames(guide, frames, how)
     if isinstance(sides.other, Saved) and (found := from_saved(guide, sides.other, sides.common)):
         return found
     return Inputs([seeded_sample(guide, seed)], f"seeded (seed {seed})", is_seeded=True)

@@ -2,16 +2,21 @@
 
 import argparse
 
-from tidlcheck.cli.common import FINDINGS, PASSED
+from tidlcheck.cli.common import FINDINGS, PASSED, add_force_argument
 from tidlcheck.cli.output import Destination
 from tidlcheck.cli.terminal import progress, show
-from tidlcheck.cli.values import add_input_shape_argument, input_shapes_from, numbers
-from tidlcheck.errors import SettingsError
+from tidlcheck.cli.values import (
+    FRAME_SOURCES,
+    add_input_shape_argument,
+    add_preprocessing_arguments,
+    input_shapes_from,
+    preprocessing_keywords,
+)
 
 _BACKENDS = "onnxruntime (default), onnxruntime-optimized or tvm for ONNX; litert; tensorflow"
 _FORMATS = ("text", "json", "html")
 _KEYWORDS = (
-    *("reference_backend", "candidate_backend", "data", "images", "mean", "bgr", "resize", "seed", "save_inputs"),
+    *("reference_backend", "candidate_backend", "data", "images", "seed", "save_inputs", "force"),
     *("precision", "tolerance", "min_snr", "indices", "any_layout", "layers", "layer_info", "raw_dtype"),
 )
 
@@ -27,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=_FORMATS, help="default: by the suffix of -o, or text")
     add("-o", "--output", metavar="FILE", help="write the report to this file, and print only its text")
     add("-v", "--verbose", action="store_true", help="list every output and every layer")
+    add_force_argument(parser)
 
     add = parser.add_argument_group("the two sides").add_argument
     add("--reference-backend", metavar="NAME", help=_BACKENDS)
@@ -35,16 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--raw-dtype", type=str.lower, metavar="TYPE", help="the type of bare buffers (default: told by their size)")
 
     add = parser.add_argument_group("inputs (default: those saved with the results, or else seeded)").add_argument
-    add("--data", metavar="FILE", help="a .npy, .npz or bare .bin file, fed as it is")
-    add("--image", dest="images", action="append", default=[], metavar="FILE", help="repeat for more samples")
-    add("--mean", type=numbers, default=(0.0,), metavar="M,...", help="an image is fed as (pixel - mean) x scale")
-    add("--scale", type=numbers, metavar="S,...", help="such as 1/255; pixels run from 0 to 255")
-    add("--std", type=numbers, metavar="D,...", help="divide by this, in place of --scale")
-    add("--bgr", action="store_true", help="feed blue first; --mean and --scale are then in that order")
-    add("--resize", type=str.lower, choices=("stretch", "crop", "letterbox"), default="stretch")
+    add("--data", action="append", metavar="PATH", help=FRAME_SOURCES)
+    add("--image", dest="images", action="append", default=[], metavar="PATH", help="the same as --data")
     add("--seed", type=int, default=0, help="default: 0")
     add("--save-inputs", metavar="FILE", help="write what is fed, as .npz, .npy or a bare .bin")
     add_input_shape_argument(parser)
+    add_preprocessing_arguments(parser)
 
     add = parser.add_argument_group("what counts as a match").add_argument
     add("--precision", type=str.lower, choices=("float", "16", "8"), help="default: that of the coarser side")
@@ -59,14 +61,17 @@ def run(args: argparse.Namespace) -> int:
     from tidlcheck.api.verify import verify
     from tidlcheck.render.verify import render_comparison, render_comparison_json
 
-    if args.std and (args.scale or not all(args.std)):
-        raise SettingsError("give either --scale or --std, and no 0")
-    scale = args.scale or [1 / std for std in args.std or (1.0,)]
-    keywords = {name: getattr(args, name) for name in _KEYWORDS}
-    files = (args.reference, args.candidate, args.data, args.save_inputs, *args.images, *args.layer_info)
-    destination = Destination(args.format, args.output, filter(None, files), _FORMATS)
+    keywords = {name: getattr(args, name) for name in _KEYWORDS} | preprocessing_keywords(args)
+    sources = [*(args.data or ()), *args.images]
+    inputs = [args.reference, args.candidate, *filter(None, [args.save_inputs]), *args.layer_info]
+    destination = Destination(args.format, args.output, inputs, _FORMATS, force=args.force)
+    if destination.path is not None:
+        from tidlcheck.frames.files import files_behind
+
+        destination.protect(files_behind(sources))
+        destination.protect_external_data([args.reference, args.candidate])
     with progress(f"comparing {args.candidate} with {args.reference}"):
-        result = verify(args.reference, args.candidate, scale=scale, input_shapes=input_shapes_from(args), **keywords)
+        result = verify(args.reference, args.candidate, input_shapes=input_shapes_from(args), **keywords)
     text = render_comparison(result, args.verbose)
     if destination.path is not None:
         show(text)

@@ -110,3 +110,11 @@ def _listed_path(line: str, listing: Path) -> Path:
         line = words[0]
     path = Path(line.strip('"'))
     return path if os.path.exists(path) else listing.parent / path
+
+
+def files_behind(sources: Sequence[str]) -> list[str]:
+    """The files that these paths stand for, with any lists of them."""
+    finder = FileFinder()
+    for source in sources:
+        finder.find(Path(source))
+    return [str(path) for path in finder.files]

@@ -54,6 +54,8 @@ class Frames(Sequence[Frame]):
     files: tuple[Path, ...] = ()
     """The files that were read, which no output may replace."""
     are_images: bool = False
+    label: str = ""
+    """What they were read from, in a few words."""
 
     def __len__(self) -> int:
         return sum(stack.count for stack in self.columns[0].stacks) if self.columns else 0
@@ -86,16 +88,21 @@ def load_frames(
 ) -> Frames:
     """Find the frames and read each once, so that a bad one raises SettingsError here and not in the midst of a run.
 
-    `leave_out` names what is not to be searched inside the given folders.
+    `leave_out` names what is not to be searched inside the given folders. Frames that are loaded already pass through.
     """
+    if isinstance(sources, Frames):
+        return sources
     how = how or Preprocessing()
     inputs = inputs_of(model) if isinstance(model, Graph) else list(model)
     if not inputs:
         raise SettingsError("the model has no input to feed")
-    collector = _Collector(inputs, how, FileFinder(leave_out))
-    for source in as_list(sources):
-        collector.add(source)
     normalised = normalisations(inputs, how)
+    collector = _Collector(inputs, how, FileFinder(leave_out))
+    given = _as_list(sources)
+    if not given:
+        raise SettingsError("the list of frames is empty")
+    for source in given:
+        collector.add(source)
     columns = [
         _Column(Converter(input, normalised.get(input.name), how.is_stated), collector.stacks[input.name])
         for input in inputs
@@ -114,10 +121,11 @@ def load_frames(
     for column in columns:
         notes += _check(column, how, is_calibration)
     are_images = all(kind == {True} for kind in kinds)
-    return Frames(columns, tuple(dict.fromkeys(notes)), tuple(collector.finder.files), are_images)
+    label = some_of([os.fspath(s) if isinstance(s, str | os.PathLike) else "the given arrays" for s in given])
+    return Frames(columns, tuple(dict.fromkeys(notes)), tuple(collector.finder.files), are_images, label)
 
 
-def as_list(sources: Sources) -> list[Source]:
+def _as_list(sources: Sources) -> list[Source]:
     if isinstance(sources, str | os.PathLike | np.ndarray | Mapping):
         return [sources]
     given: list[Any] = list(sources) if isinstance(sources, Sequence) else [sources]

@@ -35,6 +35,11 @@ class Preprocessing:
     def changes_values(self) -> bool:
         return any(self.mean) or set(self.scale) != {1.0}
 
+    @property
+    def needs_frames(self) -> bool:
+        """Whether it asks for anything that would be lost on seeded inputs."""
+        return self.changes_values or self.bgr or self.resize != "stretch"
+
     def __str__(self) -> str:
         return f"{'BGR' if self.bgr else 'RGB'}, mean {numbers(self.mean)}, scale {numbers(self.scale)}"
 

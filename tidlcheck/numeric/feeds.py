@@ -1,20 +1,16 @@
 """The inputs on which models are compared: seeded ones, or the user's."""
 
-import os
-import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
-import numpy.typing as npt
 
-from tidlcheck.errors import SettingsError
-from tidlcheck.graph import UNKNOWN, Array, Graph, Shape, Site, Types, format_shape
+from tidlcheck.frames.loader import Frames, Sources, load_frames
+from tidlcheck.graph import UNKNOWN, Array, Graph, Shape, Site, Types
 from tidlcheck.numeric.runtime import CannotRun
 
 Feeds: TypeAlias = dict[str, Array]
-Data: TypeAlias = str | os.PathLike[str] | Array | Mapping[str, npt.ArrayLike]
-"""A .npy or .npz file, the array for a model's one input, or arrays by input name."""
+Data: TypeAlias = Sources
 
 _SPREAD = 4.0
 _MAX_INPUT_BYTES = 2**30
@@ -86,42 +82,5 @@ def nudged(feeds: Feeds, seed: int) -> Feeds:
         return {name: nudge(values) if values.dtype.kind == "f" else values for name, values in feeds.items()}
 
 
-def user_feeds(data: Data, graph: Graph) -> list[Feeds]:
-    """One set of feeds per sample. Several samples are stacked on a new first axis, or joined along the batch."""
-    arrays = _load(data) if isinstance(data, str | os.PathLike) else data
-    if not isinstance(arrays, Mapping):
-        arrays = {"": arrays}
-    if len(arrays) == len(graph.inputs) == 1:
-        arrays = dict(zip(graph.inputs, arrays.values(), strict=True))
-    if set(arrays) != set(graph.inputs):
-        raise SettingsError(f"--data must hold one array for each input, by name: {', '.join(map(repr, graph.inputs))}")
-    samples = {name: _samples(graph, name, arrays[name]) for name in graph.inputs}
-    if len({len(stack) for stack in samples.values()}) > 1:
-        raise SettingsError("--data holds more samples for some inputs than for others")
-    return [dict(zip(samples, map(np.asarray, rows), strict=True)) for rows in zip(*samples.values(), strict=True)]
-
-
-def _load(path: str | os.PathLike[str]) -> Array | Feeds:
-    try:
-        with open(path, "rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            return loaded if isinstance(loaded, np.ndarray) else {name: np.asarray(loaded[name]) for name in loaded}
-    except OSError as error:
-        raise SettingsError(f"cannot read --data {os.fspath(path)}: {error.strerror or error}") from error
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
-        raise SettingsError(f"--data {os.fspath(path)} is not a sound .npy or .npz file of numbers") from error
-
-
-def _samples(graph: Graph, name: str, given: npt.ArrayLike) -> Array:
-    try:
-        (dtype, shape), values = _declared(graph, name), np.asarray(given)
-    except (CannotRun, ValueError) as error:
-        raise SettingsError(f"--data cannot be used: {error}") from error
-    if values.dtype.kind not in ("fiub" if dtype.kind == "f" else "iub"):
-        raise SettingsError(f"--data for {name!r} is {values.dtype.name}, and the input is {dtype.name}")
-    is_joined = bool(shape) and values.ndim == len(shape) and values.shape[1:] == shape[1:]
-    fits = shape in (values.shape, values.shape[1:]) or (is_joined and len(values) % max(shape[0], 1) == 0)
-    if not values.size or not fits:
-        raise SettingsError(f"--data for {name!r} is {format_shape(values.shape)}; the input is {format_shape(shape)}")
-    with np.errstate(all="ignore"):
-        return values.astype(dtype).reshape(-1, *shape)
+def user_feeds(data: Data, graph: Graph) -> Frames:
+    return load_frames(data, graph)

@@ -1,25 +1,24 @@
 """What both sides of a comparison are fed: seeded values, the user's arrays, or images."""
 
-import dataclasses
-import os
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import overload
 
 import numpy as np
 
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.formats.output import staged
-from tidlcheck.graph import Array, Shape, TensorType, format_shape
+from tidlcheck.frames.arrays import write_npz
+from tidlcheck.frames.loader import Frames, load_frames
+from tidlcheck.frames.preprocessing import Preprocessing
+from tidlcheck.graph import Array, Shape, format_shape
 from tidlcheck.numeric.conform import TO_NCHW, TO_NHWC, permuted, reshaped
-from tidlcheck.numeric.feeds import Data, Feeds, seeded_feeds, user_feeds
-from tidlcheck.numeric.images import Preprocessing, read_image
+from tidlcheck.numeric.feeds import Feeds, seeded_feeds
 from tidlcheck.numeric.models import Model
 from tidlcheck.numeric.pairing import Sample
 from tidlcheck.numeric.runtime import CannotRun
-from tidlcheck.numeric.saved import RAW_SUFFIXES, Saved, read_raw
+from tidlcheck.numeric.saved import RAW_SUFFIXES, Saved
 
 
 @dataclass(frozen=True)
@@ -49,21 +48,35 @@ def seeded_sample(model: Model, seed: int) -> Feeds:
     return usable[0]
 
 
-def from_data(model: Model, data: Data) -> Inputs:
-    """A quantised input takes its own integers, or real values as floats."""
-    graph = model.graph
-    label = os.fspath(data) if isinstance(data, str | os.PathLike) else "the given arrays"
-    if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in RAW_SUFFIXES:
-        data = _from_buffer(model, Path(data))
-    try:
-        given = user_feeds(data, graph)
-        samples = [{name: model.real(name, values) for name, values in feeds.items()} for feeds in given]
-    except SettingsError:
-        floats = {n: TensorType("float32", graph.stored[n].dims) for n in graph.inputs if model.is_quantized(n)}
-        if not floats:
-            raise
-        samples = user_feeds(data, dataclasses.replace(graph, stored={**graph.stored, **floats}))
-    return Inputs(samples, label if len(samples) == 1 else f"{len(samples)} samples of {label}")
+class _RealValues(Sequence[Feeds]):
+    """Frames with the quantisation of the inputs undone, one at a time."""
+
+    def __init__(self, model: Model, frames: Frames) -> None:
+        self._model = model
+        self._frames = frames
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    @overload
+    def __getitem__(self, index: int) -> Feeds: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Feeds]: ...
+    def __getitem__(self, index: int | slice) -> Feeds | list[Feeds]:
+        if isinstance(index, slice):
+            return [self[at] for at in range(len(self))[index]]
+        return {name: self._model.real(name, values) for name, values in self._frames[index].items()}
+
+
+def from_frames(model: Model, frames: Frames, how: Preprocessing) -> Inputs:
+    samples = _RealValues(model, frames)
+    if frames.are_images:
+        label = frames.label if len(frames) == 1 else f"{len(frames)} images"
+        # Without the user's word, pixels fill a quantised input's range, whatever mean and scale that amounts to.
+        is_known = how.is_stated or not any(map(model.is_quantized, model.graph.inputs))
+        return Inputs(samples, f"{label} ({how})", preprocessing=how) if is_known else Inputs(samples, label)
+    label = frames.label if len(frames) == 1 else f"{len(frames)} samples of {frames.label}"
+    return Inputs(samples, label)
 
 
 def from_saved(model: Model, saved: Saved, names: Mapping[str, str]) -> Inputs | None:
@@ -78,7 +91,8 @@ def from_saved(model: Model, saved: Saved, names: Mapping[str, str]) -> Inputs |
             return None
         arrays[name] = reshaped(values, like, any_layout=saved.source.kind == "traces")
     try:
-        return dataclasses.replace(from_data(model, arrays), description=f"those saved in {saved.source.path}")
+        frames = load_frames(arrays, model.graph, Preprocessing(is_stated=True, allow_nan=True))
+        return Inputs(_RealValues(model, frames), f"those saved in {saved.source.path}")
     except SettingsError as error:
         raise SettingsError(f"the inputs saved in {saved.source.path} do not fit the model: {error}") from error
 
@@ -89,23 +103,7 @@ def _sole_input(model: Model, flag: str) -> tuple[str, Shape]:
     return inputs[0], model.types[inputs[0]].shape or ()
 
 
-def _from_buffer(model: Model, path: Path) -> Array:
-    name, shape = _sole_input(model, "a bare buffer")
-    values = read_raw(path, str(model.types[name].dtype))
-    if values.size % max(int(np.prod(shape)), 1):
-        raise SettingsError(
-            f"--data {path} holds {values.nbytes} bytes; the input is {format_shape(shape)} of {values.dtype.name}"
-        )
-    return values.reshape(-1, *shape)
-
-
-def from_images(model: Model, paths: Sequence[str | os.PathLike[str]], how: Preprocessing) -> Inputs:
-    name, shape = _sole_input(model, "--image")
-    label = os.fspath(paths[0]) if len(paths) == 1 else f"{len(paths)} images"
-    return Inputs([{name: read_image(path, shape, how)} for path in paths], f"{label} ({how})", preprocessing=how)
-
-
-def write_inputs(model: Model, inputs: Inputs, path: Path, protected: Sequence[str]) -> None:
+def write_inputs(model: Model, inputs: Inputs, path: Path, protected: Sequence[str], force: bool = False) -> None:
     """In the model's own types, so that another program can feed them as they are."""
     stacks = {name: [model.native(name, feeds[name]) for feeds in inputs.samples] for name in model.graph.inputs}
     arrays = {name: stack[0] if len(stack) == 1 else np.stack(stack) for name, stack in stacks.items()}
@@ -114,21 +112,13 @@ def write_inputs(model: Model, inputs: Inputs, path: Path, protected: Sequence[s
         raise SettingsError(f"--save-inputs writes .npz, .npy or a bare .bin, and not {path.name}")
     if suffix != ".npz":
         _sole_input(model, f"a {suffix} file")
-    with staged([path], protected) as folder, (folder / path.name).open("wb") as file:
+    with staged([path], protected, force=force) as folder, (folder / path.name).open("wb") as file:
         if suffix == ".npz":
-            _write_npz(file, arrays)
+            write_npz(file, arrays)
         elif suffix == ".npy":
             np.save(file, arrays[model.graph.inputs[0]])
         else:
             file.write(b"".join(values.tobytes() for values in arrays.values()))
-
-
-def _write_npz(file: BinaryIO, arrays: Feeds) -> None:
-    """`np.savez` takes names as keywords, and an input may be called `file`."""
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, values in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, values)
 
 
 class Adapter:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tidlcheck.frames.preprocessing import Preprocessing
 from tidlcheck.graph import Array
 from tidlcheck.numeric.diagnoses import nodes
 from tidlcheck.numeric.diagnoses.explanation import Explanation
@@ -12,7 +13,6 @@ from tidlcheck.numeric.diagnoses.feeding import Feeding
 from tidlcheck.numeric.diagnoses.inputs import Trial, misfed
 from tidlcheck.numeric.diagnoses.tensors import explain, grouped, swaps
 from tidlcheck.numeric.feeds import Feeds
-from tidlcheck.numeric.images import Preprocessing
 from tidlcheck.numeric.layers import Layers
 from tidlcheck.numeric.models import Model, Walk
 from tidlcheck.numeric.pairs import Pair

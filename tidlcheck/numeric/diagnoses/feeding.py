@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tidlcheck.frames.preprocessing import Preprocessing, along, channel_axis, numbers
 from tidlcheck.graph import Array
 from tidlcheck.numeric.conform import permuted
-from tidlcheck.numeric.images import Preprocessing, along, channel_axis, numbers
 from tidlcheck.numeric.results import Diagnosis
 
 _IMAGENET_MEAN, _IMAGENET_STD = np.array([123.675, 116.28, 103.53]), np.array([58.395, 57.12, 57.375])
