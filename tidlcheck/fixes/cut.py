@@ -45,7 +45,7 @@ def cut_and_fix(
     detail = f"{len(backbone.outputs)} heads are the outputs, and {len(tail.nodes)} nodes the tail"
     change = Change(_NAME, "exact", "Move the post-processing to a second model", 1, (), detail)
     applied, tail = (change, *outcome.applied), kit_for("onnx").as_written(tail)
-    return dataclasses.replace(outcome, applied=applied, verification=verification, tail=tail)
+    return dataclasses.replace(outcome, applied=applied, verification=verification, changed=True, tail=tail)
 
 
 def _compare(whole: Graph, backbone: Graph, tail: Graph, types: Types, data: Data | None) -> None:

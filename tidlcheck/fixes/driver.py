@@ -28,6 +28,8 @@ _STRIKES = 3
 
 @dataclass(frozen=True)
 class Outcome:
+    """The fixed graph, with what was done to it and what was verified."""
+
     graph: Graph
     applied: tuple[Change, ...]
     skipped: tuple[Skip, ...]
@@ -35,6 +37,8 @@ class Outcome:
     multiply_accumulates: tuple[int, int]
     """Before and after."""
     deny_nodes: tuple[str, ...]
+    changed: bool
+    """Whether any step or rewrite was applied, beyond those that are always done and touch no live node."""
     tail: Graph | None = None
     """The post-processing, where it was cut off."""
 
@@ -59,7 +63,8 @@ def fix_graph(
     if bench.kit.stores_shapes and any(given.stored.get(name) != graph.stored[name] for name in inner):
         applied += (Change("write-shapes", "exact", ALWAYS["write-shapes"], 1),)
     work = (work_before, total_multiply_accumulates(graph, bench.types(best.graph)))
-    return Outcome(graph, applied, best.skipped, verification, work, deny_list(graph, best.prediction, bench.profiles))
+    deny_nodes = deny_list(graph, best.prediction, bench.profiles)
+    return Outcome(graph, applied, best.skipped, verification, work, deny_nodes, changed=bool(best.stages))
 
 
 def _verified_attempt(

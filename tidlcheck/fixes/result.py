@@ -6,17 +6,31 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tidlcheck.errors import ModelError
 from tidlcheck.findings import Report, worst
 from tidlcheck.fixes.driver import Outcome
 from tidlcheck.fixes.kit import kit_for
 from tidlcheck.formats.output import refuse_to_overwrite
 from tidlcheck.graph import Graph
+from tidlcheck.targets.settings import FailOn
 
 _LARGE_GROWTH = 0.10
 
 
 class FixResult:
-    def __init__(self, outcome: Outcome, reports: Sequence[Report], protected: frozenset[str]) -> None:
+    """A fixed model, with what was done to it, what was verified, and what `lint` says of it."""
+
+    def __init__(
+        self,
+        outcome: Outcome,
+        reports: Sequence[Report],
+        protected: frozenset[str],
+        *,
+        fail_on: FailOn = "fallback",
+        require_verified: bool = True,
+    ) -> None:
+        self.changed = outcome.changed
+        """False if `fix` only pinned and wrote shapes, sorted nodes, dropped dead ones or inlined the weights."""
         self.applied = outcome.applied
         self.skipped = outcome.skipped
         self.verification = outcome.verification
@@ -29,6 +43,18 @@ class FixResult:
         """Nodes to keep on the CPU, with which the faults that remain are predicted to go away."""
         self._graph, self._tail = outcome.graph, outcome.tail
         self._protected = protected
+        self._fail_on = fail_on
+        self._require_verified = require_verified
+
+    def passes(self) -> bool:
+        """Whether the command would exit 0: the model passes `lint`, and any change to it is verified."""
+        if self._require_verified and self._has_unverified_changes:
+            return False
+        return all(report.passes(self._fail_on) for report in self.reports)
+
+    @property
+    def _has_unverified_changes(self) -> bool:
+        return self.changed and not self.verified
 
     @property
     def graph(self) -> Graph:
@@ -68,9 +94,23 @@ class FixResult:
         """Where `save(path)` puts the tail, if there is one."""
         return None if self._tail is None else Path(path).with_suffix(".tail.onnx")
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole file or nothing, and never over the input. Above 2 GB the weights go to `path`.data."""
-        refuse_to_overwrite(Path(path), list(self._protected))
-        if self._tail is not None and (beside := self.tail_path(path)):
-            kit_for(self._tail.format).save(self._tail, beside, self._protected)
-        kit_for(self._graph.format).save(self._graph, Path(path), self._protected)
+    def save(self, path: str | os.PathLike[str], *, force: bool = False, require_verified: bool | None = None) -> None:
+        """Write the whole file or nothing, and never over an input. Above 2 GB the weights go to `path`.data.
+
+        `force` replaces a file that tidlcheck did not write. Raises ModelError for a changed model that is unverified,
+        unless `require_verified` is false, here or in the settings of `fix`.
+        """
+        if require_verified is None:
+            require_verified = self._require_verified
+        if require_verified and self._has_unverified_changes:
+            raise ModelError(
+                f"the fixed model is unverified, so it was not saved: {self.verification.reason}. "
+                f"To verify, {self.verification.remedy}; to save it as it is, pass require_verified=False"
+            )
+        files = [(self._graph, Path(path))]
+        if self._tail is not None and (tail_path := self.tail_path(path)):
+            files.insert(0, (self._tail, tail_path))
+        for _, target in files:
+            refuse_to_overwrite(target, self._protected, force=force)
+        for graph, target in files:
+            kit_for(graph.format).save(graph, target, self._protected, force=force)
