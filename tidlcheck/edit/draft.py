@@ -32,6 +32,8 @@ class Edit:
     """Outputs of removed nodes, each with the tensor that now holds its value."""
     stored: dict[str, TensorType] = field(default_factory=dict)
     """The types of new tensors, for a format that must record them."""
+    is_proven: bool = False
+    """Set by a build that keeps every bit, and whose plan has dealt with infinities and NaN itself."""
 
 
 class Workshop:

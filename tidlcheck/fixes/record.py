@@ -72,16 +72,17 @@ class Stage:
 
 
 def changes(stages: Iterable[Stage], errors: dict[str, float]) -> tuple[Change, ...]:
-    """The uses grouped by name, in the order of their first appearance."""
-    groups: dict[str, list[Use]] = {}
+    """The uses grouped by name and safety, in the order of their first appearance."""
+    groups: dict[tuple[str, Safety], list[Use]] = {}
     for stage in stages:
         for use in stage.uses:
-            groups.setdefault(use.name, []).append(use)
+            groups.setdefault((use.name, use.safety), []).append(use)
     grouped = []
-    for name, uses in groups.items():
+    for (name, safety), uses in groups.items():
         nodes = tuple(label for use in uses for label in use.nodes)
         detail = "; ".join(dict.fromkeys(use.detail for use in uses if use.detail))
-        grouped.append(Change(name, uses[0].safety, uses[0].summary, len(nodes) or 1, nodes, detail, errors.get(name)))
+        error = None if safety == "exact" else errors.get(name)
+        grouped.append(Change(name, safety, uses[0].summary, len(nodes) or 1, nodes, detail, error))
     return tuple(grouped)
 
 

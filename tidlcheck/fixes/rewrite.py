@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.findings import Finding, Safety, codes
+from tidlcheck.fixes.exactness import doubt_of_build
 from tidlcheck.graph import Graph, Node, Site, Types
 from tidlcheck.targets import Profile
 
@@ -38,6 +39,14 @@ Plan: TypeAlias = Callable[[Match], AnyBuild]
 """Decides from shapes, attributes and small constants, and raises Declined. Only the Build may read weights."""
 
 
+class Inexact(Declined):
+    """An exact rewrite applies, but at this node it could change a result. `build` makes it all the same."""
+
+    def __init__(self, doubt: str, build: AnyBuild) -> None:
+        super().__init__(f"it needs --unsafe here: {doubt}")
+        self.build = build
+
+
 @dataclass(frozen=True)
 class Rewrite:
     name: str
@@ -63,7 +72,12 @@ def rewrite(
         names = frozenset(codes()[cured].name for cured in cures)
         # What does without an operator also settles a doubt about it.
         names |= {"unknown-support"} if "unsupported-operator" in names else set()
-        return Rewrite(name, summary, names, frozenset(ops), safety, lambda match: plan(_within_reason(match)))
+
+        def checked(match: Match) -> AnyBuild:
+            build = plan(_within_reason(match))
+            return exact_unless(doubt_of_build(match, build), build) if safety == "exact" else build
+
+        return Rewrite(name, summary, names, frozenset(ops), safety, checked)
 
     return declare
 
@@ -75,6 +89,13 @@ def _within_reason(match: Match) -> Match:
     windows = [abs(size) for name in _WINDOW_ATTRIBUTES for size in match.attr(name, ())]
     require(max(sizes, default=0) <= _MAX_AXIS and max(windows, default=0) <= _MAX_WINDOW, "it is too large to rewrite")
     return match
+
+
+def exact_unless(doubt: str | None, build: AnyBuild) -> AnyBuild:
+    """The end of a plan whose form is exact only for some values. `fixes.exactness` has the doubts."""
+    if doubt:
+        raise Inexact(doubt, build)
+    return build
 
 
 def require(condition: object, reason: str) -> None:

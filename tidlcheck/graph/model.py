@@ -1,13 +1,15 @@
 """The graph and its nodes. Both are immutable, so an edited graph shares all that did not change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Literal, TypeAlias, get_args
+from functools import cached_property, wraps
+from typing import Any, Literal, TypeAlias, TypeVar, cast, get_args
 
 import msgspec
 
 from tidlcheck.graph.tensors import Constant, Types
+
+T = TypeVar("T")
 
 Format: TypeAlias = Literal["onnx", "tflite", "tensorflow"]
 FORMATS: tuple[Format, ...] = get_args(Format)
@@ -112,3 +114,20 @@ class Graph:
                 live.append(node)
                 needed.update(node.reads)
         return tuple(reversed(live))
+
+    @cached_property
+    def analyses(self) -> dict[object, object]:
+        """What `once_per_graph` has worked out."""
+        return {}
+
+
+def once_per_graph(analysis: Callable[[Graph], T]) -> Callable[[Graph], T]:
+    """Keep an analysis's result for as long as its graph lives."""
+
+    @wraps(analysis)
+    def remembered(graph: Graph) -> T:
+        if analysis not in graph.analyses:
+            graph.analyses[analysis] = analysis(graph)
+        return cast("T", graph.analyses[analysis])
+
+    return remembered

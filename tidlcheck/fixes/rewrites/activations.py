@@ -6,16 +6,23 @@ from collections.abc import Callable
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.exactness import doubt_at_infinity, doubt_if_non_finite
 from tidlcheck.fixes.layout import Layout, around, fixed_shape, require_float, shapes
 from tidlcheck.fixes.masking import ceiling, is_positive
-from tidlcheck.fixes.rewrite import Build, Match, require, rewrite
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, require, rewrite
 from tidlcheck.formats.onnx.nodes import attribute_defaults
 from tidlcheck.graph.views import clip_bounds
 
 
 def _softplus(b: Builder, x: str) -> str:
-    """Exp sees no positive value, so it cannot overflow."""
-    return b.op("Add", b.op("Relu", x), b.op("Log", b.op("Add", b.op("Exp", b.op("Neg", b.op("Abs", x))), 1.0)))
+    """Relu(x) + log(1 + u), where u = Exp(-|x|) cannot overflow.
+
+    Adding 1 would lose a small u, so the logarithm is taken as Asinh(u * (1 + Sigmoid(|x|)) / 2).
+    """
+    size = b.op("Abs", x)
+    small = b.op("Exp", b.op("Neg", size))
+    factor = b.op("Add", b.op("Mul", b.op("Sigmoid", size), 0.5), 0.5)
+    return b.op("Add", b.op("Relu", x), b.op("Asinh", b.op("Mul", small, factor)))
 
 
 def _sign(b: Builder, x: str) -> str:
@@ -50,6 +57,8 @@ def _atanh(b: Builder, x: str) -> str:
     return b.op("Asinh", b.op("Mul", x, b.op("Pow", b.op("Mul", b.op("Add", x, 1.0), b.op("Sub", 1.0, x)), -0.5)))
 
 
+_STEPS = ("Ceil", "Round", "Shrink", "Sign", "ThresholdedRelu")
+"""Their expansions keep every bit."""
 _EXPANSIONS: dict[str, Callable[..., str]] = {
     "Acosh": _acosh,
     "Atanh": _atanh,
@@ -75,7 +84,17 @@ def expand_activation(match: Match) -> Build:
     settings = {**attribute_defaults(node.op, match.graph.opset), **node.attrs}
     require(node.op != "Celu" or settings["alpha"] > 0, "its alpha is not positive")
     require(node.op != "Shrink" or settings["lambd"] >= 0, "its threshold is negative")
-    return lambda b: b.replace(_EXPANSIONS[node.op](b, node.inputs[0], **settings))
+    x, doubt = node.inputs[0], None
+    if node.op in ("Shrink", "ThresholdedRelu"):
+        doubt = doubt_if_non_finite(match, x)
+    elif node.op == "Round":
+        doubt = doubt_at_infinity(match, x)
+
+    def build(b: Builder) -> None:
+        b.edit.is_proven = node.op in _STEPS
+        b.replace(_EXPANSIONS[node.op](b, x, **settings))
+
+    return exact_unless(doubt, build)
 
 
 @rewrite("clip-as-max-min", cures=["clip-range", "computed-parameter"], ops=["Clip"])
@@ -95,7 +114,9 @@ def clip_as_max_min(match: Match) -> Build:
                 x = b.op(op, x, bound if b.opset >= 8 else np.full(b.shape(x), bound))
         b.replace(x)
 
-    return build
+    # Such a bound only makes infinities finite, and fixed point has no room for it.
+    drops_a_bound = any(bound is not None and abs(bound) == largest for bound in bounds)
+    return exact_unless(doubt_at_infinity(match, node.inputs[0]) if drops_a_bound else None, build)
 
 
 _SLOPE_FAULTS = ("prelu-slope", "prelu-first-slope")
@@ -130,9 +151,10 @@ def expand_prelu(match: Match) -> Build:
     x, slope = match.node.inputs
 
     def build(b: Builder) -> None:
+        b.edit.is_proven = True
         b.replace(b.op("Sub", b.op("Relu", x), b.op("Mul", b.op("Relu", b.op("Neg", x)), slope)))
 
-    return build
+    return exact_unless(doubt_if_non_finite(match, slope), build)
 
 
 @rewrite("copy-as-layer", cures=["pass-through", "unsupported-operator"], ops=["Identity", "Dropout"])

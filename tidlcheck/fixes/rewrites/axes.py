@@ -4,9 +4,10 @@ import numpy as np
 
 from tidlcheck.checks import has_rule
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.exactness import doubt_if_non_finite
 from tidlcheck.fixes.layout import Layout, around, require_float, shapes
-from tidlcheck.fixes.masking import is_positive, may_be_non_finite
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.masking import is_positive
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require, rewrite
 from tidlcheck.graph.views import softmax_axis
 
 _AXIS_FAULTS = ("reduce-form", "softmax-axis", "rank-limit", "attribute-value")
@@ -79,8 +80,9 @@ def expand_hardmax(match: Match) -> Build:
         is_below = is_positive(b, b.op("Neg", _below_maximum(match, b, layout, folded)))
         is_top = b.op("Sub", 1.0, is_below)
         b.replace(layout.view(b.op("Relu", b.op("MatMul", np.eye(size) - np.tri(size, k=-1), is_top)), shape))
+        b.edit.is_proven = True
 
-    return build
+    return exact_unless(doubt_if_non_finite(match, match.node.inputs[0]), build)
 
 
 @rewrite("cumsum-as-matmul", cures=["unsupported-operator"], ops=["CumSum"])
@@ -90,7 +92,6 @@ def cumsum_as_matmul(match: Match) -> Build:
     x, (shape, _) = match.node.inputs[0], shapes(match)
     outer, size, inner = around(shape, int(known(match.scalar(1), "its axis is computed while the model runs")))
     require(size <= _LONGEST_MATRIX, f"its axis is longer than {_LONGEST_MATRIX}")
-    require(not may_be_non_finite(match.graph, x), "its input may hold infinities, which a product would spread")
 
     def build(b: Builder) -> None:
         layout, lower = Layout(match, b), np.tri(size, k=-match.attr("exclusive", 0))

@@ -6,7 +6,7 @@ import numpy as np
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.layout import Layout, around, fixed_shape, require_float, resized, shapes
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require, rewrite
 from tidlcheck.graph import Array, Shape
 
 _GATHER_FAULTS = ("gather-form", "gather-first-plane", "outer-axis-slice", "rank-limit", "unknown-shape")
@@ -63,6 +63,7 @@ def lookup_as_matmul(match: Match) -> Build:
         rows = np.tile(table.value().reshape(count, -1), (2, 1))
         require(np.isfinite(rows).all(), "its table holds infinities")
         b.replace(Layout(match, b).view(b.op("MatMul", _one_hot(match, b, match.node.inputs[1], count), rows), result))
+        b.edit.is_proven = True
 
     return build
 
@@ -75,6 +76,7 @@ def expand_one_hot(match: Match) -> Build:
     count = int(known(match.scalar(1), "its depth is computed while the model runs"))
     off, on = known(match.value(2), "its values are computed while the model runs").tolist()
     require(math.isfinite(on - off), "its values are infinite")
+    is_recovered = np.float32(on - off) + np.float32(off) == on
     require("int" in known(match.dtype()), "its indices are not integers")
     axis = match.attr("axis", -1) % (len(shape) + 1)
     result = (*shape[:axis], count, *shape[axis:])
@@ -86,8 +88,9 @@ def expand_one_hot(match: Match) -> Build:
         hot = b.op("MatMul", _one_hot(match, b, match.node.inputs[0], count), wrapped)
         folded = (math.prod(shape[:axis]), math.prod(shape[axis:]), count)
         b.replace(Layout(match, b).permute(b.op("Add", hot, off) if off else hot, folded, (0, 2, 1), result))
+        b.edit.is_proven = True
 
-    return build
+    return exact_unless(None if is_recovered else "its value for off would round away its value for on", build)
 
 
 def _addressed(match: Match, shape: Shape) -> Array:

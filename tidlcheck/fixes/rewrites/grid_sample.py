@@ -4,7 +4,7 @@ import numpy as np
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.layout import require_float, shapes
-from tidlcheck.fixes.rewrite import Build, Match, require, rewrite
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, require, rewrite
 
 
 @rewrite("clamp-grid", cures=["attribute-value"], ops=["GridSample"])
@@ -27,7 +27,9 @@ def clamp_grid(match: Match) -> Build:
             grid = b.op("Sub", 1.0, b.op("Abs", b.op("Sub", b.op("Sub", grid, 1.0), b.op("Mul", turns, 4.0))))
         b.update(match.node, [data, b.op("Min", b.op("Max", grid, -edge), edge)], padding_mode="zeros")
 
-    return build
+    is_rounded = padding == "reflection" and match.attr("mode") == "nearest"
+    doubt = "folding the grid rounds it, which can pick the other pixel at a tie"
+    return exact_unless(doubt if is_rounded else None, build)
 
 
 REWRITES = (clamp_grid,)

@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
+from tidlcheck.analysis.ranges import Risk, value_ranges
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.exactness import doubt_if_non_finite
 from tidlcheck.fixes.layout import Layout, fixed_shape, require_float, shapes
-from tidlcheck.fixes.masking import is_positive, may_be_non_finite
-from tidlcheck.fixes.rewrite import Build, Declined, Match, known, require, rewrite
+from tidlcheck.fixes.masking import is_positive
+from tidlcheck.fixes.rewrite import Build, Declined, Match, exact_unless, known, require, rewrite
 from tidlcheck.graph import Array, Node
 from tidlcheck.graph.views import softmax_axis
 
@@ -16,7 +18,8 @@ _UNDERFLOW = 104.0
 """Exp of minus this is 0 in float32."""
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal")
 _LOGIC = ("Not", "And", "Or")
-_NOT_FINITE = "a branch may hold infinities, which a factor of 0 would turn into NaN"
+_MARGIN = 2.0**-8
+"""The share of a mean that covers its rounding, and that is still felt where 104 is lost beside it."""
 
 
 def _total(b: Builder, terms: list[str]) -> str:
@@ -36,22 +39,23 @@ def _select(match: Match, mask: Array, chosen: str, other: str | float) -> Build
     """By arithmetic where that is exact, else by moving elements."""
     result = fixed_shape(match, match.node.output)
     named = [name for name in (chosen, other) if isinstance(name, str)]
-    is_finite = not any(may_be_non_finite(match.graph, name) for name in named)
     size = math.prod(result)
-    require(is_finite or 2 * size <= match.profile.release.limits.side, _NOT_FINITE)
+    is_finite = not any(value_ranges(match.graph)[name].non_finite for name in named)
+    multiplies = is_finite or 2 * size > match.profile.release.limits.side
     stored = [match.graph.constants[name] for name in named if name in match.graph.constants]
     require(all(np.isfinite(constant.value()).all() for constant in stored), "fixed point cannot hold its infinities")
 
     def build(b: Builder) -> None:
         layout, branches = Layout(match, b), (chosen, other if isinstance(other, str) else b.constant(other))
-        if is_finite:
+        b.edit.is_proven = True
+        if multiplies:
             terms = [_masked(b, x, keep) for x, keep in zip(branches, (mask, ~mask), strict=True)]
             b.replace(layout.expand(_total(b, terms), result))
         else:
             pool = layout.join([layout.view(layout.expand(x, result), (1, size)) for x in branches], 1)
             b.replace(layout.pick(pool, np.arange(size).reshape(result) + size * ~mask))
 
-    return build
+    return exact_unless(doubt_if_non_finite(match, *named) if multiplies else None, build)
 
 
 @rewrite("masked-softmax", cures=["unsupported-operator"], ops=["Where"])
@@ -67,7 +71,6 @@ def masked_softmax(match: Match) -> Build:
     is_scores = reader is not None and reader.op == "Softmax" and shape == match.out_shape()
     is_last = is_scores and softmax_axis(match.at(known(reader))) % len(shape) == len(shape) - 1
     require(is_last, "its infinities are not read by a Softmax over the last axis alone")
-    require(not may_be_non_finite(match.graph, x), _NOT_FINITE)
     keep = np.broadcast_to(keep, (*keep.shape[:-1], shape[-1]))
     require(keep.any(-1).all(), "it hides a whole row")
 
@@ -76,10 +79,12 @@ def masked_softmax(match: Match) -> Build:
         weighted = b.op("Mul", x, keep / keep.sum(-1, keepdims=True))
         # TIDL would fuse the Mul with the product, and transpose `x` under its other readers.
         mean = b.op("MatMul", b.barrier(weighted), np.ones((shape[-1], 1)))
-        floor = b.op("Sub", Layout(match, b).expand(mean, shape), _UNDERFLOW)
+        lowered = b.op("Sub", mean, b.op("Mul", b.op("Abs", mean), _MARGIN))
+        floor = b.op("Sub", Layout(match, b).expand(lowered, shape), _UNDERFLOW)
         b.replace(b.op("Add", _masked(b, x, keep), _masked(b, floor, ~keep)))
+        b.edit.is_proven = True
 
-    return build
+    return exact_unless(doubt_if_non_finite(match, x), build)
 
 
 @rewrite("constant-mask", cures=["unsupported-operator"], ops=["Where", "Trilu"])
@@ -95,9 +100,14 @@ def constant_mask(match: Match) -> Build:
     return _select(match, offsets >= diagonal if match.attr("upper", 1) else offsets <= diagonal, node.inputs[0], 0.0)
 
 
-def _condition(match: Match, tensor: str) -> Node:
-    """The node that makes a boolean tensor, if comparisons of finite floats are all that lies behind it."""
-    terms = [tensor]
+def _doubt_of_guard(match: Match, *tensors: str) -> str | None:
+    """A computed condition may be there to drop bad values, wherever they came from."""
+    return doubt_if_non_finite(match, *tensors, tolerated=Risk.NEVER)
+
+
+def _condition(match: Match, tensor: str) -> tuple[Node, list[str]]:
+    """The node that makes a boolean tensor, and the floats whose comparisons are all that lies behind it."""
+    terms, compared = [tensor], []
     for term in terms:
         require(len(terms) <= _MAX_TERMS, f"its condition has more than {_MAX_TERMS} terms")
         node = match.graph.producers.get(term)
@@ -108,9 +118,9 @@ def _condition(match: Match, tensor: str) -> Node:
             continue
         for name in node.inputs:
             require(match.type_of(name).dtype == "float32", "its condition does not compare floats")
-            require(not may_be_non_finite(match.graph, name), "its condition may compare infinities")
             fixed_shape(match, name)
-    return match.graph.producers[tensor]
+            compared.append(name)
+    return match.graph.producers[tensor], compared
 
 
 def _truth(match: Match, b: Builder, node: Node) -> str:
@@ -128,7 +138,7 @@ def _truth(match: Match, b: Builder, node: Node) -> str:
 def where_as_extreme(match: Match) -> Build:
     """Write a Where that picks the larger or smaller of the tensors that it compares as Max or Min."""
     require_float(match)
-    test = _condition(match, match.node.inputs[0])
+    test, _ = _condition(match, match.node.inputs[0])
     branches = match.node.inputs[1:]
 
     def identity(name: str) -> str | float:
@@ -139,28 +149,30 @@ def where_as_extreme(match: Match) -> Build:
     is_ordering = test.op.startswith(("Greater", "Less"))
     require(is_ordering and compared in (offered, offered[::-1]), "its branches are not the tensors that it compares")
     op = "Max" if test.op.startswith("Greater") == (compared == offered) else "Min"
-    return lambda b: b.replace(b.op(op, *sorted(branches, key=lambda name: name in match.graph.constants)))
+    operands = sorted(branches, key=lambda name: name in match.graph.constants)
+    return exact_unless(_doubt_of_guard(match, *branches), lambda b: b.replace(b.op(op, *operands)))
 
 
 @rewrite("guarded-division", cures=["unsupported-operator"], ops=["Where"])
 def guarded_division(match: Match) -> Build:
     """Write a division that gives 0 for a divisor of 0 without a Where, by making that divisor 1."""
     require_float(match)
-    test, division = _condition(match, match.node.inputs[0]), match.graph.producers.get(match.node.inputs[2])
+    test, _ = _condition(match, match.node.inputs[0])
+    division = match.graph.producers.get(match.node.inputs[2])
     reason = "it does not guard a division against a divisor of 0"
     division = known(division if division is not None and division.op == "Div" else None, reason)
     dividend, divisor = division.inputs
     is_guard = test.op == "Equal" and divisor in test.inputs and match.scalar(1) == 0
     require(is_guard and match.at(test).scalar(1 - test.inputs.index(divisor)) == 0, reason)
-    require(not may_be_non_finite(match.graph, dividend), _NOT_FINITE)
     result = fixed_shape(match, match.node.output)
 
     def build(b: Builder) -> None:
         is_sound = is_positive(b, b.op("Abs", divisor))
-        factor = b.op("Div", is_sound, b.op("Add", divisor, b.op("Sub", 1.0, is_sound)))
-        b.replace(Layout(match, b).expand(b.op("Mul", dividend, factor), result))
+        ratio = b.op("Div", b.op("Mul", is_sound, dividend), b.op("Add", divisor, b.op("Sub", 1.0, is_sound)))
+        b.replace(Layout(match, b).expand(ratio, result))
+        b.edit.is_proven = True
 
-    return build
+    return exact_unless(_doubt_of_guard(match, dividend), build)
 
 
 @rewrite("comparison-as-step", cures=["unsupported-operator"], ops=["Where", *_COMPARISONS, *_LOGIC])
@@ -171,11 +183,12 @@ def comparison_as_step(match: Match) -> Build:
         casts = (reader for reader in match.graph.readers(node.output) if reader.op == "Cast")
         node = known(next(casts, None), "TIDL has no booleans, and its result is not cast to floats")
     require(match.type_of(node.output).dtype == "float32", "it does not compute in float32")
-    test, branches = _condition(match, node.inputs[0]), node.inputs[1:]
-    require(not any(may_be_non_finite(match.graph, name) for name in branches), _NOT_FINITE)
+    test, compared = _condition(match, node.inputs[0])
+    branches = node.inputs[1:]
     result = fixed_shape(match, node.output)
 
     def build(b: Builder) -> None:
+        b.edit.is_proven = True
         truth = _truth(match, b, test)
         if not branches:
             b.replace(truth, node=node)
@@ -183,7 +196,7 @@ def comparison_as_step(match: Match) -> Build:
         terms = [b.op("Mul", keep, x) for keep, x in zip((truth, b.op("Sub", 1.0, truth)), branches, strict=True)]
         b.replace(Layout(match, b).view(b.op("Add", *terms), result))
 
-    return build
+    return exact_unless(_doubt_of_guard(match, *compared, *branches), build)
 
 
 REWRITES = (masked_softmax, constant_mask, where_as_extreme, guarded_division, comparison_as_step)

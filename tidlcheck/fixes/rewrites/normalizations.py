@@ -12,8 +12,9 @@ from tidlcheck.graph.views import reduced_axes
 
 _NORM_FAULTS = ("norm-form", "rank-limit", "computed-parameter", "operand-count")
 _EPSILON = 1e-5
-_LEAST_LENGTH = 1e-30
-"""Below the root of any float32 but 0, so it only keeps 0 / 0 at 0."""
+_LEAST_SUM = float(np.finfo(np.float32).tiny)
+_LEAST_ROOT = 3e-23
+"""Just below the root of any float32 but 0. Both only keep 0 / 0 at 0."""
 _LAYER_NORM_CHAIN = ("ReduceMean", "Sub", "Pow", "ReduceMean", "Add", "Sqrt", "Div")
 
 
@@ -123,7 +124,8 @@ def expand_lp_norm(match: Match) -> Build:
         layout = Layout(match, b)
         x = layout.view(match.node.inputs[0], folded if folded[2] > 1 else (1, *folded[:2]))
         total = b.reduce("ReduceSum", b.op("Mul", x, x) if is_euclidean else b.op("Abs", x), 1 if folded[2] > 1 else 2)
-        length = b.clip(b.op("Sqrt", total) if is_euclidean else total, _LEAST_LENGTH, float(np.finfo(np.float32).max))
+        length, least = (b.op("Sqrt", total), _LEAST_ROOT) if is_euclidean else (total, _LEAST_SUM)
+        length = b.clip(length, least, float(np.finfo(np.float32).max))
         b.replace(layout.view(b.op("Div", x, length), shape))
 
     return build

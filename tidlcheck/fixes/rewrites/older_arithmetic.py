@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
+from tidlcheck.analysis.ranges import value_ranges
 from tidlcheck.checks import limits_of
 from tidlcheck.checks.arithmetic import is_per_channel
 from tidlcheck.checks.broadcasts import is_unsigned
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.exactness import doubt_at_infinity, doubt_near_zero
 from tidlcheck.fixes.layout import IMAGE_RANK, Layout, require_float, shapes
-from tidlcheck.fixes.masking import may_be_non_finite
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require, rewrite
 from tidlcheck.fixes.tidy.early_forms import layer_norm, standardized_rows
 from tidlcheck.graph import Array
 from tidlcheck.graph.views import clip_bounds
@@ -19,6 +20,8 @@ _LACKED = "unsupported-operator"
 _EPSILON = 2.0**-10
 """With a variance of 1 less this, a BatchNormalization divides by exactly 1."""
 _UNBOUNDED = 1e30
+_LARGEST_OFFSET = 16.0
+"""Adding this and taking it off again moves a value by up to 1e-6."""
 
 
 def _affine(b: Builder, x: str, scale: Array | float, shift: Array | float = 0.0) -> str:
@@ -56,6 +59,7 @@ def two_relus(match: Match) -> Build:
             b.replace(same if match.attr("alpha") else b.op("Relu", same))
         else:
             slope = {"Abs": -1.0, "LeakyRelu": match.attr("alpha", 0.01)}.get(node.op)
+            b.edit.is_proven = True
             b.replace(_two_sided(b, x, known(match.value(1)) if slope is None else slope))
 
     return build
@@ -78,7 +82,13 @@ def clip_as_relus(match: Match) -> Build:
             x, sign, origin = b.op("Relu", x), 1.0, low
         b.replace(x if (sign, origin) == (1, 0) else _affine(b, x, sign, origin))
 
-    return build
+    offsets = [abs(bound) for bound in (low, high) if abs(bound) < _UNBOUNDED]
+    doubt = doubt_near_zero(match) if any(offsets) else None
+    if max(offsets, default=0) > _LARGEST_OFFSET:
+        doubt = "its bounds are so large that small values would lose digits beside them"
+    if any(_UNBOUNDED <= abs(bound) < math.inf for bound in (low, high)):
+        doubt = doubt or doubt_at_infinity(match, match.node.inputs[0])
+    return exact_unless(doubt, build)
 
 
 @rewrite("activation-from-older", cures=[_LACKED, "ignored-attribute"], ops=["HardSigmoid", "Neg", "Tanh"])
@@ -94,9 +104,10 @@ def activation_from_older(match: Match) -> Build:
         elif op == "Tanh":
             b.replace(_affine(b, b.op("Sigmoid", _affine(b, x, 2.0)), 2.0, -1.0))
         else:
+            b.edit.is_proven = True
             b.replace(_affine(b, x, -1.0))
 
-    return build
+    return exact_unless(doubt_near_zero(match) if op == "Tanh" else None, build)
 
 
 @rewrite("arithmetic-as-batch-norm", cures=[_LACKED, "operand-count"], ops=["Add", "Sub", "Mul", "Div"])
@@ -113,6 +124,8 @@ def arithmetic_as_batch_norm(match: Match) -> Build:
     require(index or node.op != "Div", "it divides a constant")
 
     def build(b: Builder) -> None:
+        # A BatchNormalization that only scales or only shifts rounds once, as the node does.
+        b.edit.is_proven = node.op != "Div"
         value, x = constant.value(), node.inputs[1 - index]
         if node.op in ("Mul", "Div"):
             b.replace(_affine(b, x, value if node.op == "Mul" else 1 / value))
@@ -132,6 +145,7 @@ def by_the_inverse(match: Match) -> Build:
 
     def build(b: Builder) -> None:
         if match.node.op == "Sub":
+            b.edit.is_proven = True
             b.replace(b.op("Add", left, _affine(b, right, -1.0) if stored is None else -stored.value()))
         else:
             b.replace(b.op("Mul", left, b.op("Pow", right, -1.0) if stored is None else 1 / stored.value()))
@@ -145,14 +159,26 @@ def extreme_by_relu(match: Match) -> Build:
     require_float(match)
     inputs = match.node.inputs
     require(len(inputs) == 2, "it does not have two operands")
-    require(not any(may_be_non_finite(match.graph, name) for name in inputs), "its operands may hold infinities")
-    one, other = sorted(inputs, key=lambda name: name in match.graph.constants)
+    ranges, is_max = value_ranges(match.graph), match.node.op == "Max"
+
+    def reach(name: str) -> float:
+        """How large an operand can be where it loses. It is then added to the winner and taken off again."""
+        return -ranges[name].low if is_max else ranges[name].high
+
+    one, offset = sorted(inputs, key=lambda name: (reach(name) <= _LARGEST_OFFSET, name in match.graph.constants))
+    is_zero = ranges[offset].magnitude == 0
 
     def build(b: Builder) -> None:
-        excess = b.op("Relu", b.op("Sub", one, other))
-        b.replace(b.op("Add", excess, other) if match.node.op == "Max" else b.op("Sub", one, excess))
+        b.edit.is_proven = is_zero
+        if is_max:
+            b.replace(b.op("Add", b.op("Relu", b.op("Sub", one, offset)), offset))
+        else:
+            b.replace(b.op("Sub", offset, b.op("Relu", b.op("Sub", offset, one))))
 
-    return build
+    doubt = None if is_zero else doubt_at_infinity(match, offset) or doubt_near_zero(match)
+    if reach(offset) > _LARGEST_OFFSET and not all(ranges[name].is_activation for name in inputs):
+        doubt = "one operand may be so large that the other is lost beside it"
+    return exact_unless(doubt, build)
 
 
 @rewrite("arg-min-as-arg-max", cures=[_LACKED], ops=["ArgMin"])
@@ -160,7 +186,12 @@ def arg_min_as_arg_max(match: Match) -> Build:
     """Write ArgMin as the ArgMax of the negative."""
     require(match.dtype() == "float32", "its input is not float32")
     shapes(match)
-    return lambda b: b.replace(b.op("ArgMax", _affine(b, match.node.inputs[0], -1.0), **match.node.attrs))
+
+    def build(b: Builder) -> None:
+        b.edit.is_proven = True
+        b.replace(b.op("ArgMax", _affine(b, match.node.inputs[0], -1.0), **match.node.attrs))
+
+    return build
 
 
 @rewrite("write-out-norm", cures=[_LACKED], ops=["InstanceNormalization", "LayerNormalization"])

@@ -1,7 +1,8 @@
 """The Reduce operators, and the false shapes that some of them leave behind."""
 
 from tidlcheck.edit.builder import Builder
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.exactness import doubt_at_infinity
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require, rewrite
 from tidlcheck.fixes.spatial.axes import Axes
 from tidlcheck.fixes.spatial.reduction import reduce
 from tidlcheck.fixes.spatial.windows import float_shapes
@@ -51,7 +52,7 @@ def reduce_from_supported(match: Match) -> Build:
                 y = reduce(ax, kind, x, axes, result)
         b.replace(y)
 
-    return build
+    return exact_unless(doubt_at_infinity(match, match.node.inputs[0]) if kind == "LogSumExp" else None, build)
 
 
 REWRITES = (reshape_after_reduction, reduce_from_supported)

@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
+from tidlcheck.analysis.sensitivity import sensitivity
 from tidlcheck.edit.builder import Builder
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.exactness import doubt_of_rounding, may_be_non_finite
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require, rewrite
 from tidlcheck.fixes.spatial.average import average_pool, cells_within
 from tidlcheck.fixes.spatial.axes import Axes, cheapest_order
 from tidlcheck.fixes.spatial.forms import forms_for
@@ -86,21 +88,46 @@ def resize_by_axis(match: Match) -> Build:
     """Resize one axis at a time: by repeating or skipping lines, or else with a constant matrix product."""
     matrices = _matrices(match)
     shape, result = float_shapes(match)
+    graph, node = match.graph, match.node
+    # A matrix is mostly zeros, which would spread one infinity or NaN over its whole row or column.
+    is_exposed = may_be_non_finite(graph, node.inputs[0]) and node.output in sensitivity(graph).coping
+    by_lines = is_exposed and all(map(_mixes_neighbours, matrices.values()))
 
     def build(b: Builder) -> None:
         ax = Axes(match, b)
         x = match.node.inputs[0]
+        b.edit.is_proven = by_lines
         if matrices and b.opset >= 8 and all(shape[axis] == 1 for axis in matrices):
             b.replace(b.op("Expand", x, b.ints(result)))
             return
         for axis in cheapest_order(matrices):
-            x = _along(ax, x, axis, matrices[axis])
+            x = _along(ax, x, axis, matrices[axis], by_lines)
         b.replace(x)
 
-    return build
+    interpolates = by_lines and match.attr("mode", "nearest") != "nearest"
+    return exact_unless(doubt_of_rounding(graph, node.output) if interpolates else None, build)
 
 
-def _along(ax: Axes, x: str, axis: int, matrix: Array) -> str:
+def _mixes_neighbours(matrix: Array) -> bool:
+    """Whether each output comes from one line of the input, or from two that lie side by side."""
+    first = (matrix != 0).argmax(axis=1)
+    return not matrix[np.arange(matrix.shape[1]) > first[:, None] + 1].any()
+
+
+def _from_lines(ax: Axes, x: str, axis: int, matrix: Array) -> str:
+    """Pick the line before each position and the line after it, and weigh them."""
+    before = (matrix != 0).argmax(axis=1)
+    weights = matrix[np.arange(len(matrix)), before]
+    if (weights == 1).all():
+        return ax.take(x, axis, before.tolist())
+    after = np.minimum(before + 1, matrix.shape[1] - 1)
+    weights = np.where(after == before, 0.5, weights).reshape(-1, *[1] * (len(ax.b.shape(x)) - axis - 1))
+    first = ax.b.op("Mul", ax.take(x, axis, before.tolist()), weights)
+    second = ax.b.op("Mul", ax.take(x, axis, after.tolist()), 1 - weights)
+    return ax.b.op("Add", first, second)
+
+
+def _along(ax: Axes, x: str, axis: int, matrix: Array, by_lines: bool) -> str:
     (new, old), shape = matrix.shape, ax.b.shape(x)
     if new % old == 0 and _is_same(matrix, half_pixel_matrix("nearest", old, new // old)):
         return ax.stretch(x, axis, new // old)
@@ -108,7 +135,7 @@ def _along(ax: Axes, x: str, axis: int, matrix: Array) -> str:
         steps, counts = [1, 1], list(shape[2:])
         steps[axis - 2], counts[axis - 2] = old // new, new
         return ax.thin(x, steps, counts)
-    return ax.multiply(x, axis, matrix)
+    return _from_lines(ax, x, axis, matrix) if by_lines else ax.multiply(x, axis, matrix)
 
 
 def _matrices(match: Match) -> dict[int, Array]:

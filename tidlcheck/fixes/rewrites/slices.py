@@ -5,7 +5,9 @@ import math
 
 import numpy as np
 
+from tidlcheck.analysis.sensitivity import sensitivity
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.exactness import may_be_non_finite
 from tidlcheck.fixes.layout import Layout, fixed_shape, shapes
 from tidlcheck.fixes.rewrite import Build, Declined, Match, known, require, rewrite
 from tidlcheck.graph import Node, Shape, Site
@@ -63,6 +65,9 @@ def space_to_depth(match: Match) -> Build:
     require(steps[axis] == 1 and max(steps) > 1, "the parts are not strided across the joined axis")
     phases = [tuple(kept.start for kept in ranges) for _, ranges in origins]
     is_image = steps == (1, 1, 2, 2) and axis == 1 and shape[1] <= _IMAGE_CHANNELS and len(phases) > 1
+    if may_be_non_finite(match.graph, source) and concat.output in sensitivity(match.graph).coping:
+        # The Conv's zeros would spread them to the other channels.
+        is_image = False
 
     def build(b: Builder) -> None:
         if is_image and match.dtype() == "float32":
@@ -74,6 +79,7 @@ def space_to_depth(match: Match) -> Build:
         else:
             joined = _stack_phases(Layout(match, b), source, shape, steps, phases, axis, result)
         b.replace(joined, node=concat)
+        b.edit.is_proven = True
 
     return build
 

@@ -4,9 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from tidlcheck.analysis.roles import is_trained_layer
 from tidlcheck.analysis.tensorflow.affines import OPERATORS, Affine, affine
 from tidlcheck.edit.tensorflow import Builder
 from tidlcheck.fixes.bench import Bench
+from tidlcheck.fixes.exactness import doubt_of_rounding
 from tidlcheck.fixes.rewrite import AnyBuild
 from tidlcheck.fixes.tidy.step import step
 from tidlcheck.graph import Graph, Node, Site
@@ -19,6 +21,7 @@ def _plan_affine_fold(site: Site) -> AnyBuild | None:
     reader = graph.sole_reader(site.node.output)
     if whole is None or (reader is not None and affine(site.at(reader)) is not None):
         return None
+    may_flip = doubt_of_rounding(graph, site.node.output) is not None
     while (before := graph.producers.get(whole.source)) is not None and graph.sole_reader(whole.source):
         if (earlier := affine(site.at(before))) is not None:
             whole, count = whole.after(earlier), count + 1
@@ -27,10 +30,12 @@ def _plan_affine_fold(site: Site) -> AnyBuild | None:
             and site.at(before).constant(1)
             and not is_channels_first(site.at(before))
         ):
-            return None if (count, site.node.op) == (1, "BiasAdd") else partial(_into_weights, site.at(before), whole)
+            if (count, site.node.op) == (1, "BiasAdd") or (may_flip and not is_trained_layer(graph, before)):
+                return None
+            return partial(_into_weights, site.at(before), whole)
         else:
             break
-    return partial(_as_one, whole) if count > 1 and len(site.out_shape() or ()) == 4 else None
+    return partial(_as_one, whole) if count > 1 and not may_flip and len(site.out_shape() or ()) == 4 else None
 
 
 def _as_one(whole: Affine, builder: Builder) -> None:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from tidlcheck.edit.tflite import TfliteBuilder
-from tidlcheck.fixes.rewrite import AnyBuild, Match, known, require, rewrite
+from tidlcheck.fixes.exactness import doubt_near_zero
+from tidlcheck.fixes.rewrite import AnyBuild, Match, exact_unless, known, require, rewrite
 from tidlcheck.fixes.tflite.conditions import image_shape, require_float
 from tidlcheck.graph.tflite import CONVOLUTIONS, activation
 
@@ -53,7 +54,7 @@ def expand_clip(match: Match) -> AnyBuild:
         result = b.op("MUL", clipped, 1 / scale)
         b.replace(b.add(result, low) if low else result)
 
-    return build
+    return exact_unless(doubt_near_zero(match) if low else None, build)
 
 
 @rewrite("expand-prelu", cures=["unsupported-operator", "dropped-operand"], ops=["PRELU"])
@@ -64,6 +65,7 @@ def expand_prelu(match: Match) -> AnyBuild:
     require(match.shape() == match.out_shape(), "its slope enlarges its input")
 
     def build(b: TfliteBuilder) -> None:
+        b.edit.is_proven = True
         slopes = slope.value()
         if (slopes == slopes.flat[0]).all():
             b.replace(b.op("LEAKY_RELU", x, alpha=float(slopes.flat[0])))

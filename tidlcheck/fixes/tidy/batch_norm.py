@@ -5,8 +5,10 @@ from functools import partial
 import msgspec
 import numpy as np
 
+from tidlcheck.analysis.roles import is_trained_layer
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.bench import Bench
+from tidlcheck.fixes.exactness import doubt_of_rounding
 from tidlcheck.fixes.tidy.step import Proposals, step
 from tidlcheck.graph import Array, Graph, Site
 
@@ -17,7 +19,11 @@ def fold_batch_norm(graph: Graph, bench: Bench) -> Proposals:
     proposals: Proposals = []
     for norm in bench.sites(graph, "BatchNormalization"):
         source = graph.producers.get(norm.node.input(0))
-        if source is not None and _takes_a_scale(norm.at(source)) and (terms := _terms(norm)) is not None:
+        if source is None or not _takes_a_scale(norm.at(source)):
+            continue
+        if not is_trained_layer(graph, source) and doubt_of_rounding(graph, norm.node.output):
+            continue
+        if (terms := _terms(norm)) is not None:
             proposals.append((norm.node, partial(_fold, norm.at(source), *terms)))
     return proposals
 
