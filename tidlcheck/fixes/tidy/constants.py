@@ -8,7 +8,8 @@ from tidlcheck.edit.apply import pruned
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.bench import Bench
 from tidlcheck.fixes.tidy.step import Rebuilt, step
-from tidlcheck.graph import Graph
+from tidlcheck.formats.onnx.tensors import is_sparse
+from tidlcheck.graph import Constant, Graph
 
 _SPARE_BYTES = 256 * 2**20
 """How much folding may make beyond twice the weights, which is what float16 ones take when cast to float32."""
@@ -16,13 +17,18 @@ _SPARE_BYTES = 256 * 2**20
 
 @step("store-constants")
 def store_constants(graph: Graph, bench: Bench) -> Rebuilt | None:
-    """Store constants as initializers, not as Constant nodes or graph inputs."""
+    """Store constants as dense initializers, not as Constant nodes, graph inputs or sparse tensors."""
     moved = [node.label for node in graph.nodes if node.output in graph.constants]
-    if not moved and not graph.listed_constants:
+    dense = {
+        name: Constant(constant.dtype, constant.shape, constant.value)
+        for name, constant in graph.constants.items()
+        if is_sparse(constant)
+    }
+    if not moved and not dense and not graph.listed_constants:
         return None
     nodes = tuple(node for node in graph.nodes if node.output not in graph.constants)
-    stored = dataclasses.replace(graph, nodes=nodes, listed_constants=frozenset())
-    return Rebuilt(stored, moved + sorted(graph.listed_constants))
+    stored = dataclasses.replace(graph, nodes=nodes, constants={**graph.constants, **dense}, listed_constants=frozenset())
+    return Rebuilt(stored, moved + sorted(graph.listed_constants | dense.keys()))
 
 
 @step("fold-constants")
