@@ -116,7 +116,8 @@ def test_the_command(folder, capsys):
     document = json.loads(capsys.readouterr().out)
     assert (document["path"], document["renamed"]["t3"]) == ("m.part.onnx", "input0")
     assert ops(onnx.load("m.part.onnx")) == ["Conv", "Tanh"]
-    assert main(["extract", "m.onnx"]) == 2
+    assert main(["extract", "m.onnx"]) == 0
+    assert "It is not disguised" in capsys.readouterr().out
     assert main(["extract", "m.onnx", "-o", "m.part.onnx", "--random-weights"]) == 0
     assert "11 nodes, with random weights and its names" in capsys.readouterr().out
 

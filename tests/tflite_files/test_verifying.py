@@ -89,4 +89,6 @@ def test_a_disguised_quantised_model(quantized, tmp_path):
 def test_bisect(model):
     part = tidlcheck.bisect(model, "false {}").part
     assert len(part.nodes) == len(run(part.data)) == 1
-    assert "still holds all of the original" in part.notes[0]
+    graph = read_model(model)
+    weights = [graph.constants[node.inputs[1]].value().tobytes() for node in graph.nodes if node.op == "CONV_2D"]
+    assert sum(data in part.data for data in weights) <= 1 and not part.notes

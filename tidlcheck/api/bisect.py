@@ -4,6 +4,7 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,14 +15,16 @@ from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.tidy.inputs import InputShapes
 from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.formats.marks import content_digest
 from tidlcheck.formats.output import SUFFIXES, refuse_to_overwrite
 from tidlcheck.graph import Graph, Node
 from tidlcheck.parts.command import Command, Failure
+from tidlcheck.parts.disguise import Disguise
 from tidlcheck.parts.journal import Journal, journal_path, load_journal
 from tidlcheck.parts.results import Bisection, Part, Step, described
 from tidlcheck.parts.search import shrink
 from tidlcheck.parts.selection import part_of, without_stray_constants
-from tidlcheck.parts.writing import as_it_was
+from tidlcheck.parts.writing import as_it_was, to_bytes
 
 __all__ = ["Bisection", "Step", "bisect"]
 
@@ -39,6 +42,7 @@ def bisect(
     timeout: float = 300,
     max_runs: int | None = None,
     resume: bool = False,
+    force: bool = False,
     input_shapes: InputShapes | None = None,
     progress: Callable[[Step], object] | None = None,
 ) -> Bisection:
@@ -55,14 +59,18 @@ def bisect(
     original = read_model(model)
     protected, target = sources_of(model, original), None if output is None else Path(output)
     if target is not None:
-        refuse_to_overwrite(target, list(protected))
-        if not resume and journal_path(target).exists():
-            raise SettingsError(f"an unfinished search left {journal_path(target)}; use --resume, or delete that file")
+        # On resuming, the journal says whether the output is the search's own.
+        refuse_to_overwrite(target, protected, force=force or resume)
+        refuse_to_overwrite(journal_path(target), protected, force=True)
+        if not resume and not force and journal_path(target).exists():
+            raise SettingsError(
+                f"an unfinished search left {journal_path(target)}; give --resume, or --force to start again"
+            )
     sized, notes = with_sizes(original, input_shapes)
     with tempfile.TemporaryDirectory(prefix="tidlcheck-") as folder:
         # One name for all runs, so that a message that holds it stays the same.
         search = _Search(command, Path(folder) / f"part{SUFFIXES[original.format]}", target, protected, progress)
-        search.begin(sized if input_shapes else original, resume, max_runs)
+        search.begin(sized if input_shapes else original, resume, max_runs, force)
         finished = True
         try:
             # Fixed sizes allow more cuts, unless it is an open dim that makes the command fail.
@@ -74,7 +82,8 @@ def bisect(
             shrink(sized, partial(search.fails_on_nodes, cutter))
         except _OutOfRuns:
             finished = False
-    return Bisection(search.conclude(finished), search.failure, len(original.nodes), search.runs, finished)
+        part = search.conclude(finished)
+    return Bisection(part, search.failure, len(original.nodes), search.runs, finished)
 
 
 def _whole(graph: Graph) -> Graph:
@@ -94,13 +103,17 @@ class _Search:
         self._protected, self._progress = protected, progress
         self.notes: list[str] = []
 
-    def begin(self, whole: Graph, resume: bool, max_runs: int | None) -> None:
+    def begin(self, whole: Graph, resume: bool, max_runs: int | None, force: bool) -> None:
         """The first run is on the model as it is written here, like every part, and in a copy: it may be changed."""
         data = as_it_was(whole)
         job = _digest(data + repr((self._command.text, self._command.timeout, self._command.pattern)).encode())
         self._best, self._allowed = (whole, data), max_runs
+        self._force = force
         if resume and self._output is not None:
             self._journal = load_journal(journal_path(self._output), job)
+            if self._output.exists() and content_digest(self._output).hex() in self._journal.answers:
+                self._force = True
+            refuse_to_overwrite(self._output, self._protected, force=self._force)
         else:
             self._stage(data)
             self._journal = Journal(job, self._command.failure_on(self._scratch))
@@ -127,7 +140,7 @@ class _Search:
         if fails and len(part.nodes) <= len(self._best[0].nodes):
             self._best = part, data
             if self._output is not None and known is None:
-                self._part().save(self._output)
+                self._save(self._part())
         if known is None:
             self._record(data, len(part.nodes), fails)
         return fails
@@ -153,15 +166,35 @@ class _Search:
         part, data = self._best
         notes = list(self.notes)
         if part.format == "tflite":
-            notes.append("this file still holds all of the original; `tidlcheck extract` on it writes the part alone")
+            try:
+                data = to_bytes(part, Disguise())
+            except ModelError as error:
+                notes.append(f"this file still holds all of the original: {error}")
         return described(part, data, notes, self._protected, {})
 
-    def conclude(self, finished: bool) -> Part:
-        part = self._part()
+    def _save(self, part: Part) -> None:
         if self._output is not None:
-            part.save(self._output)
-            if finished:
-                journal_path(self._output).unlink(missing_ok=True)
+            part.save(self._output, force=self._force)
+            self._force = False  # From here on the file is ours, unless someone edits it.
+
+    def _confirmed(self, part: Part) -> Part:
+        """The search ran on TFLite files that hold the whole original, and the result is packed afresh."""
+        if part.data == self._best[1]:
+            return part
+        self._allowed = None
+        self._stage(part.data)
+        if self._command.fails_alike(self._scratch, self.failure):
+            return part
+        note = (
+            "without the rest of the original file the command does not fail alike; the cause may lie in its metadata"
+        )
+        return replace(part, notes=(*part.notes, note))
+
+    def conclude(self, finished: bool) -> Part:
+        part = self._confirmed(self._part()) if finished else self._part()
+        self._save(part)
+        if finished and self._output is not None:
+            journal_path(self._output).unlink(missing_ok=True)
         return part
 
 

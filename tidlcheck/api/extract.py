@@ -1,6 +1,8 @@
 """`tidlcheck.extract`."""
 
+import tempfile
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 
@@ -10,14 +12,16 @@ from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
 from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.formats.output import SUFFIXES
 from tidlcheck.graph import Graph, format_shape
 from tidlcheck.numeric.inputs import seeded_sample
 from tidlcheck.numeric.models import Model
 from tidlcheck.numeric.runtime import CannotRun
+from tidlcheck.parts.disguise import Disguise, neutral_names
 from tidlcheck.parts.results import Part, described
 from tidlcheck.parts.selection import between
-from tidlcheck.parts.weights import randomized
-from tidlcheck.parts.writing import neutral_names, to_bytes
+from tidlcheck.parts.weights import Drawer, randomized
+from tidlcheck.parts.writing import to_bytes
 
 __all__ = ["Part", "extract"]
 
@@ -49,15 +53,20 @@ def extract(
             raise ModelError(f"--to {name!r}: its shape is unknown; give --input-shape, or cut elsewhere")
     if extra:
         notes.append(f"the part also reads {', '.join(map(repr, extra))}, which became inputs too")
-    if random_weights:
-        part, kept = randomized(part, seed)
+    disguise = Disguise(neutral_names(part) if scrub else None, Drawer(seed) if random_weights else None)
+    if disguise.drawer is not None:
+        part, kept = randomized(part, disguise.drawer)
         if kept:
-            large = [repr(name) for name in kept if part.constants[name].size > _LARGE_CONSTANT]
-            among = f"; the large ones are {', '.join(large)}" * bool(large)
-            notes.append(f"{len(kept)} constants keep their values, being single numbers, shapes or indices{among}")
-    names = neutral_names(part) if scrub else None
-    data = to_bytes(part, names, seed if random_weights else None)
-    return described(part, data, [*notes, *_trial(part)], sources_of(model, original), names or {})
+            notes.append(_kept_note(part, kept))
+    data = to_bytes(part, disguise)
+    notes += [*disguise.notes, *_trial(part, data)]
+    return described(part, data, notes, sources_of(model, original), disguise.names or {})
+
+
+def _kept_note(part: Graph, kept: list[str]) -> str:
+    note = f"{len(kept)} constants keep their values, being shapes, axes or commonplace numbers such as 0.5 and 6"
+    large = [repr(name) for name in kept if part.constants[name].size > _LARGE_CONSTANT]
+    return f"{note}; the large ones are {', '.join(large)}" if large else note
 
 
 def with_sizes(graph: Graph, input_shapes: InputShapes | None) -> tuple[Graph, list[str]]:
@@ -70,15 +79,25 @@ def with_sizes(graph: Graph, input_shapes: InputShapes | None) -> tuple[Graph, l
         return graph, []
 
 
-def _trial(part: Graph) -> list[str]:
-    """Nothing, if it runs and gives finite results."""
+def _trial(part: Graph, data: bytes) -> list[str]:
+    """Nothing, if the file `data` runs and gives finite results."""
     for name in part.inputs:
         if part.stored[name].shape is None:
             return [f"it was not run, as {name!r} is {format_shape(part.stored[name].dims)}; see --input-shape"]
     try:
-        model = Model(part, "the part")
+        model = Model(_read_back(data, SUFFIXES[part.format]), "the part")
         results = model.run(seeded_sample(model, 0))
     except (CannotRun, ModelError) as error:
         return [f"it was not seen to run: {str(error).removeprefix('the part: ')}"]
     is_finite = all(np.isfinite(values).all() for values in results.values())
     return [] if is_finite else ["it runs, and gives NaN or infinity on seeded inputs"]
+
+
+def _read_back(data: bytes, suffix: str) -> Graph:
+    try:
+        with tempfile.TemporaryDirectory(prefix="tidlcheck-") as folder:
+            path = Path(folder, f"part{suffix}")
+            path.write_bytes(data)
+            return read_model(path)
+    except OSError as error:
+        raise ModelError(f"cannot write a temporary file: {error.strerror or error}") from error

@@ -117,6 +117,7 @@ def report_on(graph: Graph, settings: Settings, path: str | None = None) -> Repo
         cuts=find_cuts(prediction),
         work=measure_work(prediction),
         basis=basis_of(profile),
+        settings_file=settings.file,
     )
 
 
@@ -134,7 +135,7 @@ def set_aside(report: Report, findings: Sequence[Finding], settings: Settings) -
     """The report with these findings, less those that the settings ignore."""
     ignored = tuple(found for found in findings if _is_ignored(found, settings))
     kept = tuple(found for found in findings if not _is_ignored(found, settings))
-    return msgspec.structs.replace(report, findings=kept, ignored=ignored)
+    return msgspec.structs.replace(report, findings=kept, ignored=ignored, settings_file=settings.file)
 
 
 def _is_ignored(found: Finding, settings: Settings) -> bool:

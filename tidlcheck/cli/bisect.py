@@ -26,14 +26,14 @@ def run(args: argparse.Namespace) -> int:
     from tidlcheck.api.bisect import bisect
     from tidlcheck.render.parts import render_bisection, render_bisection_json, render_step
 
-    output = output_from(args, may_exist=args.resume)
+    output = output_from(args)
     result = bisect(
         args.model,
         args.check,
         output,
         input_shapes=input_shapes_from(args),
         progress=lambda step: tell(render_step(step)),
-        **{name: getattr(args, name) for name in ("match", "timeout", "max_runs", "resume")},
+        **{name: getattr(args, name) for name in ("match", "timeout", "max_runs", "resume", "force")},
     )
     emit((render_bisection_json if args.format == "json" else render_bisection)(result, output))
     return PASSED if result.finished else FINDINGS

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tidlcheck.cli.common import COULD_NOT_RUN, FINDINGS, PASSED, add_force_argument, complain, note
+from tidlcheck.cli.common import COULD_NOT_RUN, FINDINGS, PASSED, add_force_argument, complain, name_settings_file, note
 from tidlcheck.cli.output import CI_FORMATS, FORMATS, Destination, render_for_ci
 from tidlcheck.cli.terminal import progress, show
 from tidlcheck.errors import SettingsError
@@ -81,6 +81,8 @@ class LintOutput:
         if self._prints_text and len(deciding) > 1:
             show("\n" + render_tally(deciding, passing))
         self._finish_baseline()
+        if not self._prints_text and destination.format in CI_FORMATS:
+            name_settings_file(self._settings)
         if destination.format != "text" or destination.path is not None:
             destination.write(self._document(destination.format))
         if any(report.verdict == "unreadable" for report in deciding):

@@ -79,6 +79,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     cuts: tuple[Cut, ...] = ()
     work: Work | None = None
     basis: Basis | None = None
+    settings_file: str | None = None
+    """The settings file that was in force."""
 
     def passes(self, fail_on: FailOn = "fallback") -> bool:
         return not any(found.counts(fail_on) for found in self.findings)

@@ -17,7 +17,8 @@ class Journal(msgspec.Struct):
     """By the digest of a part's file."""
 
     def save(self, path: Path) -> None:
-        write_bytes(path, msgspec.json.encode(self))
+        """The search has checked at its start that the path is free, or holds this journal."""
+        write_bytes(path, msgspec.json.encode(self), force=True)
 
 
 def journal_path(output: Path) -> Path:

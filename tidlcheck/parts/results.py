@@ -24,9 +24,9 @@ class Part:
     notes: tuple[str, ...]
     protected: frozenset[str] = field(repr=False)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole file or nothing, and never over the original."""
-        write_bytes(Path(path), self.data, self.protected)
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the whole file or nothing: never over the original, and over a user's file only with `force`."""
+        write_bytes(Path(path), self.data, self.protected, force=force)
 
 
 def described(part: Graph, data: bytes, notes: list[str], protected: frozenset[str], names: Mapping[str, str]) -> Part:

@@ -37,7 +37,10 @@ def render_part(part: Part, path: str, *, has_random_weights: bool) -> str:
     weights = "random weights" if has_random_weights else "the model's own weights"
     names = "no names or metadata" if part.renamed else "its names"
     head = f"wrote {path}: {_count(len(part.nodes), 'node')}, with {weights} and {names}"
-    return "\n".join(map(plain, [head, *_part(part)]))
+    lines = [head, *_part(part)]
+    if not has_random_weights or not part.renamed:
+        lines.append("It is not disguised. For a part to share, give both --random-weights and --scrub.")
+    return "\n".join(map(plain, lines))
 
 
 def render_part_json(part: Part, path: str) -> str:
@@ -55,6 +58,7 @@ def render_bisection(result: Bisection, path: str) -> str:
         f"after {_count(result.runs, 'run')}",
         f"  failure {result.failure}",
         *_part(result.part),
+        "It has the model's own weights and names. Before you share it, run extract --random-weights --scrub on it.",
     ]
     if not result.finished:
         lines.append("The search is not finished; --resume goes on with it.")

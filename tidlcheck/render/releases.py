@@ -49,6 +49,8 @@ def _comparison(reports: Sequence[Report]) -> str:
     target = reports[0].target
     header = ("Release", "Flow", "Verdict", "Subgraphs", "Evidence", "Blockers")
     title = plain(f"{reports[0].path or 'model'} on {target.device.upper()}, {target.bits} bits")
+    if reports[0].settings_file is not None:
+        title += "\n" + plain(f"Settings: {reports[0].settings_file}")
     table = tabulate([tuple(map(plain, _row(report))) for report in reports], header, disable_numparse=True)
     return f"{title}\n\n{table}\n\n{_conclusion(reports)}"
 

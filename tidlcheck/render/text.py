@@ -60,9 +60,13 @@ def headline(report: Report) -> str:
 
 
 def summary(report: Report) -> list[str]:
-    """The target, what runs where, and how well the release is known."""
-    basis = [f"Release {report.target.release}: {report.basis.summary}"] if report.basis is not None else []
-    return [f"{report.target}{_placement(report)}", *basis]
+    """The target, what runs where, how well the release is known, and the settings file in force."""
+    lines = [f"{report.target}{_placement(report)}"]
+    if report.basis is not None:
+        lines.append(f"Release {report.target.release}: {report.basis.summary}")
+    if report.settings_file is not None:
+        lines.append(f"Settings: {report.settings_file}")
+    return lines
 
 
 def _placement(report: Report) -> str:
