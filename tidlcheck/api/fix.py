@@ -5,14 +5,16 @@ from typing import Any
 
 from tidlcheck.api.lint import checked, report_on
 from tidlcheck.api.sources import sources_of
-from tidlcheck.errors import ModelError
+from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.choice import Choice, choose
 from tidlcheck.fixes.cut import cut_and_fix
 from tidlcheck.fixes.driver import fix_graph
 from tidlcheck.fixes.result import FixResult
-from tidlcheck.fixes.tidy.inputs import InputShapes
+from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
 from tidlcheck.formats import ModelSource, read_model
-from tidlcheck.numeric.feeds import Data
+from tidlcheck.frames.loader import Frames, Sources, load_frames
+from tidlcheck.frames.preprocessing import Numbers, Preprocessing, preprocessing
+from tidlcheck.graph import Graph
 from tidlcheck.targets.settings import Settings, load_settings
 
 __all__ = ["FixResult", "fix", "fix_with"]
@@ -28,16 +30,24 @@ def fix(
     cut_postprocessing: bool = False,
     select: Iterable[str] | None = None,
     skip: Iterable[str] | None = None,
-    data: Data | None = None,
+    data: Sources | None = None,
+    mean: Numbers | None = None,
+    scale: Numbers | None = None,
+    std: Numbers | None = None,
+    bgr: bool = False,
+    resize: str = "stretch",
+    allow_nan: bool = False,
     **settings: Any,
 ) -> FixResult:
     """Rewrite a model so that TIDL accelerates it, and check that it computes the same. Writes no file.
 
-    Other keywords are those of `lint`. Raises ModelError if the model is unreadable or invalid, if an input's shape
-    is missing, or if no result matches the original.
+    `data` has frames to verify on, and the keywords after it say how they are pre-processed. Other keywords are those
+    of `lint`. Raises ModelError if the model is unreadable or invalid, if an input's shape is missing, or if no result
+    matches the original.
     """
     choice = Choice(select or (), skip or (), unsafe, prelu_to_relu, simplify, cut_postprocessing)
-    return fix_with(model, checked(load_settings(**settings)), choice, input_shapes, data)
+    how = preprocessing(mean, scale, std, bgr, resize, allow_nan)
+    return fix_with(model, checked(load_settings(**settings)), choice, input_shapes, data, how=how)
 
 
 def fix_with(
@@ -45,16 +55,28 @@ def fix_with(
     settings: Settings,
     choice: Choice,
     input_shapes: InputShapes | None,
-    data: Data | None,
+    data: Sources | None,
     name: str | None = None,
+    how: Preprocessing | None = None,
 ) -> FixResult:
     """`name` is what the report calls the fixed model."""
     graph = read_model(model)
     profiles, toolkit = [one.for_format(graph.format) for one in settings.profiles], choose(choice, graph.format)
-    protected = sources_of(model, graph)
+    frames = _frames(graph, input_shapes or {}, data, how or Preprocessing())
+    protected = sources_of(model, graph).union(settings.sources, map(str, frames.files))
     try:
         fixer = cut_and_fix if choice.cut_postprocessing else fix_graph
-        outcome = fixer(graph, profiles, toolkit, input_shapes or {}, data)
+        outcome = fixer(graph, profiles, toolkit, input_shapes or {}, frames or None)
     except MemoryError as error:
         raise ModelError("there is not enough memory to fix this model") from error
-    return FixResult(outcome, [report_on(outcome.graph, one, name) for one in settings.by_release()], protected)
+    reports = [report_on(outcome.graph, one, name) for one in settings.by_release()]
+    return FixResult(outcome, reports, protected, fail_on=settings.fail_on, require_verified=settings.require_verified)
+
+
+def _frames(graph: Graph, input_shapes: InputShapes, data: Sources | None, how: Preprocessing) -> Frames:
+    if data is None:
+        if how.needs_frames:
+            raise SettingsError("--mean, --scale, --std, --bgr and --resize apply to --data")
+        return Frames()
+    with_fixed_shapes, _ = pinned(graph, input_shapes)
+    return load_frames(data, with_fixed_shapes, how)

@@ -4,10 +4,24 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tidlcheck.cli.common import FINDINGS, PASSED, add_fail_on_argument, add_target_arguments, settings_from
+from tidlcheck.cli.common import (
+    FINDINGS,
+    PASSED,
+    add_fail_on_argument,
+    add_force_argument,
+    add_require_verified_argument,
+    add_target_arguments,
+    settings_from,
+)
 from tidlcheck.cli.output import CI_FORMATS, FORMATS, Destination, render_for_ci
 from tidlcheck.cli.terminal import progress, show
-from tidlcheck.cli.values import add_input_shape_argument, input_shapes_from
+from tidlcheck.cli.values import (
+    FRAME_SOURCES,
+    add_input_shape_argument,
+    add_preprocessing_arguments,
+    input_shapes_from,
+    preprocessing_keywords,
+)
 from tidlcheck.errors import ModelError, SettingsError
 
 if TYPE_CHECKING:
@@ -20,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="an ONNX or TFLite file, or a frozen TensorFlow graph; it is never changed")
     add("-o", "--output", metavar="OUT", help="the file to write")
     add("--dry-run", action="store_true", help="do everything but write the file")
+    add_force_argument(parser)
     add_input_shape_argument(parser)
     add("--unsafe", action="store_true", help="allow approximations and changed input or output types")
     add("--prelu-to-relu", action="store_true", help="replace PRelu by Relu; the network then needs retraining")
@@ -31,11 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--select", action="append", default=[], metavar="NAME,...", help="use only these steps and rewrites")
     add("--skip", action="append", default=[], metavar="NAME,...", help="leave out these steps and rewrites")
-    add("--data", metavar="FILE", help="verify on the inputs in this .npy or .npz file, not on seeded ones")
-    add("--require-verified", action="store_true", help="exit 1 if the result could not be run against the original")
+    add("--data", action="append", metavar="PATH", help=f"frames to verify on: {FRAME_SOURCES}")
+    add_require_verified_argument(parser)
     add("--format", choices=FORMATS, help="the form of the report (default: by the suffix of --report, or text)")
     add("--report", metavar="FILE", help="write the report to this file too; html shows the model before and after")
     add_fail_on_argument(parser)
+    add_preprocessing_arguments(parser)
     add_target_arguments(parser)
 
 
@@ -43,6 +59,8 @@ def run(args: argparse.Namespace) -> int:
     from tidlcheck.api.fix import fix_with
     from tidlcheck.fixes.choice import Choice
     from tidlcheck.formats.output import refuse_to_overwrite
+    from tidlcheck.frames.files import files_behind
+    from tidlcheck.frames.preprocessing import preprocessing
 
     written = None if args.dry_run else args.output
     if not args.dry_run and not written:
@@ -50,21 +68,24 @@ def run(args: argparse.Namespace) -> int:
     shapes = input_shapes_from(args)
     settings = settings_from(args)
     choice = Choice(args.select, args.skip, args.unsafe, args.prelu_to_relu, args.simplify, args.cut_postprocessing)
+    how = preprocessing(**preprocessing_keywords(args))
+    inputs = [args.model, *files_behind(args.data or ()), *settings.sources]
     if written:
-        refuse_to_overwrite(Path(written), [args.model])  # Saving checks again; this spares the wait.
-    destination = Destination(args.format, args.report, filter(None, (args.model, written, args.data, args.config)))
+        refuse_to_overwrite(Path(written), inputs, force=args.force)  # Saving checks again; this spares the wait.
+    destination = Destination(args.format, args.report, [*inputs, *filter(None, [written])], force=args.force)
+    destination.protect_external_data([args.model])
     try:
         with progress(f"fixing and verifying {args.model}"):
-            result = fix_with(args.model, settings, choice, shapes, args.data, name=written or args.model)
+            result = fix_with(args.model, settings, choice, shapes, args.data, written or args.model, how)
     except ModelError as error:
         raise ModelError(f"{args.model}: {error}") from error
     if written:
-        result.save(written)
+        # An unverified model is written too, like one with findings. The report and the exit status say what it is.
+        result.save(written, force=args.force, require_verified=False)
     if destination.path is not None:
         show(_report("text", result, args.model, written, settings))
     destination.write(_report(destination.format, result, args.model, written, settings))
-    passes = all(report.passes(settings.fail_on) for report in result.reports)
-    return PASSED if passes and (result.verified or not args.require_verified) else FINDINGS
+    return PASSED if result.passes() else FINDINGS
 
 
 def _report(format: str, result: "FixResult", model: str, written: str | None, settings: "Settings") -> str:
