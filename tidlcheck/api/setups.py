@@ -1,4 +1,4 @@
-"""`lint` under an import config or a meta-architecture file."""
+"""`lint` under an import config, the options of a runtime, or a meta-architecture file."""
 
 import dataclasses
 import os
@@ -18,6 +18,7 @@ from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.graph import Graph
 from tidlcheck.targets.settings import Settings
 from tidlcheck.toolchain.config import apply, check
+from tidlcheck.toolchain.config.options import RuntimeOptions
 from tidlcheck.toolchain.config.parse import Config, parse
 from tidlcheck.toolchain.facts import meta_arch_facts
 from tidlcheck.toolchain.files import PathLike, read_bytes
@@ -36,9 +37,15 @@ def lint_setup(
     """The model may be left to the config to name."""
     if model is None and import_config is None:
         raise SettingsError("name a model, or an import config that does")
-    config = None
+    config = options = None
     findings: list[Finding] = []
-    if import_config is not None:
+    if import_config is not None and Path(import_config).suffix.lower() == ".json":
+        options = _runtime_options(Path(import_config), settings, model is None)
+        settings = dataclasses.replace(settings, profile=options.profile)
+        model = options.model if model is None else model
+        meta_arch = meta_arch or options.meta_arch
+        findings += options.findings
+    elif import_config is not None:
         if settings.profile.flow_is_chosen and settings.profile.is_osrt:
             raise SettingsError("an import config is for the stand-alone importer, not for --flow osrt")
         config = parse(read_bytes(import_config))
@@ -53,6 +60,8 @@ def lint_setup(
             graph = model if isinstance(model, Graph) else read_model(model)
             graph = _as_imported(graph, settings, config, blocks, findings)
             report = report_on(graph, settings, path)
+            if options is not None:
+                findings += options.check_against(graph, report)
     except ModelError as error:
         unreadable = finding("unreadable-file", "unreadable", None, str(error), "documented")
         return Report(path=path, target=report.target, verdict="unreadable", findings=(unreadable,))
@@ -60,6 +69,15 @@ def lint_setup(
     verdict = min(report.verdict, verdict_of(findings), key=VERDICTS.index)
     merged = causes_first([*findings, *report.findings, *report.ignored], graph)
     return set_aside(msgspec.structs.replace(report, verdict=verdict), merged, settings)
+
+
+def _runtime_options(path: Path, settings: Settings, needs_model: bool) -> RuntimeOptions:
+    if settings.profile.flow_is_chosen and not settings.profile.is_osrt:
+        raise SettingsError("options in JSON are for the runtimes, not for --flow standalone")
+    options = RuntimeOptions(path, settings.profile)
+    if needs_model and options.model is None:
+        raise SettingsError(f"name the model: {path} does not, and there is no job.json beside it")
+    return options
 
 
 def _follow_paths(config: Config, path: Path, settings: Settings) -> tuple[Path | None, Path | None]:
@@ -122,6 +140,7 @@ def _as_imported(
     if config is not None and config.is_readable:
         apply.check_model_type(config, graph)
         graph = apply.graph_under(config, graph, bench.sweep(graph).types, heads)
+        apply.check_data_conversion(config, graph, bench.profile)
         sized = {name: graph.stored[name] for name in whole.inputs if name in graph.inputs}
         whole = dataclasses.replace(whole, stored={**whole.stored, **sized})
     if not heads:

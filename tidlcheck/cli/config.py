@@ -4,21 +4,36 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tidlcheck.cli.common import FINDINGS, PASSED, add_fail_on_argument, add_target_arguments, settings_from
-from tidlcheck.cli.values import add_input_shape_argument, input_shapes_from, numbers
+from tidlcheck.cli.common import (
+    FINDINGS,
+    PASSED,
+    add_fail_on_argument,
+    add_force_argument,
+    add_target_arguments,
+    settings_from,
+)
+from tidlcheck.cli.values import (
+    FRAME_SOURCES,
+    add_input_shape_argument,
+    add_preprocessing_arguments,
+    input_shapes_from,
+    numbers,
+    preprocessing_keywords,
+)
 from tidlcheck.errors import ModelError
 
 if TYPE_CHECKING:
     from tidlcheck.toolchain.config.plan import Request
 
 _REQUEST = (
-    *("calibration", "mean", "scale", "bgr", "as_float", "tools"),
+    *("calibration", "as_float", "tools"),
     *("detector", "anchors", "score_threshold", "iou_threshold", "max_detections", "background"),
 )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write")
+    add_force_argument(parser)
     add_request_arguments(parser)
 
 
@@ -32,11 +47,8 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--format", choices=("text", "json"), default="text", help="default: text")
     add("-v", "--verbose", action="store_true", help="list every finding")
-    add = parser.add_argument_group("calibration").add_argument
-    add("--calibration", action="append", metavar="PATH", help="images or .npy or .npz files, a folder or list of them")
-    add("--mean", type=numbers, metavar="R,G,B", help="the model gets (frame - mean) * scale")
-    add("--scale", type=numbers, metavar="R,G,B", help="one value serves all channels; 1/255 may be written so")
-    add("--bgr", action="store_true", help="the model takes images as BGR")
+    add("--calibration", action="append", metavar="PATH", help=FRAME_SOURCES)
+    add_preprocessing_arguments(parser)
     add = parser.add_argument_group("detectors").add_argument
     families = ("yolov3", "yolov5", "yolov7", "yolox", "yolov8", "ssd", "retinanet", "none")
     add("--detector", type=str.lower, choices=families, help="how to decode raw heads; none writes no prototxt")
@@ -59,7 +71,8 @@ def _anchors(text: str) -> list[list[tuple[float, float]]]:
 def request_from(args: argparse.Namespace) -> "Request":
     from tidlcheck.api.config import take_request
 
-    return take_request(input_shapes_from(args), {name: getattr(args, name) for name in _REQUEST})
+    keywords = {name: getattr(args, name) for name in _REQUEST} | preprocessing_keywords(args)
+    return take_request(input_shapes_from(args), keywords)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -68,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
 
     settings = settings_from(args)
     try:
-        result = config_with(args.model, Path(args.output), settings, request_from(args))
+        result = config_with(args.model, Path(args.output), settings, request_from(args), args.force)
     except ModelError as error:
         raise ModelError(f"{args.model}: {error}") from error
     print(render_json(result) if args.format == "json" else render_config(result, args.verbose))

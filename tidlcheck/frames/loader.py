@@ -98,7 +98,7 @@ def load_frames(
         raise SettingsError("the model has no input to feed")
     normalised = normalisations(inputs, how)
     collector = _Collector(inputs, how, FileFinder(leave_out))
-    given = _as_list(sources)
+    given = as_list(sources)
     if not given:
         raise SettingsError("the list of frames is empty")
     for source in given:
@@ -125,7 +125,7 @@ def load_frames(
     return Frames(columns, tuple(dict.fromkeys(notes)), tuple(collector.finder.files), are_images, label)
 
 
-def _as_list(sources: Sources) -> list[Source]:
+def as_list(sources: Sources) -> list[Source]:
     if isinstance(sources, str | os.PathLike | np.ndarray | Mapping):
         return [sources]
     given: list[Any] = list(sources) if isinstance(sources, Sequence) else [sources]

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from tidlcheck.targets.documents import shipped_table
 from tidlcheck.targets.schema import Fact, Table
+from tidlcheck.targets.tags import Tag, full_tag
 
 KeyKind: TypeAlias = Literal["integer", "integers", "number", "numbers", "text"]
 Ranges: TypeAlias = tuple[tuple[float, float], ...]
@@ -28,6 +29,14 @@ class ConfigFacts(Fact, frozen=True, kw_only=True):
     element_types: dict[str, int]
     companions: dict[str, Companion]
     cores: dict[str, int]
+    options: dict[str, str]
+    failure_messages: tuple[str, ...]
+    pc_only_messages: tuple[str, ...]
+    signs: dict[Literal["unsigned", "signed", "as_input", "as_all_inputs"], tuple[str, ...]]
+
+    def has_option(self, option: str, tools: Tag) -> bool:
+        """Whether the runtimes of these tools read the option."""
+        return option in self.options and tools >= full_tag(self.options[option] or "0.0")
 
 
 class MetaArchType(Table, frozen=True):
@@ -57,6 +66,7 @@ class LogPatterns(Table, frozen=True):
     placement: tuple[str, ...]
     refusals: str
     started: str
+    next_import: str = ""
 
 
 class LogMessage(Table, frozen=True):

@@ -9,6 +9,8 @@ import msgspec
 from tidlcheck.analysis.regions import region
 from tidlcheck.graph import UNKNOWN, Format, Graph, Shape, TensorType, Types, format_shape
 from tidlcheck.targets import Profile
+from tidlcheck.toolchain.config.normalisation import check_folded_mean
+from tidlcheck.toolchain.config.output_types import CONVERTS_INPUTS, CONVERTS_OUTPUTS, check_output_types
 from tidlcheck.toolchain.config.parse import Config
 from tidlcheck.toolchain.facts import config_facts
 from tidlcheck.toolchain.files import split_names
@@ -59,6 +61,7 @@ def graph_under(config: Config, graph: Graph, types: Types, heads: Sequence[str]
     sized = {name: _sized(config, graph, at, name) for at, name in enumerate(graph.inputs)}
     graph = dataclasses.replace(graph, stored={**graph.stored, **sized})
     _check_normalisation(config, graph)
+    check_folded_mean(config, graph, types)
     return graph
 
 
@@ -121,7 +124,35 @@ def _check_normalisation(config: Config, graph: Graph) -> None:
         if count < needed and (count or key == "inScale"):
             message = f"{key} has {count} values for {needed} channels, and the rest are taken as 0"
             config.report("config-size", "wrong", config.lines.get(key, config.lines["inDataNorm"]), message)
-    if any(config.values.get("inMean", ())) and config.values.get("foldPreBnConv2D", 1) == 1:
-        message = "the mean is folded into the first Conv; if that pads, its border values change"
-        help = "Set foldPreBnConv2D to 0."
-        config.report("config-value", "warning", config.lines["inMean"], message, help)
+
+
+def check_data_conversion(config: Config, graph: Graph, profile: Profile) -> None:
+    values = config.values
+    converts = values.get("addDataConvertToNet", 0)
+    if converts & CONVERTS_INPUTS:
+        read = {name for node in graph.live_nodes for name in node.reads} | graph.output_set
+        for name in graph.inputs:
+            if name not in read:
+                message = f"addDataConvertToNet is {converts}, with which the import fails, as nothing reads '{name}'"
+                help = "Take that input out of the model, or set addDataConvertToNet to 0."
+                config.report("config-value", "fails", config.lines["addDataConvertToNet"], message, help)
+    is_float = 32 in (values.get("numParamBits"), values.get("numFeatureBits"))
+    if converts & CONVERTS_OUTPUTS or is_float or values.get("metaArchType", -1) != -1:
+        return
+    # A type is forced only on an output that the config names.
+    names = split_names(values.get("outDataNamesList", ""))
+    dtypes = {number: dtype for dtype, number in config_facts().element_types.items()}
+    forced = {}
+    key = "outElementType"
+    if graph.format == "onnx" and values.get("inElementType", [0])[0] == -1:
+        forced = dict.fromkeys(names, f"int{profile.target.bits}")
+        key = "inElementType"
+    for name, number in zip(names, values.get("outElementType", ()), strict=False):
+        if number in dtypes:
+            forced[name] = dtypes[number]
+            key = "outElementType"
+    forced = {name: dtype for name, dtype in forced.items() if not graph.readers(name)}
+    if forced:
+        cause = f"line {config.lines[key]}: {key} is {' '.join(map(str, values[key]))} and nothing converts the outputs"
+        help = f"Set addDataConvertToNet to {converts | CONVERTS_OUTPUTS}, or leave {key} out."
+        config.findings += check_output_types(graph, forced, profile, cause, help)

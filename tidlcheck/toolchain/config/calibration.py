@@ -1,96 +1,81 @@
-"""The frames on which TIDL measures its ranges: images, or arrays that are ready for the model."""
+"""The frames of a compilation, and whether their mean and scale go into the frames or into the network."""
 
-import io
+import dataclasses
 import os
-import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
+from tidlcheck.analysis.formats import sweep_any
 from tidlcheck.errors import SettingsError
-from tidlcheck.graph import Array, Graph, format_shape
-from tidlcheck.toolchain.files import PathLike, read_bytes
-
-_IMAGES = (".jpg", ".jpeg", ".png", ".bmp")
-_ARRAYS = (".npy", ".npz")
+from tidlcheck.frames.convert import Normalisation, normalisations
+from tidlcheck.frames.inputs import Input
+from tidlcheck.frames.loader import Frames, Source, load_frames
+from tidlcheck.frames.preprocessing import Preprocessing
+from tidlcheck.frames.seeded import CannotSeed, seeded_frame
+from tidlcheck.graph import Graph
+from tidlcheck.toolchain.config.apply import channels_of
+from tidlcheck.toolchain.config.job import JOB, read_job
 
 
 @dataclass(frozen=True)
-class Frames:
-    images: Sequence[Path] = ()
-    arrays: Sequence[Sequence[Array]] = ()
-    """Each frame has an array for each of the graph's inputs."""
+class Feeding:
+    """How a compiled network gets its inputs."""
 
-    def __len__(self) -> int:
-        return len(self.images) + len(self.arrays)
-
-
-def gather(sources: Sequence[PathLike], graph: Graph, old_names: Mapping[str, str]) -> Frames:
-    """From images, arrays, folders of those, and text files that list them. `old_names` are those before renaming."""
-    paths = [path for source in sources for path in _files(Path(source))]
-    images = [path for path in paths if path.suffix.lower() in _IMAGES]
-    if images and len(images) < len(paths):
-        raise SettingsError("--calibration takes images or arrays, not both")
-    if images and (len(graph.inputs) != 1 or len(graph.stored[graph.inputs[0]].dims or ()) != 4):
-        raise SettingsError("images calibrate only a model with one input of four dims; give .npy or .npz files")
-    return Frames(images, [] if images else [frame for path in paths for frame in _arrays(path, graph, old_names)])
+    inputs: Sequence[Input]
+    in_network: Mapping[str, Normalisation]
+    """By input: the mean and scale that the stand-alone importer builds in. The frames then lack them."""
 
 
-def _files(source: Path) -> list[Path]:
-    if os.path.isdir(source):
-        found = sorted(path for path in source.iterdir() if _is_frame(path) and not path.name.startswith("."))
-    elif _is_frame(source):
-        found = [source]
-    else:
-        lines = (line.strip() for line in read_bytes(source).decode("utf-8-sig", errors="replace").splitlines())
-        found = [_listed(line, source) for line in lines if line and not line.startswith("#")]
-    if not found:
-        raise SettingsError(f"{source}: holds no images or arrays ({', '.join(_IMAGES + _ARRAYS)})")
-    if absent := next((path for path in found if not os.path.isfile(path) or not _is_frame(path)), None):
-        raise SettingsError(f"{source}: {str(absent)[:200]!r} is not there, or is no image or array")
-    return found
+def plan_feeding(graph: Graph, inputs: Sequence[Input], how: Preprocessing, is_osrt: bool) -> Feeding:
+    wanted = normalisations(inputs, how)
+    # The importer normalises every input or none.
+    if is_osrt or len(wanted) < len(inputs):
+        return Feeding(inputs, {})
+    in_network = {}
+    for input in inputs:
+        mean, scale = wanted[input.name].mean, wanted[input.name].scale
+        is_uniform = len(set(mean)) == len(set(scale)) == 1
+        if not input.is_float or not (is_uniform or has_tidl_layout(graph, input)):
+            return Feeding(inputs, {})
+        if is_uniform:
+            channels = channels_of(graph, input.name) or 1
+            mean, scale = mean[:1] * channels, scale[:1] * channels
+        in_network[input.name] = Normalisation(mean, scale)
+    return Feeding(inputs, in_network)
 
 
-def _is_frame(path: Path) -> bool:
-    return path.suffix.lower() in _IMAGES + _ARRAYS
+def has_tidl_layout(graph: Graph, input: Input) -> bool:
+    """Whether the input has its channels where the importer looks for them in this format."""
+    return input.channel_axis == len(input.shape) - (3 if graph.format == "onnx" else 1)
 
 
-def _listed(line: str, listing: Path) -> Path:
-    """TI's own lists have a label after each path."""
-    name, _, label = line.rpartition(" ")
-    path = Path((name if name and label.isdecimal() else line).strip().strip('"'))
-    return path if os.path.exists(path) else listing.parent / path
+def calibration_frames(sources: Sequence[Source], feeding: Feeding, how: Preprocessing) -> Frames:
+    if not sources:
+        return Frames()
+    if feeding.in_network:
+        how = dataclasses.replace(how, mean=(0.0,), scale=(1.0,))
+    return load_frames(sources, feeding.inputs, how, is_calibration=True, leave_out=_frames_of_jobs(sources))
 
 
-def _arrays(path: Path, graph: Graph, old_names: Mapping[str, str]) -> Iterator[Sequence[Array]]:
-    try:
-        loaded = np.load(io.BytesIO(read_bytes(path)), allow_pickle=False)
-        named = (
-            {old_names.get(graph.inputs[0], graph.inputs[0]): loaded}
-            if isinstance(loaded, np.ndarray)
-            else dict(loaded)
-        )
-    except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
-        raise SettingsError(f"{path}: is not a NumPy file of plain arrays") from error
-    stacks = []
-    for name in graph.inputs:
-        key = next(iter(named)) if len(named) == len(graph.inputs) == 1 else old_names.get(name, name)
-        if key not in named:
-            raise SettingsError(f"{path}: has no array for the input {key!r}")
-        array, shape = named[key], graph.stored[name].shape or ()
-        frame = shape[1:] if shape[:1] == (1,) else shape
-        if array.shape[array.ndim - len(frame) :] != frame or array.dtype.kind not in "fiub" or not array.size:
-            seen = f"{array.dtype.name} {format_shape(array.shape)}"
-            raise SettingsError(f"{path}: {seen} is no stack of frames for the input {key!r}, {format_shape(shape)}")
-        stacks.append(array.reshape(-1, *shape))
-    if len({len(stack) for stack in stacks}) > 1:
-        raise SettingsError(f"{path}: the inputs have different numbers of frames")
-    return zip(*stacks, strict=True)
+def _frames_of_jobs(sources: Sequence[Source]) -> list[Path]:
+    """A job inside a folder of frames holds pre-processed copies of them, which must not be taken again."""
+    copies = []
+    for source in sources:
+        if not isinstance(source, str | os.PathLike) or not os.path.isdir(source):
+            continue
+        for path in Path(source).rglob(JOB):
+            with suppress(SettingsError):  # Another program's file of that name.
+                copies += [path.parent / name for name in read_job(path).frames]
+    return copies
 
 
 def random_frames(graph: Graph) -> Frames:
     """Enough to see whether an import goes through. The ranges that come of them mean nothing."""
-    rng = np.random.default_rng(0)
-    return Frames(arrays=[[rng.uniform(0, 1, graph.stored[name].shape) for name in graph.inputs] for _ in range(2)])
+    types = sweep_any(graph).types
+    try:
+        frames = [seeded_frame(graph, types, "unit", seed) for seed in range(2)]
+    except CannotSeed as error:
+        raise SettingsError(f"no random frames can be made, as {error.reason}; give --calibration") from error
+    return load_frames(frames, graph, Preprocessing(is_stated=True))

@@ -27,6 +27,7 @@ def check_values(config: Config, profile: Profile) -> None:
     cores, mode = values.get("numCores", 1), values.get("inferenceMode", 0)
     most = facts.cores.get(profile.target.device, 1)
     is_mixed = values.get("outputFeature16bitNamesList") and values.get("numParamBits", 8) == 8
+    is_ignored = not values.get("inDataNorm", [0])[0]
     clashes: list[tuple[str, object, Effect, str]] = [
         ("numCores", cores > most, "fails", f"{profile.device.title} has only {most}"),
         ("inferenceMode", mode and most == 1, "fails", f"{profile.device.title} has one core, and takes only 0"),
@@ -36,7 +37,9 @@ def check_values(config: Config, profile: Profile) -> None:
          "that does not go with 16-bit layers in an 8-bit network"),
         ("randParams", values.get("randParams") == 1, "wrong", "the weights are replaced by random ones"),
         ("numParamBits", values.get("numParamBits") == 32, "note", "the result is in float, and runs only on a PC"),
-        ("inMean", "inMean" in values and not values.get("inDataNorm", [0])[0], "warning", "it needs inDataNorm = 1"),
+        ("inMean", is_ignored and any(values.get("inMean", ())), "wrong", "it is ignored without inDataNorm = 1"),
+        ("inScale", is_ignored and set(values.get("inScale", ())) - {1}, "wrong",
+         "it is ignored without inDataNorm = 1"),
     ]  # fmt: skip
     for key, holds, effect, why in clashes:
         if holds:

@@ -5,13 +5,21 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from tidlcheck.errors import ModelError
 from tidlcheck.fixes.kit import kit_for
-from tidlcheck.formats.output import SUFFIXES, refuse_to_overwrite, staged, write_bytes
-from tidlcheck.toolchain.config.osrt import osrt_files
+from tidlcheck.formats.output import SUFFIXES, staged_folder
+from tidlcheck.toolchain.config.osrt import write_osrt
 from tidlcheck.toolchain.config.plan import Plan
-from tidlcheck.toolchain.config.standalone import META_ARCH, NETWORK, image_names, standalone_files
-from tidlcheck.toolchain.files import is_safe_name, is_safe_path, read_bytes
+from tidlcheck.toolchain.config.standalone import META_ARCH, NETWORK, RAW_FRAMES, standalone_files, write_raw_frames
+from tidlcheck.toolchain.files import is_safe_name, is_safe_path
+
+_FRAMES = "calibration"
+_FRAMES_ASIDE = "prepared/calibration"
+"""For where the user's own frames lie in the first."""
+_OUTDATED = (
+    *(f"{_FRAMES}/*", f"{_FRAMES_ASIDE}/*", RAW_FRAMES, META_ARCH, "tidl_model.*"),
+    *("compile.py", "job.json", "options.json", "import.cfg"),
+)
+"""What an earlier run may have left that would not fit the new files."""
 
 
 def model_name(plan: Plan) -> str:
@@ -24,39 +32,45 @@ def _in_config(path: str | os.PathLike[str]) -> str | None:
     return whole if is_safe_name(whole.replace(" ", "")) else None
 
 
-def write_folder(plan: Plan, folder: Path, source: Path | None, protected: Iterable[str]) -> list[Path]:
-    """Answers the files written. `source` is the given model's file; a stand-alone config may name it in place."""
-    protected = [*protected, *map(str, plan.frames.images)]
-    in_place = source is not None and not plan.is_changed and not plan.profile.is_osrt and _in_config(source)
-    if plan.profile.is_osrt:
-        files = osrt_files(plan, model_name(plan))
-    else:
-        # Paths that count from the folder hold nothing that a config cannot.
-        place = os.path.abspath(folder) if is_safe_path(os.path.abspath(folder)) else ""
-        tools = plan.request.tools and _in_config(plan.request.tools)
-        files = standalone_files(plan, in_place or os.path.join(place, model_name(plan)), place, tools or None)
-    if plan.meta_arch is not None:
-        files[META_ARCH] = plan.meta_arch.text.encode()
-    files.update((name, read_bytes(path)) for name, path in zip(image_names(plan), plan.frames.images, strict=True))
-    copy = [] if in_place else [folder / model_name(plan)]
-    targets = [*copy, *(folder / name for name in files)]
-    for target in filter(os.path.lexists, targets):
-        refuse_to_overwrite(target, protected)
-    try:
-        for parent in {*(target.parent for target in targets), (folder / NETWORK).parent}:
-            parent.mkdir(parents=True, exist_ok=True)
-    except (OSError, ValueError) as error:
-        raise ModelError(f"cannot write {folder}: {getattr(error, 'strerror', None) or error}") from error
-    for target in copy:
-        _write_model(plan, target, source, protected)
-    for name, data in files.items():
-        write_bytes(folder / name, data, protected)
-    return targets
+def write_folder(
+    plan: Plan, folder: Path, source: Path | None, protected: Iterable[str], force: bool = False
+) -> list[Path]:
+    """Writes all the files or none, and returns them. A stand-alone config may name `source`, the given model."""
+    protected = [*protected, *map(str, plan.frames.files)]
+    in_place = None
+    if source is not None and not plan.is_changed and not plan.profile.is_osrt:
+        in_place = _in_config(source)
+    with staged_folder(folder, protected, force=force, outdated=_OUTDATED) as scratch:
+        if in_place is None:
+            _write_model(plan, scratch / model_name(plan), source)
+        if plan.profile.is_osrt:
+            write_osrt(plan, scratch, model_name(plan), _frames_folder(plan, folder))
+        else:
+            _write_standalone(plan, scratch, folder, in_place)
+        if plan.meta_arch is not None:
+            (scratch / META_ARCH).write_bytes(plan.meta_arch.text.encode())
+        return [folder / path.relative_to(scratch) for path in sorted(scratch.rglob("*")) if path.is_file()]
 
 
-def _write_model(plan: Plan, target: Path, source: Path | None, protected: list[str]) -> None:
+def _frames_folder(plan: Plan, folder: Path) -> str:
+    usual = os.path.realpath(folder / _FRAMES)
+    is_taken = any(Path(os.path.realpath(path.parent)).is_relative_to(usual) for path in plan.frames.files)
+    return _FRAMES_ASIDE if is_taken else _FRAMES
+
+
+def _write_standalone(plan: Plan, scratch: Path, folder: Path, model: str | None) -> None:
+    # Paths that count from the folder hold nothing that a config cannot.
+    place = os.path.abspath(folder) if is_safe_path(os.path.abspath(folder)) else ""
+    tools = _in_config(plan.request.tools) if plan.request.tools else None
+    for name, data in standalone_files(plan, model or os.path.join(place, model_name(plan)), place, tools).items():
+        (scratch / name).write_bytes(data)
+    if plan.frames:
+        write_raw_frames(plan, scratch / RAW_FRAMES)
+    (scratch / NETWORK).parent.mkdir()
+
+
+def _write_model(plan: Plan, target: Path, source: Path | None) -> None:
     if plan.is_changed or source is None or plan.graph.format == "onnx" or source.is_dir():
-        kit_for(plan.graph.format).save(plan.graph, target, protected)
+        kit_for(plan.graph.format).save(plan.graph, target, ())
     else:
-        with staged([target], protected) as scratch:
-            shutil.copyfile(source, scratch / target.name)
+        shutil.copyfile(source, target)

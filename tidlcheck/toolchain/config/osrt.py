@@ -1,20 +1,25 @@
 """The files of a compilation behind ONNX Runtime or TFLite. No name from a model enters the script."""
 
-import io
 import json
 import os
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
-import numpy as np
+import msgspec
 
 from tidlcheck.errors import SettingsError
+from tidlcheck.frames.arrays import write_npz
 from tidlcheck.graph import Graph
 from tidlcheck.importer.setup import is_listable, type_names
+from tidlcheck.toolchain.config.job import JOB, Job
 from tidlcheck.toolchain.config.plan import Plan
-from tidlcheck.toolchain.config.standalone import META_ARCH, image_names
+from tidlcheck.toolchain.config.standalone import META_ARCH
+from tidlcheck.toolchain.facts import config_facts
 
-SCRIPT, OPTIONS, JOB = "compile.py", "options.json", "job.json"
+SCRIPT = "compile.py"
+OPTIONS = "options.json"
+_CONVERT_INPUTS_AND_OUTPUTS = 3
 
 
 def options_of(plan: Plan) -> dict[str, Any]:
@@ -26,13 +31,17 @@ def options_of(plan: Plan) -> dict[str, Any]:
         "tensor_bits": 32 if plan.request.as_float else plan.profile.target.bits,
         "accuracy_level": 1,
         "advanced_options:calibration_frames": len(plan.frames),
+        # Left at 0, it makes the importer loop for ever on a subgraph that ends in an unsigned layer, such as Relu.
+        "advanced_options:add_data_convert_ops": _CONVERT_INPUTS_AND_OUTPUTS,
         "advanced_options:pre_batchnorm_fold": chosen.pre_batchnorm_fold,
     }
+    has_typed_lists = config_facts().has_option("deny_list:layer_type", plan.profile.tools)
+    deny_types = "deny_list:layer_type" if has_typed_lists else "deny_list"
     optional = {
         "advanced_options:prequantized_model": int(bool(chosen.prequantized)),
         "max_num_subgraphs": chosen.max_num_subgraphs,
         "advanced_options:max_num_subgraph_nodes": chosen.max_num_subgraph_nodes,
-        "deny_list:layer_type": _listed(_types(plan.graph, chosen.deny_types)),
+        deny_types: _listed(_types(plan.graph, chosen.deny_types)),
         "deny_list:layer_name": _listed(chosen.deny_nodes),
         "allow_list:layer_name": _listed(chosen.allow_nodes),
     }
@@ -57,23 +66,23 @@ def _listed(names: tuple[str, ...]) -> str:
     return ",".join(names)
 
 
-def osrt_files(plan: Plan, model: str) -> dict[str, bytes]:
-    files = {}
-    for at, frame in enumerate(plan.frames.arrays):
-        np.savez(buffer := io.BytesIO(), *frame)
-        files[f"calibration/{at:04}.npz"] = buffer.getvalue()
-    graph = plan.graph
-    job = {
-        "model": model,
-        "inputs": [{"name": n, "shape": graph.stored[n].shape, "dtype": graph.stored[n].dtype} for n in graph.inputs],
-        "frames": [*files, *image_names(plan)],
-        "mean": plan.normalisation and plan.normalisation[0],
-        "scale": plan.normalisation and plan.normalisation[1],
-        "bgr": plan.request.bgr,
-    }
-    files.update(
-        (name, json.dumps(table, indent=2).encode() + b"\n")
-        for name, table in ((JOB, job), (OPTIONS, options_of(plan)))
+def write_osrt(plan: Plan, folder: Path, model: str, frames_folder: str) -> None:
+    """`model` and `frames_folder` count from `folder`. The frames are written as the model takes them."""
+    names: list[str] = []
+    for frame in plan.frames:
+        names.append(f"{frames_folder}/{len(names):04}.npz")
+        (folder / frames_folder).mkdir(parents=True, exist_ok=True)
+        with (folder / names[-1]).open("wb") as file:
+            write_npz(file, frame)
+    job = Job(
+        model=model,
+        inputs=tuple(plan.feeding.inputs),
+        frames=tuple(names),
+        preprocessing=plan.request.preprocessing,
+        ort_optimizer=plan.profile.options.ort_optimizer or "on",
+        failure_messages=config_facts().failure_messages,
+        pc_only_messages=config_facts().pc_only_messages,
     )
-    files[SCRIPT] = (resources.files(__package__) / "compile.py.in").read_bytes()
-    return files
+    for name, table in ((JOB, msgspec.to_builtins(job)), (OPTIONS, options_of(plan))):
+        (folder / name).write_bytes(json.dumps(table, indent=2).encode() + b"\n")
+    (folder / SCRIPT).write_bytes((resources.files(__package__) / "compile.py.in").read_bytes())

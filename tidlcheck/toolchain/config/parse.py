@@ -168,8 +168,12 @@ def _stray(tokens: Sequence[Token], at: int, config: Config) -> int:
         config.report(
             "ignored-entry", "wrong", line, f"{word} is no key, and is dropped; did you mean {by_lower_case[near[0]]}?"
         )
+    elif is_entry and re.search("float|fp32", word, re.IGNORECASE):
+        help = "For an import in float, set numParamBits = 32 and numFeatureBits = 32. The result runs only on a PC."
+        config.report("ignored-entry", "wrong", line, f"{word} is no key of TI's importer, and is dropped", help)
     elif is_entry and word:
-        config.report("ignored-entry", "warning", line, f"{word} is no key of release 11.2, and is dropped")
+        message = f"{word} is no key that we know of, and the importer drops those that it does not know"
+        config.report("ignored-entry", "warning", line, message, "Check the key's spelling, or take the line out.")
     elif text.strip(_BOM):
         config.report("ignored-entry", "note", line, "this text is no entry, and is skipped")
     return at + count

@@ -1,7 +1,6 @@
 """All that a compilation needs, worked out from the model: the graph to import, its options, and its frames."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -13,11 +12,14 @@ from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.deny import deny_list
 from tidlcheck.fixes.kit import kit_for
 from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
+from tidlcheck.frames.inputs import inputs_of
+from tidlcheck.frames.loader import Frames, Source
+from tidlcheck.frames.preprocessing import Preprocessing
 from tidlcheck.graph import Graph
 from tidlcheck.importer import Prediction, predict
 from tidlcheck.targets import Profile
-from tidlcheck.toolchain.config.apply import channels_of
-from tidlcheck.toolchain.config.calibration import Frames, gather
+from tidlcheck.toolchain.config.calibration import Feeding, calibration_frames, plan_feeding
+from tidlcheck.toolchain.facts import config_facts
 from tidlcheck.toolchain.files import PathLike
 from tidlcheck.toolchain.meta_arch.assume import Answers
 from tidlcheck.toolchain.meta_arch.write import MetaArch, describe
@@ -26,14 +28,11 @@ from tidlcheck.toolchain.names import with_safe_names
 
 @dataclass(frozen=True)
 class Request:
-    """What the model cannot say."""
+    """What the user asks of a compilation, beyond the target and its options."""
 
     input_shapes: InputShapes = field(default_factory=dict)
-    calibration: Sequence[PathLike] = ()
-    mean: Sequence[float] = ()
-    scale: Sequence[float] = ()
-    """The model gets (frame - mean) * scale. One value serves all channels."""
-    bgr: bool = False
+    calibration: Sequence[Source] = ()
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
     as_float: bool = False
     tools: PathLike | None = None
     answers: Answers = field(default_factory=Answers)
@@ -41,21 +40,24 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
+    """One compilation, from which the writer for each flow makes its files."""
+
     graph: Graph
     is_changed: bool
     """Whether the graph must be written, as it is no longer that of the given file."""
     profile: Profile
     request: Request
     frames: Frames
-    normalisation: tuple[Sequence[float], Sequence[float]] | None
-    """Mean and scale for each channel of each input."""
+    feeding: Feeding
     meta_arch: MetaArch | None
     notes: Sequence[str]
 
 
 def make_plan(given: Graph, profile: Profile, request: Request, fix: Callable[[Graph], Graph] | None = None) -> Plan:
     """`fix` gets a detector's backbone alone, after its decoding has been read, and any other model whole."""
-    profile = profile.for_format(given.format)
+    # Nothing that we write runs shape inference, so the model is judged with the shapes that it is written with.
+    profile = _with(profile.for_format(given.format), shape_inference=False)
+    _require_known_options(profile)
     graph, pins = pinned(given, request.input_shapes)
     notes = [f"The input {pin}." for pin in pins]
     if open_input := next((name for name in graph.inputs if graph.stored[name].shape is None), None):
@@ -63,6 +65,8 @@ def make_plan(given: Graph, profile: Profile, request: Request, fix: Callable[[G
     renames: dict[str, str] = {}
     meta_arch, is_changed = None, False
     if graph.format == "onnx":
+        if not profile.is_osrt:
+            graph = _without_unread_inputs(graph, notes)
         graph, renames = with_safe_names(graph)
         notes += _renaming_notes(given, renames)
         meta_arch = describe(graph, request.answers, profile.is_osrt, notes)
@@ -70,17 +74,31 @@ def make_plan(given: Graph, profile: Profile, request: Request, fix: Callable[[G
         # The runtime infers no shapes for TIDL, and the stand-alone importer reads those that are stored.
         if is_changed := graph is not given or profile.is_osrt:
             graph = kit_for("onnx").as_written(dataclasses.replace(graph, stored=as_onnx_1_14_infers(graph)))
-    normalisation = _normalisation(graph, request)
+    inputs = inputs_of(graph, {new: old for old, new in renames.items()})
+    feeding = plan_feeding(graph, inputs, request.preprocessing, profile.is_osrt)
+    frames = calibration_frames(request.calibration, feeding, request.preprocessing)
+    notes += frames.notes
+    if request.preprocessing.changes_values and not feeding.in_network:
+        notes.append("The mean and scale are no part of the compiled network: the application must apply them.")
     judged = region(graph, graph.inputs, meta_arch.block.heads, sweep(graph).types) if meta_arch else graph
     if fix is not None:
         graph = judged = fix(judged)
         is_changed = True
-    profile = _with_options(judged, _renamed(profile, renames), notes)
-    if normalisation and any(normalisation[0]) and not profile.is_osrt:
+    profile = _with_optimizer_level(judged, _renamed(profile, renames), notes)
+    profile = _with_options(judged, profile, notes)
+    if any(any(normalisation.mean) for normalisation in feeding.in_network.values()):
         # Folded into a Conv that pads, the mean would shift the padding too.
         profile = _with(profile, pre_batchnorm_fold=0)
-    frames = gather(request.calibration, graph, {new: old for old, new in renames.items()})
-    return Plan(graph, is_changed, profile, request, frames, normalisation, meta_arch, notes)
+    return Plan(graph, is_changed, profile, request, frames, feeding, meta_arch, notes)
+
+
+def _without_unread_inputs(graph: Graph, notes: list[str]) -> Graph:
+    """The stand-alone importer fails on one when it converts the inputs."""
+    unread = [name for name in graph.inputs if not graph.readers(name) and name not in graph.output_set]
+    if not unread or len(unread) == len(graph.inputs):
+        return graph
+    notes.append(f"The copy of the model lacks the inputs that nothing reads: {', '.join(map(repr, unread))}.")
+    return dataclasses.replace(graph, inputs=tuple(name for name in graph.inputs if name not in unread))
 
 
 def _renaming_notes(graph: Graph, renames: Mapping[str, str]) -> list[str]:
@@ -102,29 +120,55 @@ def _faults(prediction: Prediction) -> int:
     return sum(found.severity == "error" for found in prediction.findings)
 
 
+def _can_set(profile: Profile, option: str) -> bool:
+    return not profile.is_osrt or config_facts().has_option(option, profile.tools)
+
+
+def _require_known_options(profile: Profile) -> None:
+    """TIDL ignores an option that is newer than itself, and the verdict would then be of another compilation."""
+    options = profile.options
+    chosen = {
+        "deny_list:layer_name": options.deny_nodes,
+        "allow_list:layer_name": options.allow_nodes,
+        "advanced_options:prequantized_model": options.prequantized,
+        "advanced_options:max_num_subgraph_nodes": options.max_num_subgraph_nodes,
+    }
+    for option, value in chosen.items():
+        if value and not _can_set(profile, option):
+            since = config_facts().options[option]
+            raise SettingsError(f"release {profile.target.release} ignores {option}, which came with {since}")
+
+
+def _with_optimizer_level(graph: Graph, profile: Profile, notes: list[str]) -> Profile:
+    """The artefacts hold the numbers of nodes, so one level must serve for compiling and for running."""
+    if graph.format != "onnx" or not profile.is_osrt:
+        return profile
+    level = profile.options.ort_optimizer or predict(graph, profile).optimizer_level
+    if level == "on":
+        notes.append(
+            "The script compiles with ONNX Runtime's optimiser on, as TI's applications have it. "
+            "Leave it on wherever the artefacts run."
+        )
+    else:
+        notes.append(
+            "The script compiles with ONNX Runtime's optimiser off, so set ORT_DISABLE_ALL wherever the artefacts run. "
+            "TI's applications have it on, and must be changed."
+        )
+    return _with(profile, ort_optimizer=level)
+
+
 def _with_options(graph: Graph, profile: Profile, notes: list[str]) -> Profile:
     """An option that costs only speed comes before a deny list, which costs a cut."""
     if profile.options.prequantized is None:
-        profile = _with(profile, prequantized=any(node.op == "DequantizeLinear" for node in graph.nodes))
+        is_quantized = any(node.op == "DequantizeLinear" for node in graph.nodes)
+        profile = _with(profile, prequantized=is_quantized and _can_set(profile, "advanced_options:prequantized_model"))
     prediction = predict(graph, profile)
     if _faults(prediction) and profile.options.pre_batchnorm_fold:
         unfolded = _with(profile, pre_batchnorm_fold=0)
         if _faults(better := predict(graph, unfolded)) < _faults(prediction):
             profile, prediction = unfolded, better
             notes.append("Scales and shifts are not folded into the Convs after them, which TIDL gets wrong here.")
-    if denied := deny_list(graph, prediction, [profile]):
+    if _can_set(profile, "deny_list:layer_name") and (denied := deny_list(graph, prediction, [profile])):
         notes.append(f"Kept on the CPU, as TIDL fails on them or gets them wrong: {', '.join(denied)}.")
         profile = _with(profile, deny_nodes=denied)
     return profile
-
-
-def _normalisation(graph: Graph, request: Request) -> tuple[list[float], list[float]] | None:
-    if not request.mean and not request.scale:
-        return None
-    count = sum(channels_of(graph, name) or 1 for name in graph.inputs)
-    filled = []
-    for flag, values in (("--mean", request.mean or [0.0]), ("--scale", request.scale or [1.0])):
-        if len(values) not in (1, count) or not all(map(math.isfinite, values)):
-            raise SettingsError(f"{flag} takes one number, or one for each of the {count} channels")
-        filled.append([float(value) for value in values] * (count // len(values)))
-    return filled[0], filled[1]

@@ -2,24 +2,23 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
+from tidlcheck.frames.inputs import Input
 from tidlcheck.toolchain.config.apply import size_keys
+from tidlcheck.toolchain.config.calibration import has_tidl_layout
 from tidlcheck.toolchain.config.plan import Plan
 from tidlcheck.toolchain.facts import config_facts
 from tidlcheck.toolchain.files import is_safe_name
 
 CONFIG, NETWORK, DESCRIPTOR = "import.cfg", "artifacts/tidl_net.bin", "artifacts/tidl_io_"
 META_ARCH = "meta_arch.prototxt"
-_IMAGE_LIST, _RAW_FRAMES = "calibration.txt", "calibration.bin"
+RAW_FRAMES = "calibration.bin"
+_IMAGE_LIST = "calibration.txt"
 _RAW, _LIST = 1, 2
 _SIZES = ("inWidth", "inHeight", "inNumChannels")
-
-
-def image_names(plan: Plan) -> list[str]:
-    """The copies have names of our own, which TI's list can hold."""
-    return [f"calibration/{at:04}{path.suffix.lower()}" for at, path in enumerate(plan.frames.images)]
 
 
 def standalone_files(plan: Plan, model: str, folder: str, tools: str | None) -> dict[str, bytes]:
@@ -28,15 +27,38 @@ def standalone_files(plan: Plan, model: str, folder: str, tools: str | None) -> 
     for key, value in _entries(plan, model, folder, tools):
         spelt = f'"{value}"' if isinstance(value, str) else " ".join(f"{item:.9g}" for item in np.ravel(value))
         lines.append(f"{key} = {spelt}")
-    files = {CONFIG: os.fsencode("\n".join(lines) + "\n")}
-    if plan.frames.images:
-        files[_IMAGE_LIST] = os.fsencode("".join(f"{os.path.join(folder, name)} 0\n" for name in image_names(plan)))
-    elif plan.frames.arrays:
-        # The importer holds every image with its channels first.
-        moves = plan.graph.format != "onnx"
-        arrays = (np.moveaxis(a, -1, 1) if moves and a.ndim > 2 else a for frame in plan.frames.arrays for a in frame)
-        files[_RAW_FRAMES] = b"".join(array.astype("<f4").tobytes() for array in arrays)
-    return files
+    return {CONFIG: os.fsencode("\n".join(lines) + "\n")}
+
+
+def write_raw_frames(plan: Plan, path: Path) -> None:
+    """One after another, each with its inputs in order. The importer holds every image with its channels first."""
+    with path.open("wb") as file:
+        for frame in plan.frames:
+            for input in plan.feeding.inputs:
+                values = frame[input.name]
+                if plan.graph.format != "onnx" and values.ndim > 2:
+                    values = np.moveaxis(values, -1, -3)
+                if _takes_pixels(plan):
+                    values = np.clip(np.rint(values), 0, 255)
+                file.write(values.astype(np.dtype(_raw_type(plan, input)).newbyteorder("<")).tobytes())
+
+
+def _takes_pixels(plan: Plan) -> bool:
+    """Whether the network is to take an image's bytes, and apply any mean and scale itself."""
+    inputs = plan.feeding.inputs
+    if len(inputs) != 1 or len(inputs[0].shape) != 4 or not inputs[0].is_float:
+        return False
+    if not plan.frames:
+        return bool(plan.feeding.in_network) and has_tidl_layout(plan.graph, inputs[0])
+    are_normalised = plan.request.preprocessing.changes_values and not plan.feeding.in_network
+    return plan.frames.are_images and not are_normalised
+
+
+def _raw_type(plan: Plan, input: Input) -> str:
+    """The importer takes floats for real values and quantises them, and takes bytes as they are."""
+    if _takes_pixels(plan):
+        return "uint8"
+    return input.dtype if input.quantization and input.dtype in config_facts().element_types else "float32"
 
 
 def _entries(
@@ -76,22 +98,23 @@ def _entries(
 
 
 def _feeding(plan: Plan, folder: str) -> Iterator[tuple[str, str | float | list[int] | list[float]]]:
-    types, graph, count = config_facts().element_types, plan.graph, len(plan.graph.inputs)
-    is_image = count == 1 and len(graph.stored[graph.inputs[0]].dims or ()) == 4 and not plan.frames.arrays
-    if is_image and (plan.frames.images or plan.normalisation):
+    types, inputs = config_facts().element_types, plan.feeding.inputs
+    if _takes_pixels(plan):
         yield "inElementType", types["uint8"]
-        yield "inDataFormat", int(not plan.request.bgr)
+        yield "inDataFormat", int(not plan.request.preprocessing.bgr)
+    else:
+        yield "inElementType", [types.get(input.dtype, types["float32"]) for input in inputs]
+        yield "addDataConvertToNet", 1
+    if _takes_pixels(plan) and not plan.frames:
         yield "inFileFormat", _LIST
         yield "inData", os.path.join(folder, _IMAGE_LIST)
     else:
-        yield "inElementType", [types.get(graph.stored[name].dtype or "", types["float32"]) for name in graph.inputs]
-        yield "rawDataInElementType", [types["float32"]] * count
-        yield "addDataConvertToNet", 1
+        yield "rawDataInElementType", [types[_raw_type(plan, input)] for input in inputs]
         yield "inFileFormat", _RAW
-        yield "inData", os.path.join(folder, _RAW_FRAMES)
+        yield "inData", os.path.join(folder, RAW_FRAMES)
     if plan.frames:
         yield "numFrames", len(plan.frames)
-    if plan.normalisation is not None:
-        yield "inDataNorm", [1] * count
-        yield "inMean", list(plan.normalisation[0])
-        yield "inScale", list(plan.normalisation[1])
+    if in_network := plan.feeding.in_network:
+        yield "inDataNorm", [1] * len(inputs)
+        yield "inMean", [value for normalisation in in_network.values() for value in normalisation.mean]
+        yield "inScale", [value for normalisation in in_network.values() for value in normalisation.scale]
