@@ -9,6 +9,11 @@ from tidlcheck.graph import UNKNOWN, Dim, Node, TensorType, format_shape
 
 Dims = tuple[Dim, ...] | None
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
+# onnx 1.13, which TI's SDK 9.1 to 10.0 pin, spells two fields of an operator's input in camel case.
+if hasattr(onnx.defs.OpSchema.FormalParameter, "type_str"):
+    _TYPE_NAME, _IS_HOMOGENEOUS = "type_str", "is_homogeneous"
+else:
+    _TYPE_NAME, _IS_HOMOGENEOUS = "typeStr", "isHomogeneous"
 
 
 def invalid_operands(node: Node, types: Sequence[TensorType], schema: onnx.defs.OpSchema, opset: int) -> str | None:
@@ -32,8 +37,10 @@ def _signature(node: Node, types: Sequence[TensorType], schema: onnx.defs.OpSche
         # Exporters leave Resize's `roi` and `scales` empty below opset 13, and runtimes accept that.
         if not name and formal.option != optional and (index == 0 or node.op != "Resize"):
             return f"its input {formal.name!r} is omitted"
-        if tensor.dtype and formal.is_homogeneous and bound.setdefault(formal.type_str, tensor.dtype) != tensor.dtype:
-            return f"its inputs mix the types {bound[formal.type_str]} and {tensor.dtype}"
+        if tensor.dtype and getattr(formal, _IS_HOMOGENEOUS):
+            first_dtype = bound.setdefault(getattr(formal, _TYPE_NAME), tensor.dtype)
+            if first_dtype != tensor.dtype:
+                return f"its inputs mix the types {first_dtype} and {tensor.dtype}"
     attributes = schema.attributes
     for name, attribute in attributes.items():
         if attribute.required and name not in node.attrs:
