@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from tidlcheck.analysis.routes import describe_route
 from tidlcheck.checks.operands import constant_input, effective_input_rank
 from tidlcheck.checks.registry import CheckSite, check
@@ -61,6 +63,17 @@ def clip_spans_zero(site: CheckSite) -> str | None:
     low, high = clip_bounds(site)
     low, high = -math.inf if low is None else low, math.inf if high is None else high
     return None if low <= 0 < high else f"its range is {low:g} to {high:g}; TIDL needs min <= 0 < max"
+
+
+@check("quantized-clip", "it narrows the range of int8 or uint8 values; its bounds are ignored")
+def unquantized_clip(site: CheckSite) -> str | None:
+    dtype, (low, high) = site.dtype(), clip_bounds(site)
+    if dtype not in ("int8", "uint8") or low is None or high is None:
+        return None
+    codes = np.iinfo(dtype)
+    if low <= codes.min and high >= codes.max:
+        return None
+    return f"it clips {dtype} values to {low:g} to {high:g}, and TIDL ignores bounds of that type"
 
 
 @check("prelu-slope", "its slope is neither one value nor one per channel (axis -3){instead}")

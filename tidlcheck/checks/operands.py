@@ -26,10 +26,11 @@ def required_input(site: CheckSite, *, index: int, role: str, attribute: str = "
 
 
 @check("constant-type", "a constant that it reads has a type that the importer cannot read")
-def readable_constants(site: CheckSite, *, first: int = 0) -> str | None:
+def readable_constants(site: CheckSite, *, first: int = 0, ignored: tuple[str, ...] = ()) -> str | None:
+    """The parser passes over constants of the `ignored` types."""
     readable = site.profile.release.limits.constant_types
     for index in site.constants:
-        if index >= first and site.dtype(index) not in readable:
+        if index >= first and site.dtype(index) not in (*readable, *ignored):
             return f"it has a constant of type {site.dtype(index)}; TIDL reads {listing(readable, 'and')}"
         if is_sparse(site.graph.constants[site.node.input(index)]):
             return f"'{site.node.input(index)}' is stored as a sparse tensor, which TIDL does not read"

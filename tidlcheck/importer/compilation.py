@@ -7,6 +7,7 @@ from tidlcheck.graph import Node
 from tidlcheck.importer import affines, batches, fusions, matrices, merges, padded, pads, shapes, slices, windows
 from tidlcheck.importer.capacity import check_capacity, check_layer_count
 from tidlcheck.importer.layers import Network
+from tidlcheck.importer.quantizers import check_quantizers
 from tidlcheck.importer.subject import QUANTIZERS, Subject
 from tidlcheck.importer.unrecorded import check_unrecorded_shapes
 from tidlcheck.targets.schema import Stage
@@ -42,6 +43,8 @@ _PASSES = (
     affines.fold_into_convs,
     batches.check_batch_slot,
     batches.check_batch_groups,
+    batches.check_large_batches,
+    batches.check_shared_inputs,
     shapes.check_moved_columns,
     merges.remove_squeezes,
     shapes.join_transposes,
@@ -58,6 +61,7 @@ def compile_network(subject: Subject, nodes: Sequence[Node]) -> None:
     computing = [node for node in nodes if not _is_constant(subject, node)]
     network = Network(subject, computing)
     check_capacity(network, nodes)
+    check_quantizers(network, nodes)
     for run_pass in _PASSES:
         run_pass(network)
     for node in reversed(computing) if not subject.profile.is_osrt else computing:

@@ -32,9 +32,8 @@ def convert_matrix_layers(network: Network) -> None:
                 network.report("gemm-activation", "wrong", activation, message, network.edge_into(activation))
         elif layer.lowest >= 0 and all(_is_signed(network, network.maker(name)) for name in layer.inputs):
             message = f"it merges into {named(layer.node)}, and TIDL refuses an unsigned product of signed inputs"
-            # osrt meets this rule only in the model check after calibration, which no recording reaches.
-            effect: Effect = "warning" if subject.profile.is_osrt else "fails"
-            network.report("matmul-clip", effect, activation, message, network.edge_into(activation))
+            # osrt meets this rule only in the model check after calibration.
+            network.report("matmul-clip", "fails", activation, message, network.edge_into(activation))
 
 
 def _convert_patch_embedding(network: Network, layer: Layer, seen: Window) -> None:
@@ -90,7 +89,17 @@ def check_sliced_products(network: Network) -> None:
         if signed and layer.activation is None and _only_slices_read(network, layer):
             message = "only Slices read it; TIDL refuses it if calibration finds no negative value in them"
             edge = network.edge_into(network.readers_of(layer.output)[0].entry, layer.nodes)
-            network.report("sliced-matmul", "warning", layer.node, message, edge)
+            effect: Effect = "warning" if _has_weights_of_both_signs(network, layer) else "unknown"
+            network.report("sliced-matmul", effect, layer.node, message, edge)
+
+
+def _has_weights_of_both_signs(network: Network, layer: Layer) -> bool:
+    """Such a product of signed inputs has negative values on any real calibration frames."""
+    weights = network.subject.truth.values.get(layer.node.input(1)) if layer.kind == "MatMul" else None
+    if weights is None or weights.file:
+        return False
+    values = weights.value()
+    return bool((values < 0).any() and (values > 0).any())
 
 
 def _only_slices_read(network: Network, layer: Layer) -> bool:

@@ -1,6 +1,7 @@
 """The general cure for a faulty merge: a layer that TIDL merges with nothing."""
 
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.exactness import may_be_non_finite
 from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
 
 _MERGE_FAULTS = (
@@ -25,7 +26,8 @@ def barrier(match: Match) -> Build:
     require(not is_apart, "the layers are apart already")
 
     def build(b: Builder) -> None:
-        if reader.op == "Relu":
+        # LeakyRelu(alpha=0) gives NaN for minus infinity, where Relu gives 0.
+        if reader.op == "Relu" and not may_be_non_finite(match.graph, edge.tensor):
             b.replace(b.op("LeakyRelu", edge.tensor, alpha=0.0), node=reader)
         else:
             apart = b.barrier(edge.tensor)

@@ -1,0 +1,62 @@
+"""Q/DQ nodes that the importer cannot merge in pre-quantised mode.
+
+It merges each DequantizeLinear, and then each QuantizeLinear, into the layer before it, which takes over the node's
+output. A second such node behind the same layer then finds no producer.
+"""
+
+from collections.abc import Sequence
+
+from tidlcheck.graph import Graph, Node
+from tidlcheck.importer.layers import Network, named
+from tidlcheck.importer.subject import QUANTIZERS
+
+REJOINED_COPIES = 2
+"""ONNX Runtime gives each use of a DequantizeLinear a copy of its own. Behind a QuantizeLinear, TIDL rejoins so many."""
+
+
+def check_quantizers(network: Network, nodes: Sequence[Node]) -> None:
+    subject, members = network.subject, set(nodes)
+    if not subject.prequantized:
+        return
+    graph = subject.graph
+    for node in nodes:
+        if node.op not in QUANTIZERS or node.input(0) in graph.constants:
+            continue
+        twin = earlier_twin(graph, node)
+        if twin in members and twin is not None:
+            message = f"{named(twin)} reads the same tensor, and TIDL can merge only one of the two into its producer"
+            network.report("unmerged-quantizer", "fails", node, message)
+        elif node.op == "DequantizeLinear":
+            _check_dequantizer(network, node, members)
+
+
+def _check_dequantizer(network: Network, node: Node, members: set[Node]) -> None:
+    subject = network.subject
+    producer = subject.graph.producers.get(node.input(0))
+    if producer is None or producer not in members:
+        message = "it reads a quantised input of the network; TIDL merges it into that input, and drops its scale"
+        # The stand-alone importer's config can state an input's scale.
+        network.report("dropped-scale", "wrong" if subject.profile.is_osrt else "unknown", node, message)
+        return
+    most = REJOINED_COPIES if producer.op == "QuantizeLinear" else 1
+    count = use_count(subject.graph, node.output)
+    if count > most:
+        message = (
+            f"its output is used {count} times; ONNX Runtime copies it for each use, and TIDL can merge {most} here"
+        )
+        network.report("copied-dequantizer", "fails", node, message)
+
+
+def earlier_twin(graph: Graph, node: Node) -> Node | None:
+    """The first node of the same operator on the same tensor, unless that is the node itself."""
+    tensor = node.input(0)
+    first = next(reader for reader in graph.readers(tensor) if reader.op == node.op and reader.input(0) == tensor)
+    return None if first is node else first
+
+
+def use_count(graph: Graph, tensor: str) -> int:
+    """Each input of a node counts, and so does being an output of the graph."""
+    count = sum(reader.reads.count(tensor) for reader in graph.readers(tensor))
+    if tensor in graph.output_set:
+        count += 1
+    return count
