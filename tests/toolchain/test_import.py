@@ -112,3 +112,79 @@ def test_the_command(tmp_path, capsys, monkeypatch):
     for arguments in ((), ("--tools", "."), ("--tools", tools, "--flow", "osrt"), ("--tools", tools, "--timeout", "0")):
         status, _, error = command(capsys, "import", model, *arguments)
         assert (status, error.count("\n")) == (2, 1)
+
+
+def other():
+    return small(1, 3, 8, 8)
+
+
+def complaints(folder, **more):
+    diagnosis = tidlcheck.doctor(artifacts=folder, flow="standalone", config=False, **more)
+    return [found.name for found in diagnosis.findings]
+
+
+@pytest.mark.parametrize("steps", [(STARTED, ("signal", "SIGSEGV")), (STARTED, ("write", None), ("exit", 1))])
+def test_good_artefacts_outlast_a_bad_import_and_are_known_to_be_stale(steps, tmp_path):
+    imported(tmp_path, WELL)
+    artifacts = tmp_path / "out/artifacts"
+    before = {path.name: path.stat().st_ino for path in artifacts.iterdir()}
+    assert complaints(artifacts) == []
+    result = imported(tmp_path, steps, other())
+    assert {path.name: path.stat().st_ino for path in artifacts.iterdir()} == before
+    assert all(Path(path).parent.name == "rejected" for path in result.artifacts)
+    assert complaints(artifacts) == ["stale-artifacts"]
+    assert not result.artifacts or complaints(tmp_path / "out/rejected") == ["stale-artifacts"]
+    assert imported(tmp_path, WELL, other()).report.passes() and complaints(artifacts) == []
+    assert not list(tmp_path.glob("out/rejected/*")) and not list(tmp_path.glob("out/.*"))
+
+
+def test_a_refused_import_leaves_no_log_that_passes(tmp_path):
+    imported(tmp_path, WELL)
+    net = Net()
+    net("Det", net.conv(net.input(1, 3, 8, 8), 3, 4))
+    assert imported(tmp_path, WELL, net).log is None
+    assert not tidlcheck.log(tmp_path / "out/import.log", config=False).passes()
+    assert complaints(tmp_path / "out/artifacts") == ["stale-artifacts"]
+
+
+def test_doctor_knows_the_model_of_the_artefacts(tmp_path):
+    model, tools = saved(small(), tmp_path / "m.onnx"), tools_folder(tmp_path / "tools", *WELL)
+    tidlcheck.run_import(model, tmp_path / "out", tools=tools, config=False)
+    for path in (model, tmp_path / "out/tidl_model.onnx"):
+        assert complaints(tmp_path / "out/artifacts", model=path) == []
+    assert complaints(tmp_path / "out/artifacts", model=saved(other(), model)) == ["stale-artifacts"]
+
+
+def test_artefacts_made_by_hand_are_stale_once_the_job_changes(tmp_path):
+    def configure(net):
+        tidlcheck.write_config(net.model(), tmp_path, flow="standalone", config=False)
+
+    configure(small())
+    for name in ("tidl_net.bin", "tidl_io_1.bin"):
+        (tmp_path / "artifacts" / name).write_text("binary")
+    configure(small())
+    assert complaints(tmp_path / "artifacts") == []
+    configure(other())
+    assert complaints(tmp_path / "artifacts") == ["stale-artifacts"]
+
+
+@pytest.mark.parametrize("name", ["import.cfg", "import.log", "artifacts/tidl_net.bin"])
+def test_a_users_file_is_replaced_only_by_force(name, tmp_path):
+    imported(tmp_path, WELL)
+    (tmp_path / "out" / name).write_text("mine")
+    with pytest.raises(tidlcheck.ModelError, match="will not overwrite"):
+        imported(tmp_path, WELL)
+    assert (tmp_path / "out" / name).read_text() == "mine"
+    assert imported(tmp_path, WELL, force=True).report.passes()
+    assert (tmp_path / "out" / name).read_text() != "mine"
+
+
+def test_an_unverified_change_is_not_imported_unasked(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    net = Net()
+    net("MaxPool", net.conv(net.input(1, 3, 16, 16), 3, 4), kernel_shape=[5, 5], pads=[2] * 4)
+    for force in (False, True):
+        result = imported(tmp_path, WELL, net, force=force)
+        assert (result.log, result.report.passes(), result.report.findings[0].name) == (None, False, "unverified-fix")
+    assert imported(tmp_path, WELL, net, require_verified=False).report.passes()
+    assert imported(tmp_path, WELL).report.passes()

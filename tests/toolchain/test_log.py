@@ -19,6 +19,9 @@ from tidlcheck.toolchain.logs.events import pattern
 ALONE = "| TIDL Tools Version | 11_02_04_00 |\nTIDL network file : net.bin\n"
 OLD = "TIDL Network File : tidl_j7_01_00_00_00/net.bin\n"
 DONE = SUCCESS + "\n"
+CALIBRATING = "===== [Quantization & Calibration for subgraph_0 Started] =====\n"
+FLOAT_PASS = "*** Frame index 1 : Running float import ***\nALL MODEL CHECK PASSED\n"
+FIXED_PASS = "*** Frame index 2 : Running fixed point mode for calibration ***\n"
 RANDOM = "WARNING: {} Layer {}'s coeff cannot be found(or not match) in coef file\n"
 NEUTRAL = "Batch Norm Layer n's coeff cannot be found, Random bias will be generated only for evaluation\n"
 LEFT_PAD = "ERROR : [TIDL_PadLayer] should be removed in import process.\n"
@@ -74,7 +77,7 @@ CASES = [
     (osrt(7, 2, 2) + DONE, "unknown", "no-outcome"),
     (osrt(7, 2, 2) + DONE + FAILED, "fails", "import-error"),
     (osrt(0, 0, 9), "partial", "cpu-nodes"),
-    (osrt(9, 1, 0) + DONE + "Couldn't find corresponding ioBuf tensor\n", "accelerated", "lost-output"),
+    (osrt(9, 1, 0) + DONE + "Couldn't find corresponding ioBuf tensor\n", "wrong", "lost-output"),
     (ALONE + NEUTRAL + DONE, "unknown", "neutral-scale"),
     (
         "Number of OD backbone nodes = 0\n" + older(1, 9, 9) + "VX_ZONE_ERROR:Enabled\nALL MODEL CHECK PASSED\n",
@@ -92,6 +95,23 @@ CASES = [
     ("Provider 'TIDLCompilationProvider' is not in available provider names\n", "fails", "wrong-runtime"),
     ("libvx_tidl_rt.so: cannot open shared object file\n", "fails", "tools-folder"),
     (older(1, 9, 9) + "Traceback (most recent call last):\n  File x\nValueError: bad feed\n", "fails", "import-error"),
+    (ALONE + DONE + ALONE + DONE, "accelerated", None),
+    (ALONE + DONE + ALONE, "unknown", "no-outcome"),
+    (ALONE + ALONE + DONE, "unknown", "no-outcome"),
+    (ALONE + REFUSED + ALONE + DONE, "fails", "refused-node"),
+    (osrt(9, 1, 0) + DONE + osrt(9, 1, 0), "unknown", "no-outcome"),
+    (osrt(9, 1, 0) + osrt(9, 1, 0) + DONE + DONE, "accelerated", None),
+    (osrt(7, 1, 2) + DONE + osrt(9, 1, 0) + DONE, "partial", "cpu-nodes"),
+    (osrt(2, 1, 0) + CALIBRATING, "unknown", "calibration-hang"),
+    (osrt(2, 1, 0) + CALIBRATING + "^C\n", "fails", "calibration-hang"),
+    (osrt(2, 1, 0) + CALIBRATING + "Segmentation fault\n", "fails", "importer-crash"),
+    (osrt(2, 1, 0) + CALIBRATING + "-- Running Calibration in Float Mode --\n", "unknown", "no-outcome"),
+    (osrt(2, 1, 0) + CALIBRATING + DONE, "accelerated", None),
+    (osrt(2, 1, 0) + CALIBRATING + "TIDLRT_invoke failed\n" + DONE, "fails", "not-calibrated"),
+    (older(1, 9, 9) + FLOAT_PASS, "unknown", "not-calibrated"),
+    ("tensor_bits = 32\n" + older(1, 9, 9) + FLOAT_PASS, "accelerated", None),
+    (older(1, 9, 9) + FLOAT_PASS + FIXED_PASS, "unknown", "not-calibrated"),
+    (older(1, 9, 9) + FLOAT_PASS + FIXED_PASS + "ALL MODEL CHECK PASSED\n", "accelerated", None),
     ("", "unknown", "no-outcome"),
     ("make: ERROR: no rule\nSegmentation fault\n", "unknown", "no-outcome"),
 ]
@@ -159,7 +179,7 @@ def test_release_1_0_causes_come_first_and_get_their_nodes():
     }
 
 
-def test_lint_supplies_a_cause_that_the_log_lacks_and_never_the_verdict():
+def test_lint_supplies_a_cause_that_the_log_lacks_and_the_silent_faults():
     net = Net()
     net("Softplus", net.input(1, 3, 8, 8), name="odd")
     report = read(ALONE + "Segmentation fault\n", model=net.model())
@@ -167,7 +187,16 @@ def test_lint_supplies_a_cause_that_the_log_lacks_and_never_the_verdict():
     net = Net()
     net.conv(net.batch_norm(net("Tanh", net.input(1, 3, 8, 8)), 3), 3, 4)
     report = read(ALONE + DONE, model=net.model())
-    assert (report.verdict, [found.name for found in report.findings]) == ("accelerated", ["unlogged-fault"])
+    assert (report.verdict, [found.name for found in report.findings]) == ("wrong", ["unlogged-fault"])
+    nameless = read("TIDL network file : net.bin\n" + DONE, model=net.model())
+    assert nameless.verdict == "wrong" and "names no release" in nameless.findings[0].message
+    assert read(osrt(3, 1, 0) + DONE, model=net.model()).verdict == "wrong"
+    assert read(
+        ALONE + DONE,
+        model=net.model(),
+        ignore=[tidlcheck.lint(net.model(), flow="standalone", config=False).findings[0].name],
+    ).passes()
+    assert read(ALONE + DONE, model=small().model()).passes()
     assert [read(ALONE + NEUTRAL + DONE, model=m.model()).verdict for m in (net, small())] == ["wrong", "accelerated"]
 
 

@@ -14,6 +14,7 @@ from tidlcheck.targets.settings import Settings, load_settings
 from tidlcheck.toolchain import installation
 from tidlcheck.toolchain.artifacts import check_artifacts, compare_placement
 from tidlcheck.toolchain.files import PathLike
+from tidlcheck.toolchain.provenance import check_provenance
 from tidlcheck.toolchain.results import Diagnosis
 
 __all__ = ["Diagnosis", "doctor", "doctor_with"]
@@ -55,5 +56,6 @@ def _results(
             yield from installation.check_runtime(profile) if use == "onnx" else installation.check_tflite_runtime()
     if artifacts is not None:
         yield from check_artifacts(Path(artifacts), profile.is_osrt, graph.format if graph else None)
+        yield from check_provenance(Path(artifacts), Path(model) if isinstance(model, str | os.PathLike) else None)
         if graph is not None and profile.is_osrt:
             yield from compare_placement(Path(artifacts), report_on(graph, settings), graph.format)

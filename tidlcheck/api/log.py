@@ -4,16 +4,18 @@ import os
 from dataclasses import replace
 from typing import Any
 
+import msgspec
+
 from tidlcheck.api.lint import checked, report_on, set_aside
 from tidlcheck.errors import ModelError, SettingsError
-from tidlcheck.findings import Finding, Report, verdict_of
+from tidlcheck.findings import Report, finding, verdict_of
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.graph import Graph
 from tidlcheck.targets import Target, resolve
 from tidlcheck.targets.settings import Settings, load_settings
 from tidlcheck.toolchain.files import PathLike, read_bytes
-from tidlcheck.toolchain.logs.naming import from_prediction, settled, with_names
-from tidlcheck.toolchain.logs.outcome import in_order, read_log
+from tidlcheck.toolchain.logs.naming import predicted_causes, settled, unlogged_faults, with_names
+from tidlcheck.toolchain.logs.outcome import Entry, in_order, read_log
 
 UNKNOWN_RELEASE = "unknown"
 
@@ -23,7 +25,7 @@ def log(
 ) -> Report:
     """What an importer's log shows, from a file or from `text`. With the model, nameless layers get their nodes.
 
-    The verdict is the log's, not lint's. Other keywords are those of `lint`, for what the log leaves unsaid.
+    It then also counts the faults that leave no trace in a log. Other keywords are those of `lint`.
     """
     if (file is None) == (text is None):
         raise SettingsError("give either a log file or text=")
@@ -62,23 +64,41 @@ def log_with(
         16 if reading.bits == 16 else given.bits,
     )
     entries = list(reading.entries)
-    predicted = None if graph is None else _predicted(graph, target, settings)
-    entries = entries if predicted is None else settled(entries, predicted)
-    verdict = verdict_of(entry.finding for entry in entries)
     if graph is not None:
-        entries = with_names(entries, graph)
-        entries = from_prediction(entries, predicted or ()) + entries
+        entries = _with_model(entries, graph, target, settings)
+    verdict = verdict_of(entry.finding for entry in entries)
     report = Report(path=path, target=target, verdict=verdict, subgraphs=reading.subgraphs)
     return set_aside(report, in_order(entries), settings)
 
 
-def _predicted(graph: Graph, target: Target, settings: Settings) -> tuple[Finding, ...] | None:
-    """None where there are no rules for the log's release and flow."""
+def _with_model(entries: list[Entry], graph: Graph, target: Target, settings: Settings) -> list[Entry]:
+    has_failed = any(entry.finding.effect == "fails" for entry in entries)
+    remark = ""
+    if target.release == UNKNOWN_RELEASE:
+        if has_failed:  # A cause from another release's rules would mislead.
+            return with_names(entries, graph)
+        target = msgspec.structs.replace(target, release=settings.profile.target.release)
+        remark = f" (on {target.release}; the log names no release, so give --release if it is another)"
     try:
-        if target.release == settings.profile.target.release:
-            profile = replace(settings.profile, target=target, flow_is_chosen=True)
-        else:
-            profile = resolve(target, settings.profile.options)
-        return report_on(graph, Settings(profile)).findings
-    except (SettingsError, ModelError):
-        return None
+        predicted = _predicted(graph, target, settings, has_failed)
+    except (SettingsError, ModelError) as error:
+        message = f"lint cannot say whether the model has a fault that leaves no trace: {error}"
+        unchecked = [] if has_failed else [Entry(finding("unlogged-fault", "unknown", None, message, "inferred"))]
+        return with_names(entries, graph) + unchecked
+    everything = predicted.findings + predicted.ignored
+    entries = with_names(settled(entries, everything), graph)
+    if has_failed:
+        return predicted_causes(entries, everything) + entries
+    return unlogged_faults(entries, predicted.findings, remark) + entries
+
+
+def _predicted(graph: Graph, target: Target, settings: Settings, has_failed: bool) -> Report:
+    options = settings.profile.options
+    if not has_failed:
+        # Without stored shapes lint would see nothing offloaded, and so no fault. The log's user may have inferred them.
+        options = msgspec.structs.replace(options, shape_inference=True)
+    if target.release == settings.profile.target.release:
+        profile = replace(settings.profile, target=target, options=options, flow_is_chosen=True)
+    else:
+        profile = resolve(target, options)
+    return report_on(graph, replace(settings, profile=profile, further=()))

@@ -3,7 +3,8 @@
 import dataclasses
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ from tidlcheck.api.config import inputs_of, only_profile, take_request, written
 from tidlcheck.api.lint import checked, set_aside
 from tidlcheck.api.log import as_text, log_with
 from tidlcheck.errors import SettingsError
-from tidlcheck.findings import VERDICTS, Finding, Report, finding, verdict_of
+from tidlcheck.findings import VERDICTS, Report, finding, verdict_of
 from tidlcheck.fixes.choice import Choice, choose
 from tidlcheck.fixes.driver import Outcome, fix_graph
 from tidlcheck.fixes.tidy.inputs import InputShapes
 from tidlcheck.formats import ModelSource, read_model
-from tidlcheck.formats.output import refuse_to_overwrite
+from tidlcheck.formats.marks import content_digest
+from tidlcheck.formats.output import refuse_to_overwrite, write_text, writing
 from tidlcheck.graph import Graph
 from tidlcheck.targets.settings import Settings, load_settings
 from tidlcheck.toolchain.config.calibration import random_frames
@@ -28,12 +30,15 @@ from tidlcheck.toolchain.config.standalone import CONFIG, DESCRIPTOR, NETWORK, s
 from tidlcheck.toolchain.facts import installation_facts
 from tidlcheck.toolchain.files import PathLike, is_safe_path, read_bytes
 from tidlcheck.toolchain.installation import file_fault
+from tidlcheck.toolchain.provenance import ARTIFACTS, Provenance, digests, keep_artifacts
 from tidlcheck.toolchain.results import ImportResult
 from tidlcheck.toolchain.run import Ending, run_importer
 
 __all__ = ["ImportResult", "import_with", "run_import"]
 
 LOG = "import.log"
+_NOT_RUN = "tidlcheck did not run the importer on the model that is now in this folder.\n"
+_WORKPLACE_PREFIX = ".tidlcheck-"
 DEFAULT_SECONDS = 3600.0
 Progress = Callable[[str], None] | None
 
@@ -51,7 +56,9 @@ def run_import(
 ) -> ImportResult:
     """Fix a model, write its config into `folder`, run TI's stand-alone importer, and judge by its log.
 
-    A model that would fail or be wrong is run only with `force`. `progress` gets each line of the importer's output.
+    A model that would fail or be wrong is run only with `force`, which also replaces files that are not ours.
+    `progress` gets each line of the importer's output. The artefacts of an import that does not pass go to
+    `rejected`, and those in `artifacts` stay.
     Other keywords are those of `write_config`; `tools` is needed, unless TIDL_TOOLS_PATH is set.
     """
     request = take_request(input_shapes, more)
@@ -72,23 +79,46 @@ def import_with(
     if not timeout > 0:
         raise SettingsError(f"the time limit is {timeout}; it must be above 0")
     graph = read_model(model)
-    plan, applied = _planned(graph, settings, request, fix)
-    protected = inputs_of(model, graph, request)
-    config = written(plan, folder, None, protected, settings)
-    if config.report.verdict in ("fails", "wrong") and not config.report.passes("error") and not force:
-        return ImportResult(applied, config, None, None, (), config.report)
-    artifacts = [folder / NETWORK, folder / f"{DESCRIPTOR}1.bin"]
-    for path in (*artifacts, folder / LOG):
-        refuse_to_overwrite(path, protected)
-    for path in artifacts:
-        path.unlink(missing_ok=True)  # Those of an earlier run must not pass for this one's.
-    ending = _run(plan, folder, tools, timeout, progress)
-    under = dataclasses.replace(settings, profile=plan.profile)
-    text, name = as_text(read_bytes(folder / LOG)), str(folder / LOG)
-    report = log_with(text, under, plan.graph, name, plan.profile.target.release, request.as_float)
-    report = _with_more(report, list(_beyond_the_log(report, ending, artifacts, config.report)), settings)
-    made = tuple(str(path) for path in artifacts if path.is_file())
-    return ImportResult(applied, config, name, ending.status, made, report)
+    plan, outcomes = _planned(graph, settings, request, fix)
+    applied = tuple(change.name for outcome in outcomes for change in outcome.applied)
+    protected = [*inputs_of(model, graph, request), *settings.sources]
+    log = folder / LOG
+    if os.path.lexists(log):
+        refuse_to_overwrite(log, protected, force=force)
+    config = written(plan, folder, None, protected, settings, force)
+    if refusal := _refusal(config.report, outcomes, settings, force):
+        if log.exists():  # That of an earlier model must not pass for this one's.
+            write_text(log, _NOT_RUN, protected, force=force)
+        return ImportResult(applied, config, None, None, (), refusal)
+    write_text(log, "", protected, force=force)
+    # Before the run, as the user may export the model again meanwhile.
+    job = digests(folder, map(Path, config.files))
+    models = [job[model_name(plan)]]
+    if isinstance(model, str | os.PathLike) and os.path.isfile(model):
+        models.append(content_digest(Path(model)).hex())
+    with _workplace(plan, folder, tools, config.files) as scratch:
+        command = [str(scratch / "tools" / installation_facts().importer), CONFIG]
+        ending = run_importer(command, scratch, scratch / "tools", log, timeout, progress)
+        made = [path for path in (scratch / NETWORK, scratch / f"{DESCRIPTOR}1.bin") if path.is_file()]
+        report = _judged(log, ending, scratch, plan, config.report, settings)
+        record = Provenance(digests(scratch / ARTIFACTS, made), job, models, is_sound=report.passes("error"))
+        place = keep_artifacts(scratch / ARTIFACTS, folder, record, protected, force)
+    return ImportResult(
+        applied, config, str(log), ending.status, tuple(str(place / path.name) for path in made), report
+    )
+
+
+def _refusal(predicted: Report, outcomes: Sequence[Outcome], settings: Settings, force: bool) -> Report | None:
+    """Why the importer is not to be run, if it is not."""
+    for outcome in outcomes:
+        if settings.require_verified and outcome.changed and not outcome.verification.verified:
+            message = f"the model was changed, and could not be run against the original: {outcome.verification.reason}"
+            unverified = finding("unverified-fix", "unknown", None, message, "measured")
+            verdict = min(predicted.verdict, "unknown", key=VERDICTS.index)
+            return msgspec.structs.replace(predicted, verdict=verdict, findings=(unverified, *predicted.findings))
+    if predicted.verdict in ("fails", "wrong") and not predicted.passes("error") and not force:
+        return predicted
+    return None
 
 
 def _tools(request: Request) -> Path:
@@ -108,7 +138,7 @@ def _standalone(settings: Settings) -> Settings:
     return dataclasses.replace(settings, profile=dataclasses.replace(profile, target=target, flow_is_chosen=True))
 
 
-def _planned(graph: Graph, settings: Settings, request: Request, fix: bool) -> tuple[Plan, tuple[str, ...]]:
+def _planned(graph: Graph, settings: Settings, request: Request, fix: bool) -> tuple[Plan, list[Outcome]]:
     outcomes: list[Outcome] = []
 
     def fixed(part: Graph) -> Graph:
@@ -117,51 +147,59 @@ def _planned(graph: Graph, settings: Settings, request: Request, fix: bool) -> t
 
     profile = only_profile(settings)
     plan = make_plan(graph, profile, request, fixed if fix else None)
-    applied = tuple(change.name for outcome in outcomes for change in outcome.applied)
-    unverified = (outcome.verification.reason for outcome in outcomes if not outcome.verification.verified)
+    changed = (outcome.verification for outcome in outcomes if outcome.changed)
+    unverified = (verification.reason for verification in changed if not verification.verified)
     notes = [*plan.notes, *(f"The fixes are UNVERIFIED: {reason}." for reason in unverified)]
     if not plan.frames:
         notes.append("Calibrated on random frames, so the accuracy means nothing. Give --calibration for real use.")
-    return dataclasses.replace(plan, frames=plan.frames or random_frames(plan.graph), notes=notes), applied
+    return dataclasses.replace(plan, frames=plan.frames or random_frames(plan.graph), notes=notes), outcomes
 
 
-def _run(plan: Plan, folder: Path, tools: Path, timeout: float, progress: Progress) -> Ending:
-    importer, folder = installation_facts().importer, Path(os.path.abspath(folder))
-    if is_safe_path(folder) and is_safe_path(tools):
-        return run_importer([str(tools / importer), CONFIG], folder, tools, folder / LOG, timeout, progress)
-    # The importer puts its paths into shell commands as they are, so it gets links with plain names.
-    with tempfile.TemporaryDirectory(prefix="tidlcheck-") as name:
+@contextmanager
+def _workplace(plan: Plan, folder: Path, tools: Path, files: Sequence[str]) -> Iterator[Path]:
+    """A folder for the importer alone, so that it cannot harm the last good artefacts.
+
+    The importer puts its paths into shell commands as they are, so it gets the job's files as links with plain names.
+    """
+    folder_path = os.path.abspath(folder)
+    parent = folder_path if is_safe_path(os.path.join(folder_path, _WORKPLACE_PREFIX + "x" * 8)) else None
+    with writing(folder), tempfile.TemporaryDirectory(prefix=_WORKPLACE_PREFIX, dir=parent) as name:
         scratch = Path(name)
         if not is_safe_path(scratch):
             raise SettingsError(f"TI's importer cannot work in '{scratch.parent}'; set TMPDIR to a plain path")
         (scratch / "tools").symlink_to(tools)
-        files = standalone_files(plan, str(scratch / model_name(plan)), name, str(scratch / "tools"))
-        for entry in folder.iterdir():
-            if entry.name not in (*files, "tools"):
-                (scratch / entry.name).symlink_to(entry)
-        for file, data in files.items():
+        (scratch / ARTIFACTS).mkdir()
+        own = standalone_files(plan, str(scratch / model_name(plan)), name, str(scratch / "tools"))
+        for file, data in own.items():
             (scratch / file).write_bytes(data)
-        command = [str(scratch / "tools" / importer), CONFIG]
-        return run_importer(command, scratch, scratch / "tools", folder / LOG, timeout, progress)
+        for entry in {Path(file).relative_to(folder).parts[0] for file in files}.difference(own):
+            (scratch / entry).symlink_to(os.path.join(folder_path, entry))
+        yield scratch
 
 
-def _beyond_the_log(report: Report, ending: Ending, artifacts: list[Path], predicted: Report) -> Iterator[Finding]:
+def _judged(log: Path, ending: Ending, scratch: Path, plan: Plan, predicted: Report, settings: Settings) -> Report:
+    """The log's findings, and what the log cannot show."""
+    under = dataclasses.replace(settings, profile=plan.profile)
+    text = as_text(read_bytes(log))
+    report = log_with(text, under, plan.graph, str(log), plan.profile.target.release, plan.request.as_float)
+    # The config's own report has the silent faults under their own names.
+    findings = [found for found in (*report.findings, *report.ignored) if found.name != "unlogged-fault"]
+    verdict = verdict_of(findings)
+    absent = [Path(name).name for name in (NETWORK, f"{DESCRIPTOR}1.bin") if file_fault(scratch / name)]
     if ending.stopped:
         message = f"the importer was stopped after {ending.seconds:.0f} s, as {ending.stopped}"
         help = "If the log shows progress, raise --timeout or calibrate on fewer frames."
-        yield finding("no-outcome", "fails", None, message, "measured", help=help)
-    elif report.verdict != "fails" and ending.status:
-        yield finding("import-error", "fails", None, f"the importer's exit status is {ending.status}", "measured")
-    elif report.verdict == "accelerated" and (absent := [path.name for path in artifacts if file_fault(path)]):
+        findings = [found for found in findings if found.name != "no-outcome"]
+        findings.insert(0, finding("no-outcome", "fails", None, message, "measured", help=help))
+    elif verdict != "fails" and ending.status:
+        message = f"the importer's exit status is {ending.status}"
+        findings.insert(0, finding("import-error", "fails", None, message, "measured"))
+    elif verdict == "accelerated" and absent:
         message = f"the log shows success, but the importer left no {' and no '.join(absent)}"
-        yield finding("incomplete-artifacts", "fails", None, message, "measured", help="Check the free disk space.")
-    if report.verdict == "accelerated":
-        # A silent fault leaves a clean log.
-        yield from (found for found in predicted.findings if found.effect == "wrong")
-
-
-def _with_more(report: Report, more: list[Finding], settings: Settings) -> Report:
-    verdict = min(report.verdict, verdict_of(more), key=VERDICTS.index)
-    superseded = {"unlogged-fault", *(found.name for found in more if found.name == "no-outcome")}
-    rest = [found for found in (*report.findings, *report.ignored) if found.name not in superseded]
-    return set_aside(msgspec.structs.replace(report, verdict=verdict), [*more, *rest], settings)
+        help = "Check the free disk space."
+        findings.insert(0, finding("incomplete-artifacts", "fails", None, message, "measured", help=help))
+    if verdict != "fails":
+        logged = {(found.name, found.output) for found in findings}
+        silent = (found for found in predicted.findings if found.effect == "wrong")
+        findings += [found for found in silent if (found.name, found.output) not in logged]
+    return set_aside(msgspec.structs.replace(report, verdict=verdict_of(findings)), findings, settings)

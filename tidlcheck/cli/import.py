@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tidlcheck.cli.common import FINDINGS, PASSED, settings_from
+from tidlcheck.cli.common import FINDINGS, PASSED, add_require_verified_argument, settings_from
 from tidlcheck.cli.config import add_request_arguments, request_from
 from tidlcheck.cli.terminal import emit, tell
 from tidlcheck.errors import ModelError, plain
@@ -13,7 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", metavar="DIR", help="the folder to write (default: the model's name with _tidl, here)")
     add("--no-fix", dest="fix", action="store_false", help="import the model as it is")
-    add("--force", action="store_true", help="run the importer even on a model that would fail or be wrong")
+    add(
+        "--force",
+        action="store_true",
+        help="import even a model that would fail or be wrong, and replace files that tidlcheck did not write",
+    )
+    add_require_verified_argument(parser)
     add("--timeout", type=float, default=3600, metavar="SECONDS", help="default: 3600")
     add("-q", "--quiet", action="store_true", help="do not show the importer's output as it comes")
     add_request_arguments(parser)

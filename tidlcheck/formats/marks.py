@@ -10,11 +10,12 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _ATTRIBUTE = "user.tidlcheck.digest"
 _CHUNK_BYTES = 2**20
+_ANY_CONTENT = b""
 
 
 def content_digest(path: Path) -> bytes:
@@ -27,10 +28,28 @@ def content_digest(path: Path) -> bytes:
 
 def mark(staged: Path, target: Path) -> None:
     """Mark the file `staged`, which is about to be renamed to the real path `target`."""
-    content = content_digest(staged)
+    _store(staged, target, content_digest(staged))
+
+
+@contextmanager
+def growing(path: Path) -> Iterator[None]:
+    """For a file that is written bit by bit. It is ours whatever it holds, also if this process is killed."""
+    path = Path(os.path.realpath(path))
+    _store(path, path, _ANY_CONTENT)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            mark(path, path)
+        for folder in _record_folders():
+            with suppress(OSError):
+                (folder / _digest(str(path), _ANY_CONTENT)).unlink()
+
+
+def _store(file: Path, target: Path, content: bytes) -> None:
     if sys.platform == "linux":
         with suppress(OSError):
-            os.setxattr(staged, _ATTRIBUTE, _digest(target.name, content).encode())
+            os.setxattr(file, _ATTRIBUTE, _digest(target.name, content).encode())
             return
     for folder in _record_folders():
         with suppress(OSError):
@@ -45,13 +64,13 @@ def is_marked(path: Path) -> bool:
     path = Path(os.path.realpath(path))
     if not path.is_file():
         return False
-    content = content_digest(path)
+    contents = (content_digest(path), _ANY_CONTENT)
     if sys.platform == "linux":
         with suppress(OSError):
-            if os.getxattr(path, _ATTRIBUTE) == _digest(path.name, content).encode():
+            if os.getxattr(path, _ATTRIBUTE) in [_digest(path.name, content).encode() for content in contents]:
                 return True
-    record = _digest(str(path), content)
-    return any(os.path.exists(folder / record) and _is_private(folder) for folder in _record_folders())
+    records = (folder / _digest(str(path), content) for folder in _record_folders() for content in contents)
+    return any(os.path.exists(record) and _is_private(record.parent) for record in records)
 
 
 def _digest(name: str, content: bytes) -> str:

@@ -5,7 +5,6 @@ A file may be replaced if it is empty, if we wrote it and it is unedited, or if 
 file that is replaced keeps its mode.
 """
 
-import filecmp
 import os
 import shutil
 import stat
@@ -16,7 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tidlcheck.errors import ModelError
-from tidlcheck.formats.marks import is_marked, mark
+from tidlcheck.formats.marks import content_digest, is_marked, mark
 
 SUFFIXES = {"onnx": ".onnx", "tflite": ".tflite", "tensorflow": ".pb"}
 _STAGING_PREFIX = ".tidlcheck-"
@@ -85,7 +84,7 @@ def _check_owner(path: Path, replacement: Path | None = None) -> None:
     with writing(path):
         if not path.exists() or path.stat().st_size == 0:
             return
-        if replacement is not None and filecmp.cmp(path, replacement, shallow=False):
+        if replacement is not None and _is_same(path, replacement):
             return
         if not os.access(path, os.W_OK):
             raise ModelError(f"will not overwrite {path}: it is read-only; --force replaces it")
@@ -93,6 +92,10 @@ def _check_owner(path: Path, replacement: Path | None = None) -> None:
             raise ModelError(
                 f"will not overwrite {path}: tidlcheck did not write it, or it was edited since; --force replaces it"
             )
+
+
+def _is_same(old: Path, new: Path) -> bool:
+    return old.exists() and old.stat().st_size == new.stat().st_size and content_digest(old) == content_digest(new)
 
 
 @contextmanager
@@ -122,7 +125,9 @@ def staged_folder(
         files = {target: path for target, path in entries.items() if not path.is_dir()}
         for target in files:
             _check_place(target, inputs, makes_folders=True)
-        _put_in_place(files, force, folders=[target for target in entries if target not in files])
+        # A file that stays the same keeps its time, by which `doctor` tells stale artefacts.
+        changed = {target: new for target, new in files.items() if not (_is_same(target, new) and is_marked(target))}
+        _put_in_place(changed, force, folders=[target for target in entries if target not in files])
         for pattern in outdated:
             for path in sorted(folder.glob(pattern)):
                 if path not in files and path not in inputs and is_marked(path):

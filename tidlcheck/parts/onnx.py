@@ -40,11 +40,20 @@ def packed(graph: Graph, disguise: Disguise) -> bytes:
     model = to_proto(graph)
     model.ClearField("training_info")  # It has the weights of the whole model.
     if disguise.hides_anything:
+        _drop_annotations(model.graph, graph)
         for node, proto in zip(graph.nodes, model.graph.node, strict=True):
             _disguise_node(graph, node, proto, disguise)
     if disguise.names is not None:
         model = _scrubbed(model, disguise.names)
     return bytes(model.SerializeToString())
+
+
+def _drop_annotations(body: onnx.GraphProto, graph: Graph) -> None:
+    """They name scales and zero points that no node reads, and that were not drawn anew."""
+    body.ClearField("quantization_annotation")
+    for index in reversed(range(len(body.initializer))):
+        if body.initializer[index].name not in graph.constants:
+            del body.initializer[index]
 
 
 def _disguise_node(graph: Graph, node: Node, proto: onnx.NodeProto, disguise: Disguise) -> None:

@@ -33,11 +33,15 @@ def render_config(result: ConfigResult, verbose: bool) -> str:
 def render_import(result: ImportResult, verbose: bool) -> str:
     lines = [f"Applied: {', '.join(result.applied)}"] * bool(result.applied) + [*_files(result.config)]
     if result.log is None:
-        lines.append("The importer was not run, for the reasons below. --force runs it all the same.")
-    elif result.report.verdict == "accelerated":
+        is_unverified = any(found.name == "unverified-fix" for found in result.report.findings)
+        flag = "--no-require-verified" if is_unverified else "--force"
+        lines.append(f"The importer was not run, for the reasons below. {flag} runs it all the same.")
+    elif result.report.passes("error"):
         lines += [f"Imported {name}" for name in result.artifacts]
     elif result.artifacts:
         lines.append(f"The importer left files that must not be used: {', '.join(result.artifacts)}")
+    if not result.report.passes("error"):
+        lines.append("Anything in the folder's artifacts is of an earlier import.")
     return "\n".join([*map(plain, lines), "", render_report(result.report, verbose)])
 
 

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tidlcheck.errors import SettingsError
+from tidlcheck.formats.marks import growing
+from tidlcheck.formats.output import writing
 
 _MAX_LOG_BYTES = 2**26
 _POLL_SECONDS = 0.2
@@ -29,15 +31,15 @@ class Ending:
 def run_importer(
     command: Sequence[str], folder: Path, tools: Path, log: Path, seconds: float, on_line: Callable[[str], None] | None
 ) -> Ending:
-    """All its output goes to `log` as it comes. Whatever it started ends with it."""
+    """All its output goes to `log`, which must exist, as it comes. Whatever it started ends with it."""
     libraries = os.pathsep.join(filter(None, [str(tools), os.environ.get("LD_LIBRARY_PATH")]))
     started = time.monotonic()
-    with contextlib.ExitStack() as stack:
+    with writing(log), growing(log), contextlib.ExitStack() as stack:
+        file = stack.enter_context(log.open("wb"))
         try:
             ours, theirs = os.openpty()
             stack.callback(os.close, ours)
             with os.fdopen(theirs, "wb") as terminal:
-                file = stack.enter_context(log.open("wb", buffering=0))
                 process = subprocess.Popen(
                     command,
                     cwd=folder,
@@ -81,6 +83,7 @@ def _follow(
             chunk = b""
         is_open = bool(chunk)
         file.write(chunk.replace(b"\r\n", b"\n"))
+        file.flush()
         if file.tell() > _MAX_LOG_BYTES:
             return f"its log grew beyond {_MAX_LOG_BYTES >> 20} MB"
         *lines, pending = (pending + (chunk or b"\n" * bool(pending))).split(b"\n")

@@ -117,18 +117,27 @@ def settled(entries: Sequence[Entry], predicted: Sequence[Finding]) -> list[Entr
     ]
 
 
-def from_prediction(entries: Sequence[Entry], predicted: Sequence[Finding]) -> list[Entry]:
-    """Where the log gives no cause for a failure, lint's. Where it shows none, the silent faults that lint expects."""
+def predicted_causes(entries: Sequence[Entry], predicted: Sequence[Finding]) -> list[Entry]:
+    """Lint's causes, for a failure of which the log gives none."""
     errors = [entry for entry in entries if entry.finding.severity == "error"]
-    if any(entry.finding.effect == "fails" for entry in errors):
-        if any(entry.role == "cause" and entry.finding.node is not None for entry in errors):
-            return []
-        causes = [found for found in predicted if found.effect == "fails" and found.node is not None]
-        return [Entry(msgspec.structs.replace(found, message=f"predicted: {found.message}")) for found in causes]
-    logged = {entry.finding.name for entry in errors}
-    silent = [found for found in predicted if found.effect == "wrong" and found.name not in logged]
-    blank = finding("unlogged-fault", "warning", None, "", "inferred")
-    return [
-        Entry(msgspec.structs.replace(blank, node=f.node, op=f.op, output=f.output, message=f"{f.name}: {f.message}"))
-        for f in silent
-    ]
+    if any(entry.role == "cause" and entry.finding.node is not None for entry in errors):
+        return []
+    causes = [found for found in predicted if found.effect == "fails" and found.node is not None]
+    return [Entry(msgspec.structs.replace(found, message=f"predicted: {found.message}")) for found in causes]
+
+
+def unlogged_faults(entries: Sequence[Entry], predicted: Sequence[Finding], remark: str) -> list[Entry]:
+    """What lint holds against a model whose log shows no failure. `remark` says what the prediction assumed."""
+    logged = {entry.finding.name for entry in entries if entry.finding.severity == "error"}
+    faults = []
+    for found in predicted:
+        message = f"{found.name}: {found.message}{remark}"
+        if found.effect == "wrong" and found.name not in logged:
+            fault = finding("unlogged-fault", "wrong", None, message, found.evidence)
+        elif found.effect == "fails":
+            help = "lint predicts a failure that this log does not show. Is it the log of this model and these options?"
+            fault = finding("unlogged-fault", "unknown", None, message, found.evidence, help=help)
+        else:
+            continue
+        faults.append(Entry(msgspec.structs.replace(fault, node=found.node, op=found.op, output=found.output)))
+    return faults

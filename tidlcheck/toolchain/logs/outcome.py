@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import msgspec
@@ -45,6 +45,41 @@ def read_log(raw: str, is_float: bool = False) -> Reading:
         flow = "osrt"
     elif pattern(patterns.standalone).search(text):
         flow = "standalone"
+    starts = [found.start() for found in pattern(patterns.next_import).finditer(text)][1:]
+    if not starts:
+        return _read_import(text, flow, is_float)
+    parts = [text[start:end] + "\n" for start, end in zip([0, *starts], [*starts, len(text)], strict=True)]
+    bits = pattern(patterns.bits).findall(text)
+    is_float = is_float or set(bits) == {"32"}
+    return _joined([_read_import(part, flow, is_float) for part in parts], text)
+
+
+def _joined(readings: Sequence[Reading], text: str) -> Reading:
+    """A log of several imports passes only if each of them does."""
+    # Imports that run side by side mix their lines, so that one's success may stand in another's part.
+    is_complete = len(pattern(log_facts().patterns.success).findall(text)) >= sum(
+        max(reading.subgraphs, 1) for reading in readings
+    )
+    is_mixed = is_complete and not any(map(_is_unfinished, readings[-1].entries))
+    entries = []
+    for number, reading in enumerate(readings, 1):
+        for entry in reading.entries:
+            if not _is_unfinished(entry):
+                entries.append(entry)
+            elif not is_mixed:
+                message = f"import {number} of {len(readings)}: {entry.finding.message}"
+                entries.append(replace(entry, finding=msgspec.structs.replace(entry.finding, message=message)))
+    release = next((reading.release for reading in readings if reading.release), None)
+    bits = next((reading.bits for reading in readings if reading.bits), None)
+    return Reading(release, readings[0].flow, bits, max(reading.subgraphs for reading in readings), entries)
+
+
+def _is_unfinished(entry: Entry) -> bool:
+    return entry.finding.name in ("no-outcome", "calibration-hang")
+
+
+def _read_import(text: str, flow: Flow | None, is_float: bool) -> Reading:
+    patterns = log_facts().patterns
     successes = [found.start() for found in pattern(patterns.success).finditer(text)]
     counts = {
         name: int(value)
@@ -61,7 +96,7 @@ def read_log(raw: str, is_float: bool = False) -> Reading:
     if is_float or (bits and bits[1] == "32"):
         # Its final check ends with that complaint, in place of a verdict.
         successes += [found.start() for found in pattern(patterns.float_checked).finditer(text)]
-        events = [event for event in events if event.rule.finding != "not-compiled"]
+        events = [event for event in events if not _is_for_fixed_point(event)]
     is_done = bool(successes) or counts.get("subgraphs") == 0
     entries = [_entry(event, flow, is_done, max(successes, default=-1)) for event in events]
     entries += _placement(counts, entries)
@@ -72,6 +107,12 @@ def read_log(raw: str, is_float: bool = False) -> Reading:
     return Reading(
         release and f"{int(release[1])}.{int(release[2])}", flow, int(bits[1]) if bits else None, subgraphs, entries
     )
+
+
+def _is_for_fixed_point(event: Event) -> bool:
+    """A complaint of a missing step that a float import does not have."""
+    is_uncalibrated = event.rule.finding == "not-calibrated" and event.rule.effect == "unknown"
+    return is_uncalibrated or event.rule.finding in ("not-compiled", "calibration-hang")
 
 
 def _with_reasons(events: Sequence[Event]) -> list[Event]:

@@ -1,0 +1,96 @@
+"""Keeping artefacts with a record of what they were made from: good ones stay, and stale ones never pass for new."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from tidlcheck.errors import ModelError
+from tidlcheck.formats.marks import content_digest, is_marked
+from tidlcheck.formats.output import staged_folder
+from tidlcheck.toolchain.installation import Result, fault
+
+ARTIFACTS, REJECTED = "artifacts", "rejected"
+RECORD = "tidlcheck.json"
+_JOB_FILES = ("tidl_model.*", "import.cfg", "options.json", "meta_arch.prototxt", "calibration.*", "calibration/*")
+_AGAIN = "Compile again. Until that succeeds, these stay as the last good ones."
+
+
+class Provenance(msgspec.Struct):
+    """`import` writes it among the artefacts. All values are SHA-256 digests."""
+
+    artifacts: dict[str, str]
+    """By name. If one differs, the importer was run by other means since, and this record says nothing."""
+    job: dict[str, str]
+    """The files that the importer read, by their path from the job's folder."""
+    models: list[str]
+    """The model as it was given, and as it was imported."""
+    is_sound: bool
+
+
+def _digest(path: Path) -> str | None:
+    return content_digest(path).hex() if os.path.isfile(path) else None
+
+
+def digests(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
+    return {path.relative_to(folder).as_posix(): digest for path in paths if (digest := _digest(path))}
+
+
+def keep_artifacts(made: Path, job: Path, record: Provenance, protected: Sequence[str], force: bool) -> Path:
+    """Copy what the importer made into the job's folder, and return where it went."""
+    if not any(made.iterdir()):
+        return job / REJECTED
+    (made / RECORD).write_bytes(msgspec.json.encode(record))
+    if not record.is_sound:
+        _copy(made, job, REJECTED, protected, force)
+        return job / REJECTED
+    try:
+        _copy(made, job, ARTIFACTS, protected, force)
+    except ModelError as error:
+        _copy(made, job, REJECTED, protected, force)  # They may have taken hours.
+        raise ModelError(f"{error}. The import passed, and its artefacts are in {job / REJECTED}") from error
+    return job / ARTIFACTS
+
+
+def _copy(made: Path, job: Path, name: str, protected: Sequence[str], force: bool) -> None:
+    with staged_folder(job, protected, force=force, outdated=[f"{REJECTED}/**/*", f"{name}/**/*"]) as scratch:
+        shutil.copytree(made, scratch / name, copy_function=shutil.copyfile, ignore_dangling_symlinks=True)
+
+
+def check_provenance(artifacts: Path, model: Path | None) -> Iterator[Result]:
+    job = Path(os.path.abspath(artifacts)).parent
+    record = _record_in(artifacts)
+    if record is None:
+        yield from _check_times(artifacts, job)
+        return
+    # Artefacts that were copied elsewhere have no job beside them.
+    changed = [name for name, digest in record.job.items() if _digest(job / name) not in (digest, None)]
+    if not record.is_sound:
+        yield fault("stale-artifacts", "the import that made them did not pass", "Its log says why.")
+    elif model is not None and _digest(model) not in (*record.models, None):
+        yield fault("stale-artifacts", f"they were made from another model than {model}", _AGAIN)
+    elif changed:
+        yield fault("stale-artifacts", f"{changed[0]} has changed since they were made", _AGAIN)
+
+
+def _record_in(artifacts: Path) -> Provenance | None:
+    try:
+        record = msgspec.json.decode((artifacts / RECORD).read_bytes(), type=Provenance)
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+        return None
+    is_current = all(_digest(artifacts / name) == digest for name, digest in record.artifacts.items())
+    return record if is_current else None
+
+
+def _check_times(artifacts: Path, job: Path) -> Iterator[Result]:
+    """Only files with our mark count: a plain copy loses the mark along with the time."""
+    made = [path.stat().st_mtime_ns for path in artifacts.glob("*.bin") if path.is_file()]
+    if not made:
+        return
+    for pattern in _JOB_FILES:
+        for path in sorted(job.glob(pattern)):
+            if path.is_file() and path.stat().st_mtime_ns > max(made) and is_marked(path):
+                yield fault("stale-artifacts", f"{path.relative_to(job)} has changed since they were made", _AGAIN)
+                return
