@@ -95,7 +95,7 @@ def _with_model(entries: list[Entry], graph: Graph, target: Target, settings: Se
 def _predicted(graph: Graph, target: Target, settings: Settings, has_failed: bool) -> Report:
     options = settings.profile.options
     if not has_failed:
-        # Without stored shapes lint would see nothing offloaded, and so no fault. The log's user may have inferred them.
+        # Without stored shapes lint would see nothing offloaded, and so no fault. The user may have inferred them.
         options = msgspec.structs.replace(options, shape_inference=True)
     if target.release == settings.profile.target.release:
         profile = replace(settings.profile, target=target, options=options, flow_is_chosen=True)
