@@ -96,9 +96,9 @@ def import_with(
     models = [job[model_name(plan)]]
     if isinstance(model, str | os.PathLike) and os.path.isfile(model):
         models.append(content_digest(Path(model)).hex())
-    with _workplace(plan, folder, tools, config.files) as scratch:
-        command = [str(scratch / "tools" / installation_facts().importer), CONFIG]
-        ending = run_importer(command, scratch, scratch / "tools", log, timeout, progress)
+    with _workplace(plan, folder, tools, config.files) as (scratch, plain_tools):
+        command = [str(plain_tools / installation_facts().importer), CONFIG]
+        ending = run_importer(command, scratch, plain_tools, log, timeout, progress)
         made = [path for path in (scratch / NETWORK, scratch / f"{DESCRIPTOR}1.bin") if path.is_file()]
         report = _judged(log, ending, scratch, plan, config.report, settings)
         record = Provenance(digests(scratch / ARTIFACTS, made), job, models, is_sound=report.passes("error"))
@@ -113,7 +113,8 @@ def _refusal(predicted: Report, outcomes: Sequence[Outcome], settings: Settings,
     for outcome in outcomes:
         if settings.require_verified and outcome.changed and not outcome.verification.verified:
             message = f"the model was changed, and could not be run against the original: {outcome.verification.reason}"
-            unverified = finding("unverified-fix", "unknown", None, message, "measured")
+            help = outcome.verification.remedy or None
+            unverified = finding("unverified-fix", "unknown", None, message, "measured", help=help)
             verdict = min(predicted.verdict, "unknown", key=VERDICTS.index)
             return msgspec.structs.replace(predicted, verdict=verdict, findings=(unverified, *predicted.findings))
     if predicted.verdict in ("fails", "wrong") and not predicted.passes("error") and not force:
@@ -156,8 +157,8 @@ def _planned(graph: Graph, settings: Settings, request: Request, fix: bool) -> t
 
 
 @contextmanager
-def _workplace(plan: Plan, folder: Path, tools: Path, files: Sequence[str]) -> Iterator[Path]:
-    """A folder for the importer alone, so that it cannot harm the last good artefacts.
+def _workplace(plan: Plan, folder: Path, tools: Path, files: Sequence[str]) -> Iterator[tuple[Path, Path]]:
+    """A folder for the importer alone, so that it cannot harm the last good artefacts; and the path to its tools.
 
     The importer puts its paths into shell commands as they are, so it gets the job's files as links with plain names.
     """
@@ -167,14 +168,16 @@ def _workplace(plan: Plan, folder: Path, tools: Path, files: Sequence[str]) -> I
         scratch = Path(name)
         if not is_safe_path(scratch):
             raise SettingsError(f"TI's importer cannot work in '{scratch.parent}'; set TMPDIR to a plain path")
-        (scratch / "tools").symlink_to(tools)
+        if not is_safe_path(tools):
+            (scratch / "tools").symlink_to(tools)
+            tools = scratch / "tools"
         (scratch / ARTIFACTS).mkdir()
-        own = standalone_files(plan, str(scratch / model_name(plan)), name, str(scratch / "tools"))
+        own = standalone_files(plan, str(scratch / model_name(plan)), name, str(tools))
         for file, data in own.items():
             (scratch / file).write_bytes(data)
         for entry in {Path(file).relative_to(folder).parts[0] for file in files}.difference(own):
             (scratch / entry).symlink_to(os.path.join(folder_path, entry))
-        yield scratch
+        yield scratch, tools
 
 
 def _judged(log: Path, ending: Ending, scratch: Path, plan: Plan, predicted: Report, settings: Settings) -> Report:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -13,21 +13,21 @@ from tidlcheck.formats.output import staged_folder
 from tidlcheck.toolchain.installation import Result, fault
 
 ARTIFACTS, REJECTED = "artifacts", "rejected"
-RECORD = "tidlcheck.json"
+RECORD = "compiled.json"
 _JOB_FILES = ("tidl_model.*", "import.cfg", "options.json", "meta_arch.prototxt", "calibration.*", "calibration/*")
 _AGAIN = "Compile again. Until that succeeds, these stay as the last good ones."
 
 
 class Provenance(msgspec.Struct):
-    """`import` writes it among the artefacts. All values are SHA-256 digests."""
+    """`import` and the script of `config` write it among the artefacts. Files go by their SHA-256 digests."""
 
-    artifacts: dict[str, str]
-    """By name. If one differs, the importer was run by other means since, and this record says nothing."""
-    job: dict[str, str]
+    files: dict[str, str]
+    """The artefacts. If a binary differs, the importer was run by other means since, and this record says nothing."""
+    sources: dict[str, str]
     """The files that the importer read, by their path from the job's folder."""
-    models: list[str]
-    """The model as it was given, and as it was imported."""
-    is_sound: bool
+    models: list[str] = []
+    """The model as it was given, and as it was imported. Empty where that is not known."""
+    is_sound: bool = True
 
 
 def _digest(path: Path) -> str | None:
@@ -66,13 +66,15 @@ def check_provenance(artifacts: Path, model: Path | None) -> Iterator[Result]:
         yield from _check_times(artifacts, job)
         return
     # Artefacts that were copied elsewhere have no job beside them.
-    changed = [name for name, digest in record.job.items() if _digest(job / name) not in (digest, None)]
+    changed = [name for name, digest in record.sources.items() if _digest(job / name) not in (digest, None)]
     if not record.is_sound:
         yield fault("stale-artifacts", "the import that made them did not pass", "Its log says why.")
-    elif model is not None and _digest(model) not in (*record.models, None):
+    elif model is not None and record.models and _digest(model) not in (*record.models, None):
         yield fault("stale-artifacts", f"they were made from another model than {model}", _AGAIN)
     elif changed:
         yield fault("stale-artifacts", f"{changed[0]} has changed since they were made", _AGAIN)
+    else:
+        yield from _check_times(artifacts, job, known=record.sources)
 
 
 def _record_in(artifacts: Path) -> Provenance | None:
@@ -80,17 +82,19 @@ def _record_in(artifacts: Path) -> Provenance | None:
         record = msgspec.json.decode((artifacts / RECORD).read_bytes(), type=Provenance)
     except (OSError, msgspec.DecodeError, UnicodeDecodeError):
         return None
-    is_current = all(_digest(artifacts / name) == digest for name, digest in record.artifacts.items())
+    binaries = [name for name in record.files if name.endswith(".bin") and "/" not in name]
+    is_current = all(_digest(artifacts / name) == record.files[name] for name in binaries)
     return record if is_current else None
 
 
-def _check_times(artifacts: Path, job: Path) -> Iterator[Result]:
+def _check_times(artifacts: Path, job: Path, known: Container[str] = ()) -> Iterator[Result]:
     """Only files with our mark count: a plain copy loses the mark along with the time."""
     made = [path.stat().st_mtime_ns for path in artifacts.glob("*.bin") if path.is_file()]
     if not made:
         return
     for pattern in _JOB_FILES:
         for path in sorted(job.glob(pattern)):
-            if path.is_file() and path.stat().st_mtime_ns > max(made) and is_marked(path):
-                yield fault("stale-artifacts", f"{path.relative_to(job)} has changed since they were made", _AGAIN)
+            name = path.relative_to(job).as_posix()
+            if name not in known and path.is_file() and path.stat().st_mtime_ns > max(made) and is_marked(path):
+                yield fault("stale-artifacts", f"{name} has changed since they were made", _AGAIN)
                 return
