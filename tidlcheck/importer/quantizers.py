@@ -28,6 +28,18 @@ def check_quantizers(network: Network, nodes: Sequence[Node]) -> None:
             network.report("unmerged-quantizer", "fails", node, message)
         elif node.op == "DequantizeLinear":
             _check_dequantizer(network, node, members)
+        elif node.output in network.outputs:
+            _check_quantized_output(network, node, members)
+
+
+def _check_quantized_output(network: Network, node: Node, members: set[Node]) -> None:
+    readers = network.subject.graph.readers(node.output)
+    if any(reader.op == "DequantizeLinear" and reader in members for reader in readers):
+        message = "its output leaves the network, and is lost when TIDL merges the DequantizeLinear behind it"
+        network.report("unmerged-quantizer", "fails", node, message)
+    elif network.subject.profile.is_osrt:
+        message = "its output leaves the subgraph; TIDL merges it into the layer before it, and gives other codes"
+        network.report("dropped-scale", "wrong", node, message)
 
 
 def _check_dequantizer(network: Network, node: Node, members: set[Node]) -> None:
@@ -35,8 +47,7 @@ def _check_dequantizer(network: Network, node: Node, members: set[Node]) -> None
     producer = subject.graph.producers.get(node.input(0))
     if producer is None or producer not in members:
         message = "it reads a quantised input of the network; TIDL merges it into that input, and drops its scale"
-        # The stand-alone importer's config can state an input's scale.
-        network.report("dropped-scale", "wrong" if subject.profile.is_osrt else "unknown", node, message)
+        network.report("dropped-scale", "wrong", node, message)
         return
     most = REJOINED_COPIES if producer.op == "QuantizeLinear" else 1
     count = use_count(subject.graph, node.output)

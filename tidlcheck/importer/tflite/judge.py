@@ -98,7 +98,7 @@ class Judge:
         tensor, limits = stored_tensor(subject.graph, node.output), subject.profile.release.limits
         if tensor is not None and (length := len(tensor.name.encode())) > limits.name_bytes:
             message = f"its output's name has {length} bytes, and TIDL's field for it holds {limits.name_bytes}"
-            subject.findings.append(finding("unsafe-name", "warning", node, message, "source"))
+            subject.findings.append(finding("unsafe-name", "unknown", node, message, "source"))
         for stage, effect in EFFECTS.items():
             broken = list(self.broken_rules(node, stage))
             for rule, seen in broken:
