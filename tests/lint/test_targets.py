@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tidlcheck
-from support.linting import PASS, lint, named, outcome, single
+from support.linting import PASS, lint, named, outcome
 from support.models import Net
 
 
@@ -144,11 +144,3 @@ def test_the_best_cure_is_the_one_that_wins_the_most_work():
         ("conv-shape", 1, 2),
         ("unsupported-operator", pytest.approx(0.1), 2),
     ]
-
-
-def test_a_form_that_the_runtime_s_optimiser_changes_is_noted_for_osrt_only():
-    net = Net()
-    net("Softmax", net("Transpose", net.input(1, 4, 8, 8), perm=[0, 2, 3, 1]), axis=-1)
-    assert "example scripts" in named(lint(net), "runtime-optimizer")[0].message
-    assert not named(lint(net, flow="standalone"), "runtime-optimizer")
-    assert not named(lint(single("Softmax", (1, 4), axis=-1)), "runtime-optimizer")

@@ -1,7 +1,10 @@
 """The analyses that steps and rewrites share, each made once for a graph."""
 
 import dataclasses
+from collections.abc import Sequence
 from functools import lru_cache
+
+import msgspec
 
 from tidlcheck.analysis.inference import Inferrer
 from tidlcheck.analysis.shapes import Sweep, contradicts, merged
@@ -20,6 +23,7 @@ class Bench:
         self.profiles = [side for one in (profile, *further) for side in one.sides]
         self.profile = self.profiles[0]
         """The oldest."""
+        self._without_optimizer = list(map(_without_optimizer, self.profiles))
         self.kit = kit_for(profile.format)
         self._inferrers: dict[object, Inferrer] = {}
         self.sweep = lru_cache(_REMEMBERED_GRAPHS)(self._sweep)
@@ -52,16 +56,34 @@ class Bench:
         return dataclasses.replace(graph, stored={name: type_ for name, type_ in stored.items() if type_.dtype})
 
     def _predict(self, graph: Graph) -> Prediction:
+        """What TIDL makes of the written graph with ONNX Runtime's optimiser off, which is what rewrites answer."""
+        return _judged(self.with_shapes(graph), self._without_optimizer)
+
+    def judge_written(self, graph: Graph) -> Prediction:
         """What lint would say of the graph once it is written."""
+        if self._without_optimizer == self.profiles:
+            return self.predict(graph)
         return self.judge(self.with_shapes(graph))
 
     def judge(self, graph: Graph) -> Prediction:
-        """What lint says of the graph as it stands. Of several releases, the findings of all."""
-        parts = tuple(predict(graph, profile) for profile in self.profiles)
-        if len(parts) == 1:
-            return parts[0]
-        findings = tuple(found for part in parts for found in part.findings)
-        return dataclasses.replace(parts[0], verdict=verdict_of(findings), findings=findings, parts=parts)
+        """What lint says of the graph as it stands."""
+        return _judged(graph, self.profiles)
+
+
+def _judged(graph: Graph, profiles: Sequence[Profile]) -> Prediction:
+    """Of several releases, the findings of all."""
+    parts = tuple(predict(graph, profile) for profile in profiles)
+    if len(parts) == 1:
+        return parts[0]
+    findings = tuple(found for part in parts for found in part.findings)
+    return dataclasses.replace(parts[0], verdict=verdict_of(findings), findings=findings, parts=parts)
+
+
+@lru_cache(maxsize=64)
+def _without_optimizer(profile: Profile) -> Profile:
+    if profile.format != "onnx" or not profile.is_osrt or profile.options.ort_optimizer == "off":
+        return profile
+    return dataclasses.replace(profile, options=msgspec.structs.replace(profile.options, ort_optimizer="off"))
 
 
 def _best(stored: TensorType, true: TensorType) -> TensorType:

@@ -7,7 +7,7 @@ from tidlcheck.errors import SettingsError, unknown_name
 from tidlcheck.fixes.kit import Kit, kit_for
 from tidlcheck.fixes.rounds import Toolkit
 from tidlcheck.fixes.simplify import simplifier
-from tidlcheck.fixes.tidy.steps import ALWAYS
+from tidlcheck.fixes.tidy.steps import ALWAYS, CLOSING_STEPS
 from tidlcheck.graph import Format
 
 
@@ -45,7 +45,9 @@ def choose(choice: Choice, format: Format) -> Toolkit:
         if not flags[step.safety] and (is_chosen(step.name) or (step.safety == "retrain" and step.name not in skipped))
     ]
     rewrites = [entry for entry in kit.rewrites() if is_chosen(entry.name)]
-    return Toolkit([simplifier(), *steps] if choice.simplify else steps, rewrites, unsafe)
+    closing = [step for step in steps if step in CLOSING_STEPS]
+    tidying = [step for step in steps if step not in CLOSING_STEPS]
+    return Toolkit([simplifier(), *tidying] if choice.simplify else tidying, rewrites, unsafe, closing)
 
 
 def _safeties(kit: Kit) -> dict[str, str]:

@@ -6,7 +6,7 @@ import msgspec
 
 from tidlcheck.findings import Finding, FixHint, Safety
 from tidlcheck.fixes.kit import kit_for
-from tidlcheck.fixes.rewrite import Match
+from tidlcheck.fixes.rewrite import Inexact, Match
 from tidlcheck.graph import Graph, Node
 from tidlcheck.importer import Prediction
 from tidlcheck.targets import Profile
@@ -31,6 +31,7 @@ class Hinter:
 
     def __init__(self, graph: Graph, prediction: Prediction, profile: Profile) -> None:
         self._graph = graph
+        self._findings = prediction.findings
         self._types = prediction.types
         self._profile = profile
 
@@ -53,14 +54,20 @@ class Hinter:
 
     def _rewrite(self, found: Finding, node: Node) -> tuple[str, Safety] | None:
         match = Match(self._graph, node, self._types, found, self._profile)
-        for entry in kit_for(self._graph.format).rewrites() if found.effect != "note" else ():
+        if found.effect == "note":
+            return None
+        inexact: tuple[str, Safety] | None = None
+        for entry in kit_for(self._graph.format).rewrites():
             if entry.answers(found):
                 try:
                     entry.plan(match)
+                except Inexact:
+                    inexact = inexact or (entry.name, "unsafe")
+                    continue
                 except Exception:  # Declined; or a fault of the rewrite's own, which `fix` reports and `lint` survives.
                     continue
                 return entry.name, entry.safety
-        return None
+        return inexact
 
     @cached_property
     def _live(self) -> frozenset[Node]:

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tidlcheck.errors import ModelError
-from tidlcheck.findings import Finding
+from tidlcheck.findings import Finding, Safety
 from tidlcheck.fixes.batch import Batch, require_sound
 from tidlcheck.fixes.bench import Bench
 from tidlcheck.fixes.futility import Lineage
 from tidlcheck.fixes.record import Key, Skip, SkipKind, Stage, Use, one_line
-from tidlcheck.fixes.rewrite import Declined, Match, Rewrite
+from tidlcheck.fixes.rewrite import AnyBuild, Declined, Inexact, Match, Rewrite
 from tidlcheck.fixes.tidy.step import Rebuilt, Step
 from tidlcheck.graph import Graph, Node
 from tidlcheck.importer import Prediction
@@ -17,6 +17,7 @@ from tidlcheck.targets import Profile
 
 _MAX_ROUNDS = 24
 _MAX_RETREATS = 6
+_MAX_CLOSING_PASSES = 16
 _MAX_TIDY_PASSES = 256
 """Each If whose condition hangs on the shape behind another takes a pass."""
 _MAX_GROWTH, _SPARE_NODES = 32, 20_000
@@ -29,6 +30,8 @@ class Toolkit:
     steps: Sequence[Step]
     rewrites: Sequence[Rewrite]
     unsafe: bool = False
+    closing_steps: Sequence[Step] = ()
+    """Steps that wait until no rewrite is left to make."""
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,19 @@ def attempt(graph: Graph, bench: Bench, toolkit: Toolkit, banned: Mapping[Key, S
                 banned.update(futile)
                 continue
             skipped = dict.fromkeys([*run.declined.values(), *run.failed.values(), *run.left_out])
-            return Attempt(run.graph, bench.predict(run.graph), tuple(run.stages), tuple(skipped))
+            return Attempt(run.graph, bench.judge_written(run.graph), tuple(run.stages), tuple(skipped))
         latest = [stage for stage in run.stages if stage.uses[0].answers] or run.stages
         for use in latest[-1].uses:
             banned[use.name, ""] = Skip(use.name, "error", "it was called for again and again, and never settled")
+
+
+def _plan(entry: Rewrite, match: Match, safety: Safety) -> AnyBuild:
+    try:
+        return entry.plan(match)
+    except Inexact as inexact:
+        if safety == "exact":
+            raise
+        return inexact.build
 
 
 class _Run:
@@ -83,7 +95,7 @@ class _Run:
             if not self._tidy():
                 return False
             most_nodes = most_nodes or _MAX_GROWTH * len(self.graph.nodes) + _SPARE_NODES
-            if not self._rewrite():
+            if not self._rewrite() and not self._close():
                 return True
             if len(self.graph.nodes) > most_nodes:
                 break
@@ -99,6 +111,14 @@ class _Run:
             self.declined.pop((step.name, ""), None)
             idle = 0 if self._is_allowed(step.name, "") and self._take(step) else idle + 1
         return idle == len(steps)
+
+    def _close(self) -> bool:
+        """Whether a closing step changed the graph. A later one runs only when those before it have nothing to do."""
+        steps = [step for step in self._toolkit.closing_steps if self._is_allowed(step.name, "")]
+        passes = 0
+        while passes < _MAX_CLOSING_PASSES and any(self._take(step) for step in steps):
+            passes += 1
+        return passes > 0
 
     def _take(self, step: Step) -> bool:
         graph, bench = self.graph, self._bench
@@ -132,19 +152,25 @@ class _Run:
         ]
         exact = [entry for entry in self._toolkit.rewrites if entry.safety == "exact"]
         # The others come last and one at a time, so that the error of each can be measured.
-        groups = [exact, *([entry] for entry in self._toolkit.rewrites if entry.safety == "unsafe")]
-        for group in groups:
+        groups: list[tuple[Sequence[Rewrite], Safety]] = [(exact, "exact")]
+        if self._toolkit.unsafe:
+            # For the nodes at which they are not exact.
+            groups += [([entry], "unsafe") for entry in exact]
+        groups += [([entry], "unsafe") for entry in self._toolkit.rewrites if entry.safety == "unsafe"]
+        for group, safety in groups:
             cures = {name for entry in group for name in entry.cures}
             if not (answerable := [(found, profile) for found, profile in findings if found.name in cures]):
                 continue
             batch = Batch(self.graph, self._bench)
             for found, profile in answerable:
-                self._answer(found, profile, group, batch)
+                self._answer(found, profile, group, safety, batch)
             if self._apply(batch):
                 return True
         return False
 
-    def _answer(self, found: Finding, profile: Profile, rewrites: Sequence[Rewrite], batch: Batch) -> None:
+    def _answer(
+        self, found: Finding, profile: Profile, rewrites: Sequence[Rewrite], safety: Safety, batch: Batch
+    ) -> None:
         node = self.graph.producers.get(found.output or "")
         if node is None or not batch.is_free(node):
             return
@@ -155,14 +181,14 @@ class _Run:
             if self.lineage.goes_in_circles(entry.name, node):
                 continue
             try:
-                build = entry.plan(match)
+                build = _plan(entry, match, safety)
                 if entry.safety != "exact" and not self._toolkit.unsafe:
                     raise Declined("it is not exact, and needs --unsafe")
                 edit = batch.build(node, build)
             except Exception as error:  # A fault in one rewrite must not cost the user all the others.
                 self._refuse(entry.name, node, error)
                 continue
-            batch.add(Use(entry.name, entry.safety, entry.summary, (node.label,), edit=edit, answers=found.effect))
+            batch.add(Use(entry.name, safety, entry.summary, (node.label,), edit=edit, answers=found.effect))
             return
 
     def _is_allowed(self, name: str, output: str) -> bool:

@@ -1,6 +1,7 @@
 """The answer for a release between two tables: what both say holds, and the rest is unknown."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import msgspec
 
@@ -26,7 +27,10 @@ def combine(sides: Sequence[Prediction], profile: Profile) -> Prediction:
     }
     groups = ([node for node in group if placements[node] == "accelerator"] for group in newer.subgraphs)
     subgraphs = [group for group in groups if group]
-    return Prediction(verdict_of(findings), tuple(findings), placements, subgraphs, newer.types, newer.subject)
+    level: Literal["on", "off"] = "off" if any(side.optimizer_level == "off" for side in sides) else "on"
+    return Prediction(
+        verdict_of(findings), tuple(findings), placements, subgraphs, newer.types, newer.subject, (), level
+    )
 
 
 def _hedged(found: Finding, side: Prediction, other: Prediction) -> Finding:

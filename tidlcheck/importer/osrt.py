@@ -4,7 +4,7 @@ from tidlcheck.findings import finding
 from tidlcheck.graph import Node
 from tidlcheck.importer.compilation import compile_network
 from tidlcheck.importer.decision import Decider
-from tidlcheck.importer.optimizer import note_optimizer_effects
+from tidlcheck.importer.onnx_runtime import check_cpu_kernels
 from tidlcheck.importer.partition import Partition, Partitioner
 from tidlcheck.importer.patterns import admitted_patterns
 from tidlcheck.importer.subject import Subject
@@ -13,6 +13,7 @@ from tidlcheck.importer.subject import Subject
 def run_osrt(subject: Subject) -> tuple[list[list[Node]], list[Node]]:
     """The subgraphs, and the nodes on the CPU."""
     if not subject.profile.device.accelerator:
+        check_cpu_kernels(subject, subject.nodes)
         return [], subject.nodes
     subject.patterns = admitted_patterns(subject)
     partitioner = Partitioner(subject)
@@ -26,9 +27,10 @@ def run_osrt(subject: Subject) -> tuple[list[list[Node]], list[Node]]:
     _report_partition(subject, partitioner, partition)
     for group in partition.subgraphs:
         compile_network(subject, group)
-    note_optimizer_effects(subject)
     offloaded = {node for group in partition.subgraphs for node in group}
-    return partition.subgraphs, [node for node in subject.nodes if node not in offloaded]
+    on_cpu = [node for node in subject.nodes if node not in offloaded]
+    check_cpu_kernels(subject, on_cpu)
+    return partition.subgraphs, on_cpu
 
 
 def report_surplus(subject: Subject, partition: Partition, most: int) -> None:

@@ -39,7 +39,9 @@ def with_missing_shapes(inferred: Prediction, as_stored: Prediction, missing: Se
     for found in as_stored.findings:
         if found.severity == "error" and (found.output, found.effect) not in inferred.troubles:
             findings.append(found)
-    return dataclasses.replace(as_stored, verdict=verdict_of(findings), findings=tuple(findings))
+    return dataclasses.replace(
+        as_stored, verdict=verdict_of(findings), findings=tuple(findings), optimizer_level=inferred.optimizer_level
+    )
 
 
 def _summary(inferred: Prediction, as_stored: Prediction, missing: Sequence[str]) -> Finding:

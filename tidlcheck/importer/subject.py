@@ -25,7 +25,7 @@ class Subject:
         if truth is None:
             inferrer = Inferrer(graph)
             truth = sweep(graph, inferrer=inferrer)
-            # osrt is judged with inferred shapes first in any case, so that a file without shapes gets all its findings.
+            # osrt is first judged with inferred shapes, so that a file without shapes gets all its findings.
             if profile.is_osrt or profile.options.shape_inference:
                 recorded = as_onnx_1_14_infers(graph, inferrer)
             else:
@@ -45,6 +45,15 @@ class Subject:
         self.shuffled: frozenset[Node] = frozenset()
         """The nodes of channel and pixel shuffles, in a release that needs those as patterns."""
         self._rulebook = rulebook(profile)
+
+    @classmethod
+    def of_optimized(cls, graph: Graph, profile: Profile, truth: Sweep, recorded: Types) -> "Subject":
+        """An ONNX graph as the runtime's optimiser leaves it, whose shapes are known already."""
+        if profile.operators["DequantizeLinear"].supported:
+            graph = _with_dequantised_constants(graph)
+        subject = cls(graph, profile, truth)
+        subject.recorded = recorded
+        return subject
 
     def with_shapes(self, recorded: Types) -> "Subject":
         """The same model with no findings yet, for an importer that reads these shapes."""

@@ -1,16 +1,22 @@
 """Which findings the tidying of an ONNX model cures."""
 
+from dataclasses import replace
 from functools import cached_property
+
+import msgspec
 
 from tidlcheck.analysis.evaluate import is_foldable
 from tidlcheck.analysis.ranges import non_negative_tensors
-from tidlcheck.findings import Finding, Safety
+from tidlcheck.findings import Edge, Finding, Safety
 from tidlcheck.fixes.hints import Hinter
 from tidlcheck.fixes.tidy.names import is_safe_name
 from tidlcheck.fixes.tidy.no_ops import no_ops
+from tidlcheck.fixes.tidy.optimizer import blocked, can_block
 from tidlcheck.fixes.tidy.pads import plan_fold
 from tidlcheck.formats.onnx.save import needs_external_data
+from tidlcheck.formats.onnx.tensors import is_sparse
 from tidlcheck.graph import UNKNOWN, Node, Site
+from tidlcheck.importer import predict
 
 _ALWAYS_CURED_BY = {
     "unsorted-nodes": "sort-nodes",
@@ -41,6 +47,10 @@ class OnnxHinter(Hinter):
             return "lower-opset" if graph.opset > versions.standalone_opset else "sort-domains"
         if found.name == "operator-opset":
             return "lower-opset" if graph.opset > min(versions.best_opsets, default=0) else "raise-opset"
+        if found.name == "no-cpu-kernel" and graph.opset == 19 and found.op != "DeformConv":
+            return "lower-opset"
+        if found.name == "no-cpu-kernel" and graph.opset < 7:
+            return "raise-opset"
         if found.name == "external-data" and not needs_external_data(graph):
             return "inline-data"
         return _ALWAYS_CURED_BY.get(found.name) or super()._of_the_graph(found)
@@ -49,6 +59,8 @@ class OnnxHinter(Hinter):
         graph = self._graph
         if name := super()._of_the_node(found, node):
             return name
+        if found.name == "runtime-optimizer":
+            return "block-optimizer" if found.edge in self._blockable else None
         if (node.domain, node.op) in graph.functions:
             return "inline-functions"
         if node.output in self._foldable:
@@ -72,6 +84,8 @@ class OnnxHinter(Hinter):
         return bool(computed) and all(name in self._foldable for name in computed)
 
     def _is_untensored(self, name: str) -> bool:
+        if name in self._graph.constants and is_sparse(self._graph.constants[name]):
+            return True
         source = self._graph.producers.get(name)
         return source is not None and source.op == "Constant" and "value" not in source.attrs
 
@@ -91,6 +105,23 @@ class OnnxHinter(Hinter):
             return False
         site, readers = Site(self._graph, pad, self._types), self._graph.readers(pad.output)
         return bool(readers) and all(plan_fold(site, site.at(reader), self._non_negative) for reader in readers)
+
+    @cached_property
+    def _blockable(self) -> set[Edge]:
+        """The connections at which `fix` can stop the runtime's optimiser."""
+        serious = [found for found in self._findings if found.effect not in ("warning", "note")]
+        edges = [
+            found.edge
+            for found in self._findings
+            if found.name == "runtime-optimizer" and found.edge and can_block(self._graph, found.edge, self._types)
+        ]
+        # With other faults to cure, `fix` works on another graph, and a trial on this one says little.
+        if edges and all(found.name == "runtime-optimizer" for found in serious):
+            options = msgspec.structs.replace(self._profile.options, shape_inference=True, ort_optimizer="off")
+            trial = predict(blocked(self._graph, self._types, edges), replace(self._profile, options=options))
+            if trial.verdict != "accelerated":
+                return set()
+        return set(edges)
 
     @cached_property
     def _no_ops(self) -> dict[Node, str]:

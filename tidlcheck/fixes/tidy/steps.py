@@ -6,9 +6,13 @@ from tidlcheck.fixes.tidy.inexact import prelu_to_relu, to_float32
 from tidlcheck.fixes.tidy.inline import fold_branches, inline_functions
 from tidlcheck.fixes.tidy.names import mend_names
 from tidlcheck.fixes.tidy.no_ops import remove_no_ops
+from tidlcheck.fixes.tidy.optimizer import apply_optimizer, block_optimizer
 from tidlcheck.fixes.tidy.pads import fold_pad
 from tidlcheck.fixes.tidy.transposes import cancel_transposes
 from tidlcheck.fixes.tidy.versions import expand_new_operators, lower_ir_version, lower_opset, raise_opset, sort_domains
+
+CLOSING_STEPS = (apply_optimizer, block_optimizer)
+"""These run once the rewrites are done."""
 
 STEPS = (
     inline_functions,
@@ -27,6 +31,7 @@ STEPS = (
     fold_batch_norm,
     fold_pad,
     mend_names,
+    *CLOSING_STEPS,
 )
 
 ALWAYS = {
