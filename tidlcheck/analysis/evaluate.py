@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tidlcheck.analysis.definitions import DEFINITIONS, has_sound_reference
 from tidlcheck.formats.onnx.nodes import has_nested_graphs, node_to_proto
 from tidlcheck.graph import UNKNOWN, Array, Constant, Graph, Node, Site, TensorType, Types
 from tidlcheck.graph.views import cuts
@@ -88,10 +89,14 @@ def _compute(graph: Graph, node: Node, types: Types, values: Mapping[str, Consta
             return [first]
     if node.op == "Div" and first.dtype.kind == "f" and not node.attrs:
         return [first / operands[node.inputs[1]]]
-    if node.op == "Div" and first.dtype.kind == "i":
+    if node.op == "Div" and first.dtype.kind == "i" and not node.attrs:
         # Runtimes round towards zero, and the reference operator of older releases rounds down.
         divisor = operands[node.inputs[1]]
         return [np.sign(first) * np.sign(divisor) * (abs(first) // abs(divisor))]
+    if node.op in DEFINITIONS:
+        return [DEFINITIONS[node.op](node, graph.opset, *(operands[name] for name in node.inputs))]
+    if not has_sound_reference(node, graph.opset, operands):
+        raise NotImplementedError(f"{node.op} of opset {graph.opset}")
 
     from onnx.reference import ReferenceEvaluator
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import msgspec
 
 from tidlcheck.edit.draft import Edit
+from tidlcheck.formats.onnx.annotations import quantization_annotations, with_notes
 from tidlcheck.formats.onnx.nodes import make_node
 from tidlcheck.graph import Graph, Node
 from tidlcheck.graph.order import topological
@@ -16,7 +17,8 @@ Copy: TypeAlias = Callable[[Graph, str, str], Node]
 
 
 def onnx_identity(graph: Graph, source: str, target: str) -> Node:
-    return make_node("Identity", [source], [target], graph.producers[target].name)
+    producer = graph.producers[target]
+    return with_notes(make_node("Identity", [source], [target], producer.name), producer)
 
 
 def apply_edits(graph: Graph, edits: Sequence[Edit], copy: Copy = onnx_identity) -> Graph:
@@ -77,9 +79,12 @@ def renamed(node: Node, renames: Mapping[str, str]) -> Node:
 
 
 def pruned(graph: Graph) -> Graph:
-    """Without the nodes, constants and stored types on which no output depends."""
+    """Without the nodes, constants and stored types on which no output depends. Annotations keep their constants."""
     nodes = graph.live_nodes
     used = {*graph.inputs, *graph.outputs, *(name for node in nodes for name in node.reads + node.outputs)}
+    for annotation in quantization_annotations(graph):
+        if annotation.tensor_name in used:
+            used.update(entry.value for entry in annotation.quant_parameter_tensor_names)
     return dataclasses.replace(
         graph,
         nodes=nodes,

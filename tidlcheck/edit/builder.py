@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from tidlcheck.edit.draft import Draft, Edit, Operand, Workshop, safe_stem
+from tidlcheck.formats.onnx.annotations import with_notes
 from tidlcheck.formats.onnx.nodes import make_node
 from tidlcheck.graph import Node
 
@@ -41,8 +42,18 @@ class Builder(Draft):
         if attrs:
             kept = {key: value for key, value in node.attrs.items() if value != ()}
             changed = make_node(node.op, changed.inputs, node.outputs, node.name, **{**kept, **attrs})
+            changed = with_notes(changed, node)
         self.edit.removed.append(node)
         self.edit.added.append(changed)
+
+    def replace(self, *results: str, node: Node | None = None) -> None:
+        """The new node that makes the first result also takes over the old one's doc string and metadata."""
+        super().replace(*results, node=node)
+        added = self.edit.added
+        for index in reversed(range(len(added))):
+            if results and results[0] in added[index].outputs:
+                added[index] = with_notes(added[index], node or self.edit.anchor)
+                break
 
     def barrier(self, x: str) -> str:
         """An identity that TIDL keeps as a layer and merges with nothing."""

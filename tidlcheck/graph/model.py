@@ -74,6 +74,8 @@ class Graph:
     native: Any = None
     """The format's own model, from which writers take the metadata."""
     format: Format = "onnx"
+    new_names: Mapping[str, str] = field(default_factory=dict)
+    """Tensors that were only renamed, by their names in `native`."""
 
     @property
     def opset(self) -> int:

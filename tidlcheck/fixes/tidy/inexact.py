@@ -10,6 +10,7 @@ from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.bench import Bench
 from tidlcheck.fixes.rewrite import require
 from tidlcheck.fixes.tidy.step import Proposals, Rebuilt, step
+from tidlcheck.formats.onnx.annotations import with_notes
 from tidlcheck.formats.onnx.nodes import has_nested_graphs, make_node
 from tidlcheck.formats.onnx.tensors import constant_to_proto, dtype_name, dtype_number
 from tidlcheck.graph import Array, Constant, Graph, Node, TensorType
@@ -66,4 +67,4 @@ def _retyped(node: Node) -> Node:
     if not changed or node.domain:
         return node
     made = make_node(node.op, node.inputs, node.outputs, node.name, **{**node.attrs, **changed})
-    return msgspec.structs.replace(node, attrs=made.attrs, native=made.native)
+    return with_notes(msgspec.structs.replace(node, attrs=made.attrs, native=made.native), node)

@@ -47,6 +47,7 @@ def mend_names(graph: Graph, bench: Bench) -> Rebuilt | None:
         nodes=tuple(nodes),
         constants={tensors.get(name, name): value for name, value in graph.constants.items()},
         stored={tensors.get(name, name): value for name, value in graph.stored.items()},
+        new_names={**graph.new_names, **tensors},
         listed_constants=frozenset(tensors.get(name, name) for name in graph.listed_constants),
     )
     return Rebuilt(mended, touched)

@@ -16,6 +16,7 @@ from tidlcheck.fixes.tidy.early_forms import STOPS
 from tidlcheck.fixes.tidy.inline import called, inner_nodes, with_nodes
 from tidlcheck.fixes.tidy.older_forms import older_form
 from tidlcheck.fixes.tidy.step import Rebuilt, step
+from tidlcheck.formats.onnx.annotations import with_notes
 from tidlcheck.formats.onnx.nodes import make_node, node_from_proto, node_to_proto, schema_for, standard_domain
 from tidlcheck.formats.onnx.read import read_proto
 from tidlcheck.formats.onnx.tensors import dtype_number, type_to_proto
@@ -154,7 +155,9 @@ def _in_older_opset(node: Node, types: Types, target: int) -> Node:
         require(not is_new_value and (key in known or is_idle), f"{about} cannot have this {key} at opset {target}")
         if key in known:
             kept[key] = value
-    return node if len(kept) == len(node.attrs) else make_node(node.op, node.inputs, node.outputs, node.name, **kept)
+    if len(kept) == len(node.attrs):
+        return node
+    return with_notes(make_node(node.op, node.inputs, node.outputs, node.name, **kept), node)
 
 
 @step("expand-new-operators")
@@ -200,7 +203,10 @@ def raise_opset(graph: Graph, bench: Bench) -> Rebuilt | None:
         raised = read_proto(version_converter.convert_version(to_proto(bench.with_shapes(graph)), oldest))
     except (RuntimeError, version_converter.ConvertError) as error:
         raise Declined(f"onnx cannot convert it: {one_line(error)}") from error
-    return Rebuilt(dataclasses.replace(raised, native=graph.native), detail=f"{graph.opset} to {oldest}")
+    # The converter drops what it has no view of.
+    nodes = tuple(with_notes(node, graph.producers.get(node.output, node)) for node in raised.nodes)
+    raised = dataclasses.replace(raised, nodes=nodes, native=graph.native, new_names=graph.new_names)
+    return Rebuilt(raised, detail=f"{graph.opset} to {oldest}")
 
 
 @step("lower-ir-version")
