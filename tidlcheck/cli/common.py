@@ -14,6 +14,8 @@ _SETTINGS = (
     *("device", "release", "flow", "bits", "deny_types", "deny_nodes", "allow_nodes", "max_num_subgraphs"),
     *("max_num_subgraph_nodes", "pre_batchnorm_fold", "prequantized", "fail_on", "ignore", "rules", "config"),
     *("shape_inference", "ort_optimizer", "require_verified"),
+    *("accuracy_level", "calibration_iterations", "quantization_scale_type", "outputs_16bit", "params_16bit"),
+    *("activation_clipping", "weight_clipping", "bias_calibration", "channel_wise_quantization"),
 )
 
 
@@ -81,6 +83,14 @@ def add_target_arguments(parser: argparse.ArgumentParser, options: bool = True) 
         choices=("on", "off"),
         help="ONNX Runtime's optimiser, when compiling and on the board (default: a pass must hold both ways)",
     )
+    add = parser.add_argument_group("the importer's options for quantization").add_argument
+    add("--accuracy-level", type=int, choices=(0, 1, 2, 9), help="default: 1")
+    add("--calibration-iterations", type=int, metavar="N", help="default: 50")
+    add("--quantization-scale-type", type=int, choices=(0, 1, 3, 4), help="default: 0")
+    add("--outputs-16bit", metavar="NAMES", help="as output_feature_16bit_names_list", **lists)
+    add("--params-16bit", metavar="NAMES", help="as params_16bit_names_list", **lists)
+    for switch in ("activation-clipping", "weight-clipping", "bias-calibration", "channel-wise-quantization"):
+        add(f"--{switch}", action=argparse.BooleanOptionalAction, help="for --accuracy-level 9")
 
 
 def add_require_verified_argument(parser: argparse.ArgumentParser) -> None:

@@ -25,7 +25,7 @@ def find_models(places: Iterable[str | os.PathLike[str]], on_skip: OnSkip | None
     """
     found: dict[str, str] = {}
     skipped: dict[str, str] = {}
-    for place in map(os.fspath, places):
+    for place in (os.fspath(given) for given in places):
         is_glob = not os.path.lexists(place) and glob.escape(place) != place
         if is_glob:
             matches = sorted(glob.glob(os.path.expanduser(place), recursive=True))

@@ -14,7 +14,7 @@ from tidlcheck.targets.documents import convert, read_toml
 from tidlcheck.targets.profile import Flow, Options, Profile, Target, resolve
 
 FailOn: TypeAlias = Literal["error", "fallback", "warning"]
-_LISTS = ("deny_types", "deny_nodes", "allow_nodes", "ignore")
+_LISTS = ("deny_types", "deny_nodes", "allow_nodes", "outputs_16bit", "params_16bit", "ignore")
 _WORDS = ("flow", "fail_on", "ort_optimizer")
 _REPOSITORY_MARKS = (".git", ".hg", ".svn", ".jj")
 
@@ -33,6 +33,15 @@ class _Keys(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     prequantized: bool | None = None
     shape_inference: bool = False
     ort_optimizer: Literal["on", "off"] | None = None
+    accuracy_level: Literal[0, 1, 2, 9] | None = None
+    calibration_iterations: int | None = None
+    quantization_scale_type: Literal[0, 1, 3, 4] | None = None
+    outputs_16bit: tuple[str, ...] = ()
+    params_16bit: tuple[str, ...] = ()
+    activation_clipping: bool | None = None
+    weight_clipping: bool | None = None
+    bias_calibration: bool | None = None
+    channel_wise_quantization: bool | None = None
     require_verified: bool = True
     fail_on: FailOn = "fallback"
     ignore: tuple[str, ...] = ()

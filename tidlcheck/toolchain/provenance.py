@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -51,6 +52,8 @@ def keep_artifacts(made: Path, job: Path, record: Provenance, protected: Sequenc
     except ModelError as error:
         _copy(made, job, REJECTED, protected, force)  # They may have taken hours.
         raise ModelError(f"{error}. The import passed, and its artefacts are in {job / REJECTED}") from error
+    with suppress(OSError):  # It stays if it holds a file of the user's.
+        (job / REJECTED).rmdir()
     return job / ARTIFACTS
 
 
