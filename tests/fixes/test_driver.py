@@ -189,10 +189,14 @@ def test_outputs_of_nan_verify_nothing():
     assert "only NaN" in result.verification.reason
 
 
+def beyond(builder, x, limit):
+    return builder.op("Relu", builder.op("Sub", builder.op("Abs", x), limit))
+
+
 def test_the_user_s_data_decides(only):
-    only(lambda builder, x, node: right(builder, builder.clip(x, -100, 100), node))
+    only(lambda builder, x, node: builder.op("Add", right(builder, x, node), beyond(builder, x, 1e4)))
     assert not tidlcheck.fix(softsigns()).skipped
-    assert skips(tidlcheck.fix(softsigns(), data=np.full((2, 2, 4, 4), 1e4))) == [("trial", "mismatch", "s0")]
+    assert skips(tidlcheck.fix(softsigns(), data=np.full((2, 2, 4, 4), 1e6))) == [("trial", "mismatch", "s0")]
 
 
 def test_an_invalid_model_is_refused():

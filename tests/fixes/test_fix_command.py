@@ -50,11 +50,11 @@ def test_prelu_to_relu_says_what_it_costs(fix):
     assert "moves the outputs by up to" in text
 
 
-def test_an_unverified_result_fails_only_on_request(fix, monkeypatch):
+def test_an_unverified_result_fails_unless_the_user_allows_it(fix, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     status, text = fix("-o", "out.onnx")
-    assert (status, "UNVERIFIED" in text) == (0, True)
-    assert fix("-o", "out.onnx", "--require-verified")[0] == 1
+    assert (status, "UNVERIFIED" in text, "--no-require-verified" in text) == (1, True, True)
+    assert fix("-o", "out.onnx", "--no-require-verified")[0] == 0
 
 
 @pytest.mark.parametrize(

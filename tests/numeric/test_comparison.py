@@ -1,14 +1,11 @@
 import numpy as np
 import pytest
-from onnx import TensorProto
 
 from support.models import Net
 from tidlcheck.analysis.shapes import sweep
-from tidlcheck.errors import SettingsError
 from tidlcheck.formats import read_model
-from tidlcheck.numeric.compare import compare
-from tidlcheck.numeric.feeds import seeded_feeds, user_feeds
 from tidlcheck.numeric.reference import Reference
+from tidlcheck.numeric.trial import compare_results
 
 
 @pytest.mark.parametrize(
@@ -20,7 +17,7 @@ from tidlcheck.numeric.reference import Reference
         ([np.inf, 1.0], [np.inf, 2.0], False),
         ([np.inf, 1.0], [-np.inf, 1.0], False),
         ([np.nan, 1.0], [np.nan, 1.0], True),
-        ([np.nan, 1.0], [0.0, 1.0], False),
+        ([np.nan, 1.0], [0.0, 1.0], True),
         ([0.0, 1.0], [np.nan, 1.0], False),
         ([10**6, 1], [10**6, 2], False),
         ([1.0], [[1.0]], False),
@@ -29,7 +26,7 @@ from tidlcheck.numeric.reference import Reference
     ],
 )
 def test_compare(expected, actual, matches):
-    assert compare("y", np.array(expected), np.array(actual)).matches == matches
+    assert compare_results(np.array(expected), np.array(actual)).matches == matches
 
 
 def graph_of(build, shape=(4, 64), **input_options):
@@ -38,82 +35,118 @@ def graph_of(build, shape=(4, 64), **input_options):
     return read_model(net.model())
 
 
-def mismatches(first, second):
-    reference = Reference(first, sweep(first).types)
-    return [difference.tensor for difference in reference.differences(second) if not difference.matches]
+def check(first, second, frames=None):
+    return Reference(first, sweep(first).types, frames).check(second)
+
+
+def outcome(make, right, other, frames=None):
+    """The tensor or node that a mismatch names, or else "unverified" or "verified"."""
+    found = check(make(right), make(other), frames)
+    if found.mismatch:
+        return found.mismatch.split("'")[1]
+    return "unverified" if found.gap else "verified"
 
 
 def test_inputs_have_both_signs():
-    assert mismatches(graph_of(lambda net, x: net("Relu", x)), graph_of(lambda net, x: net("Abs", x))) == ["t0"]
+    assert outcome(lambda op: graph_of(lambda net, x: net(op, x)), "Relu", "Abs") == "t0"
+
+
+@pytest.mark.parametrize(
+    ("make", "right", "wrong", "kind"),
+    [
+        (lambda net, x, top: net("Min", x, top), 1e9, 100.0, "0 to 255"),
+        (lambda net, x, eps: net("Div", x, net("Add", net("ReduceL1", x), eps)), 1e-9, 0.0, "zeros"),
+        (lambda net, x, op: net(op, x, -2.0), "Greater", "GreaterOrEqual", "-3 to 3"),
+    ],
+)
+def test_each_kind_of_input_shows_a_fault_that_the_others_miss(make, right, wrong, kind):
+    first, second = (graph_of(lambda net, x, value=value: make(net, x, value)) for value in (right, wrong))
+    assert check(first, second).mismatch.endswith(kind)
 
 
 def test_a_flip_behind_rounding_noise_is_no_mismatch():
     def floored(factor):
         return graph_of(lambda net, x: net("Floor", net("Mul", x, factor)))
 
-    assert mismatches(floored(1e6), floored(1e6 + 1)) == []
+    assert outcome(floored, 1e6, 1e6 + 1) == "verified"
 
 
-def test_an_error_that_argmax_hides_is_found_ahead_of_it():
-    def classes(factor):
-        return graph_of(lambda net, x: net("ArgMax", net("Mul", x, factor), axis=1))
+@pytest.mark.parametrize("frames", [None, [{"x0": np.full((4, 64), 3, "float32")}]])
+@pytest.mark.parametrize("step", [lambda net, x: net("Floor", x), lambda net, x: net("Less", x, 3.0)])
+def test_a_flip_on_exact_ties_is_a_mismatch(step, frames):
+    def stepped(factor):
+        return graph_of(lambda net, x: step(net, net("Mul", x, factor)))
 
-    assert mismatches(classes(2.0), classes(3.0)) == ["t0"]
-
-
-def test_an_error_behind_such_a_step_is_found_too():
-    def scaled(factor):
-        return graph_of(lambda net, x: net("Mul", net("Floor", net("Neg", x)), factor))
-
-    assert mismatches(scaled(2.0), scaled(3.0)) == ["t2"]
+    assert "exactly on a tie" in check(stepped(1.0), stepped(1 - 1e-7), frames).mismatch
 
 
-def test_the_original_s_own_noise_is_allowed_for_and_no_more():
+def test_a_choice_among_exact_ties_must_stay_on_the_user_s_frames():
+    def classes(offset):
+        return graph_of(lambda net, x: net("ArgMax", net("Add", x, [0.0, offset]), axis=1), (64, 2))
+
+    assert outcome(classes, 0.0, 1e-6) == "verified"
+    assert outcome(classes, 0.0, 1e-6, [{"x0": np.ones((64, 2), "float32")}]) == "ArgMax_1"
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        lambda net, y: net("ArgMax", y, axis=1),
+        lambda net, y: net("Relu", net("Sub", y, 1e4)),
+        lambda net, y: net("Sigmoid", net("Add", y, 1e4)),
+        lambda net, y: net("Softmax", net("Add", y, [1e4] + [0.0] * 63)),
+        lambda net, y: net("Add", y, 1e12),
+    ],
+)
+def test_a_change_is_checked_ahead_of_what_hides_it(hide):
+    def hidden(factor):
+        return graph_of(lambda net, x: hide(net, net("Mul", x, factor)))
+
+    assert outcome(hidden, 2.0, 2.01) == "t0"
+    assert outcome(hidden, 2.0, 2.0000002) == "verified"
+
+
+def test_an_error_behind_a_near_tie_is_found_too():
+    def scaled(factors):
+        return graph_of(lambda net, x: net("Mul", net("Floor", net("Mul", x, factors[0])), factors[1]))
+
+    assert outcome(scaled, (1e6, 2.0), (1e6 + 1, 3.0)) == "t2"
+
+
+@pytest.mark.parametrize("bias", [0.0, np.arange(64, dtype="float32")])
+def test_a_change_behind_a_dead_layer_is_unverified(bias):
+    def behind(op):
+        return graph_of(lambda net, x: net("Add", x, net(op, bias, net("Relu", net("Sub", x, 1e4)))))
+
+    assert outcome(behind, "Add", "Sub") == "unverified"
+
+
+def test_the_original_s_own_noise_never_makes_a_pass():
     def wave(factor):
-        return graph_of(lambda net, x: net("Sin", net("Mul", x, factor)))
+        return graph_of(lambda net, x: net("Sin", net("Mul", net("Add", x, 5.0), factor)))
 
-    assert mismatches(wave(4000.0), wave(4000.0005)) == []
-    assert mismatches(wave(4000.0), wave(4000.05)) == ["t1"]
+    assert outcome(wave, 4000.0, 4000.0005) == "unverified"
+    assert outcome(wave, 4000.0, 4000.2) == "t2"
+
+
+def test_an_error_beside_noise_is_found():
+    def noisy(factor):
+        return graph_of(lambda net, x: net("Add", net("Mul", x, factor), net("Sin", net("Mul", x, 1e6))))
+
+    assert outcome(noisy, 0.01, 0.011) == "t0"
 
 
 def test_random_draws_are_handed_over():
     def noisy(op):
         return graph_of(lambda net, x: net(op, x, net("RandomNormalLike", x)))
 
-    assert mismatches(noisy("Add"), noisy("Sum")) == []
-    assert mismatches(noisy("Add"), noisy("Sub")) == ["t1"]
+    assert outcome(noisy, "Add", "Sum") == "verified"
+    assert outcome(noisy, "Add", "Sub") == "t1"
 
 
 def test_tamer_inputs_follow_when_the_first_give_nan():
-    graph = graph_of(lambda net, x: net("ReduceSum", net("Log", x)))
-    reference = Reference(graph, sweep(graph).types)
-    assert (reference.samples, reference.blank_outputs()) == (2, [])
+    def angles(op):
+        return graph_of(lambda net, x: net(op, net("ReduceSum", net("Acos", x)), 1.0))
 
-
-def test_seeded_indices_are_in_range_and_divisors_are_not_zero():
-    lookup = graph_of(
-        lambda net, x: net("Gather", net.random(3, 2), net("Cast", x, to=TensorProto.INT64)), dtype="int32"
-    )
-    assert set(next(seeded_feeds(lookup, sweep(lookup).types))["x0"].ravel()) == {0, 1, 2}
-    division = graph_of(lambda net, x: net("Div", 7, x), dtype="int64")
-    assert all(feeds["x0"].all() for feeds in seeded_feeds(division, sweep(division).types))
-
-
-@pytest.mark.parametrize(("shape", "count"), [((1, 3), 1), ((5, 3), 5), ((2, 1, 3), 2)])
-def test_a_file_may_hold_several_samples(tmp_path, shape, count):
-    np.savez(tmp_path / "data.npz", x0=np.ones(shape))
-    feeds = user_feeds(tmp_path / "data.npz", graph_of(lambda net, x: net("Relu", x), (1, 3)))
-    assert [(sample["x0"].shape, sample["x0"].dtype) for sample in feeds] == [((1, 3), np.float32)] * count
-
-
-def test_bad_data_is_refused(tmp_path):
-    graph = graph_of(lambda net, x: net("Relu", x), (1, 3))
-    np.save(tmp_path / "pickled.npy", np.array([{}]))
-    for data, message in [
-        (tmp_path / "absent.npy", "cannot read"),
-        (tmp_path / "pickled.npy", "not a sound"),
-        (np.ones((1, 4)), r"is \[1,4\]; the input is \[1,3\]"),
-        ({"a": [1], "b": [2]}, "one array for each input"),
-    ]:
-        with pytest.raises(SettingsError, match=message):
-            user_feeds(data, graph)
+    assert outcome(angles, "Add", "Sum") == "verified"
+    assert outcome(angles, "Add", "Sub") == "t2"

@@ -341,10 +341,10 @@ def test_a_quantised_slice_is_rewritten_bit_for_bit():
 def test_without_litert_the_file_is_written_and_marked_unverified(monkeypatch, tmp_path, capsys):
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
     arguments = ["fix", "--isolated", str(on_disk(converted("activation-hard_swish"))), "-o", str(tmp_path / "out")]
-    assert main(arguments) == 0
+    assert main(arguments) == 1
     assert "pip install ai-edge-litert, in another environment" in capsys.readouterr().out
     assert outcome((tmp_path / "out").read_bytes()) == ("accelerated", set())
-    assert main([*arguments, "--require-verified"]) == 1
+    assert main([*arguments, "--no-require-verified"]) == 0
 
 
 def test_the_runtime_prints_nothing(capfd):

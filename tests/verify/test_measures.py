@@ -105,4 +105,4 @@ def test_odd_arrays_give_a_report_in_strict_json(reference):
         result = tidlcheck.verify(reference, candidate)
         document = json.loads(render_comparison_json(result), parse_constant=pytest.fail)
         assert ("mismatch" in render_comparison(result)) != document["matches"]
-        assert document["matches"] or candidate is not reference
+        assert document["matches"] or candidate is not reference or names(result) == ["nothing-compared"]

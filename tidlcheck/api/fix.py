@@ -70,7 +70,14 @@ def fix_with(
     except MemoryError as error:
         raise ModelError("there is not enough memory to fix this model") from error
     reports = [report_on(outcome.graph, one, name) for one in settings.by_release()]
-    return FixResult(outcome, reports, protected, fail_on=settings.fail_on, require_verified=settings.require_verified)
+    return FixResult(
+        outcome,
+        reports,
+        protected,
+        fail_on=settings.fail_on,
+        require_verified=settings.require_verified,
+        notes=frames.notes,
+    )
 
 
 def _frames(graph: Graph, input_shapes: InputShapes, data: Sources | None, how: Preprocessing) -> Frames:

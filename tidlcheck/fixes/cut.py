@@ -12,17 +12,18 @@ from tidlcheck.fixes.record import Change, Skip
 from tidlcheck.fixes.rounds import Toolkit
 from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
 from tidlcheck.fixes.verify import Verification
+from tidlcheck.frames.loader import Sources, load_frames
 from tidlcheck.graph import Graph, Types
-from tidlcheck.numeric.compare import TOLERANCE, compare
-from tidlcheck.numeric.feeds import Data, seeded_feeds, user_feeds
+from tidlcheck.numeric.reference import Reference
 from tidlcheck.numeric.runtime import CannotRun, loadable, open_session
+from tidlcheck.numeric.trial import compare_results, describe
 from tidlcheck.targets import Profile
 
 _NAME = "cut-postprocessing"
 
 
 def cut_and_fix(
-    given: Graph, profiles: Sequence[Profile], toolkit: Toolkit, input_shapes: InputShapes, data: Data | None = None
+    given: Graph, profiles: Sequence[Profile], toolkit: Toolkit, input_shapes: InputShapes, data: Sources | None = None
 ) -> Outcome:
     """The cut is held to the whole model, and the fixes to the heads, ahead of any threshold in the tail."""
     if given.format != "onnx":
@@ -48,10 +49,14 @@ def cut_and_fix(
     return dataclasses.replace(outcome, applied=applied, verification=verification, changed=True, tail=tail)
 
 
-def _compare(whole: Graph, backbone: Graph, tail: Graph, types: Types, data: Data | None) -> None:
-    feeds = next(seeded_feeds(whole, types)) if data is None else user_feeds(data, whole)[0]
-    expected = open_session(loadable(whole)).run(feeds)
-    actual = open_session(loadable(tail)).run({**feeds, **open_session(loadable(backbone)).run(feeds)})
-    for name in whole.outputs:
-        if compare(name, expected[name], actual[name]).error > TOLERANCE:
-            raise ModelError(f"cut at its heads, the model gives another {name!r}")
+def _compare(whole: Graph, backbone: Graph, tail: Graph, types: Types, data: Sources | None) -> None:
+    """The cut changes no node, so this only shows that the two halves load and fit together."""
+    reference = Reference(whole, types, None if data is None else load_frames(data, whole))
+    backbone_session = open_session(loadable(backbone))
+    tail_session = open_session(loadable(tail))
+    for frame, expected in reference.runs():
+        actual = tail_session.run(frame | backbone_session.run(frame))
+        for name in whole.outputs:
+            measure = compare_results(expected[name], actual[name])
+            if not measure.matches:
+                raise ModelError(f"cut at its heads, the model gives another result: {describe(name, measure)}")

@@ -16,9 +16,9 @@ from tidlcheck.fixes.rounds import Attempt, Toolkit, attempt
 from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
 from tidlcheck.fixes.tidy.steps import ALWAYS
 from tidlcheck.fixes.verify import Mismatch, Verification, Verifier
+from tidlcheck.frames.loader import Sources, load_frames
 from tidlcheck.graph import Graph
 from tidlcheck.importer import Prediction
-from tidlcheck.numeric.feeds import Data, user_feeds
 from tidlcheck.targets import Profile
 
 _MAX_MISMATCHES = 16
@@ -36,6 +36,8 @@ class Outcome:
     verification: Verification
     multiply_accumulates: tuple[int, int]
     """Before and after."""
+    weight_bytes: tuple[int, int]
+    """Of all stored tensors, before and after."""
     deny_nodes: tuple[str, ...]
     changed: bool
     """Whether any step or rewrite was applied, beyond those that are always done and touch no live node."""
@@ -44,7 +46,7 @@ class Outcome:
 
 
 def fix_graph(
-    given: Graph, profiles: Sequence[Profile], toolkit: Toolkit, input_shapes: InputShapes, data: Data | None = None
+    given: Graph, profiles: Sequence[Profile], toolkit: Toolkit, input_shapes: InputShapes, data: Sources | None = None
 ) -> Outcome:
     bench = Bench(*profiles)
     bench.kit.admit(given)
@@ -52,7 +54,7 @@ def fix_graph(
     for node, fault in bench.sweep(original).invalid.items():
         under = f" (given that {'; '.join(pins)})" if pins else ""
         raise ModelError(f"{node.op} node {node.label!r} is invalid: {fault}{under}")
-    verifier = Verifier(original, bench, None if data is None else user_feeds(data, original))
+    verifier = Verifier(original, bench, None if data is None else load_frames(data, original))
     start = dataclasses.replace(bench.kit.as_written(pruned(original)), was_sorted=True)
     work_before = total_multiply_accumulates(start, bench.types(original))
 
@@ -64,7 +66,10 @@ def fix_graph(
         applied += (Change("write-shapes", "exact", ALWAYS["write-shapes"], 1),)
     work = (work_before, total_multiply_accumulates(graph, bench.types(best.graph)))
     deny_nodes = deny_list(graph, best.prediction, bench.profiles)
-    return Outcome(graph, applied, best.skipped, verification, work, deny_nodes, changed=bool(best.stages))
+    weight_bytes = (_weight_bytes(given), _weight_bytes(graph))
+    return Outcome(
+        graph, applied, best.skipped, verification, work, weight_bytes, deny_nodes, changed=bool(best.stages)
+    )
 
 
 def _verified_attempt(
@@ -94,6 +99,10 @@ def _verified_attempt(
             mismatched[use.key] = use.skipped("mismatch", reason)
             if strikes[use.name] == _STRIKES:
                 mismatched[use.name, ""] = Skip(use.name, "mismatch", reason)
+
+
+def _weight_bytes(graph: Graph) -> int:
+    return sum(constant.nbytes for constant in graph.constants.values())
 
 
 def _as_written(graph: Graph, bench: Bench) -> Graph:

@@ -15,6 +15,8 @@ from tidlcheck.graph import Graph
 from tidlcheck.targets.settings import FailOn
 
 _LARGE_GROWTH = 0.10
+_LARGE_SIZE_FACTOR = 1.5
+_NEGLIGIBLE_BYTES = 2**20
 
 
 class FixResult:
@@ -28,7 +30,10 @@ class FixResult:
         *,
         fail_on: FailOn = "fallback",
         require_verified: bool = True,
+        notes: Sequence[str] = (),
     ) -> None:
+        self.notes = tuple(notes)
+        """What the user should know of how the frames were read."""
         self.changed = outcome.changed
         """False if `fix` only pinned and wrote shapes, sorted nodes, dropped dead ones or inlined the weights."""
         self.applied = outcome.applied
@@ -39,16 +44,18 @@ class FixResult:
         self.report = worst(reports)
         self.multiply_accumulates = outcome.multiply_accumulates
         """Before and after."""
+        self.weight_bytes = outcome.weight_bytes
+        """Of all stored tensors, before and after."""
         self.deny_nodes = outcome.deny_nodes
         """Nodes to keep on the CPU, with which the faults that remain are predicted to go away."""
         self._graph, self._tail = outcome.graph, outcome.tail
         self._protected = protected
         self._fail_on = fail_on
-        self._require_verified = require_verified
+        self.require_verified = require_verified
 
     def passes(self) -> bool:
         """Whether the command would exit 0: the model passes `lint`, and any change to it is verified."""
-        if self._require_verified and self._has_unverified_changes:
+        if self.require_verified and self._has_unverified_changes:
             return False
         return all(report.passes(self._fail_on) for report in self.reports)
 
@@ -77,8 +84,17 @@ class FixResult:
         return after / before - 1 if before else None
 
     @property
-    def grew_much(self) -> bool:
+    def work_grew_much(self) -> bool:
         return (self.growth or 0) > _LARGE_GROWTH
+
+    @property
+    def file_grew_much(self) -> bool:
+        before, after = self.weight_bytes
+        return after > _LARGE_SIZE_FACTOR * before + _NEGLIGIBLE_BYTES
+
+    @property
+    def grew_much(self) -> bool:
+        return self.work_grew_much or self.file_grew_much
 
     @cached_property
     def model(self) -> Any:
@@ -101,7 +117,7 @@ class FixResult:
         unless `require_verified` is false, here or in the settings of `fix`.
         """
         if require_verified is None:
-            require_verified = self._require_verified
+            require_verified = self.require_verified
         if require_verified and self._has_unverified_changes:
             raise ModelError(
                 f"the fixed model is unverified, so it was not saved: {self.verification.reason}. "

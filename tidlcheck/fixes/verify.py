@@ -7,20 +7,21 @@ from itertools import groupby
 
 import msgspec
 
-from tidlcheck.edit.apply import Copy, apply_edits
+from tidlcheck.edit.apply import apply_edits
 from tidlcheck.fixes.bench import Bench
 from tidlcheck.fixes.record import Stage, Use
+from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Graph
-from tidlcheck.numeric.compare import Difference
-from tidlcheck.numeric.feeds import Feeds
-from tidlcheck.numeric.reference import Reference
-from tidlcheck.numeric.runtime import CannotRun, loadable
+from tidlcheck.numeric.reference import Difference, Reference
+from tidlcheck.numeric.runtime import CannotRun, TimedOut, loadable
+from tidlcheck.numeric.trial import WrongResult
 
-_TELLING_TOLERANCE = 0.05
-"""An output whose own noise allows more than this could hide a real fault."""
+_ADVICE = "give realistic inputs with --data"
 
 
 class Verification(msgspec.Struct, frozen=True):
+    """What running the fixed model against the original showed."""
+
     verified: bool
     """Whether every exact change was shown to keep the results, and every other one was measured."""
     reason: str = ""
@@ -33,6 +34,8 @@ class Verification(msgspec.Struct, frozen=True):
 
 
 class Mismatch(Exception):
+    """The fixed model gives other results than the original. `guilty` is the use to blame, if one was found."""
+
     def __init__(self, reason: str, guilty: Use | None) -> None:
         super().__init__(reason)
         self.guilty = guilty
@@ -44,21 +47,27 @@ class _Tally:
     differences: list[Difference] = field(default_factory=list)
     errors: dict[str, float] = field(default_factory=dict)
     gaps: list[tuple[str, str]] = field(default_factory=list)
+    """Why the result is unverified, with the remedy."""
+
+    def cannot_run(self, error: CannotRun) -> None:
+        self.gaps.append((f"the original model cannot be run. {error.reason}", error.remedy))
 
 
 class Verifier:
-    def __init__(self, original: Graph, bench: Bench, samples: Sequence[Feeds] | None) -> None:
+    """Holds attempts at a fix to the original, on the user's frames or else on seeded ones."""
+
+    def __init__(self, original: Graph, bench: Bench, frames: Sequence[Frame] | None) -> None:
         self._original = original
         self._bench = bench
-        self._samples = samples
-        self._references: dict[Graph, Reference | CannotRun] = {}
+        self._frames = frames
 
     def verify(self, stages: Sequence[Stage], result: Graph) -> Verification:
         """Each run of exact stages is held to the graph before it, and other stages are measured. Raises Mismatch."""
-        tally, start = _Tally(), self._original
+        tally = _Tally()
         runs = [list(run) for _, run in groupby(stages, lambda stage: stage.is_exact or stage.uses[0].name)]
         if not runs or not runs[-1][0].is_exact:
             runs.append([])
+        start = self._original
         for run in runs:
             end = loadable(result, keep_shapes=True) if run is runs[-1] else loadable(run[-1].after)
             if run and not run[0].is_exact:
@@ -67,67 +76,67 @@ class Verifier:
                 self._hold(start, run, end, tally)
             start = end
         reason, remedy = tally.gaps[0] if tally.gaps else ("", "")
-        seeded = self._samples is None
+        seeded = self._frames is None
         return Verification(not reason, reason, remedy, tally.samples, seeded, tuple(tally.differences), tally.errors)
 
-    def _reference(self, graph: Graph, tally: _Tally) -> Reference | None:
-        if graph not in self._references:
-            try:
-                self._references[graph] = Reference(graph, self._bench.types(graph), self._samples)
-            except CannotRun as error:
-                self._references[graph] = error
-        reference = self._references[graph]
-        if isinstance(reference, CannotRun):
-            tally.gaps.append((f"the original model cannot be run. {reference.reason}", reference.remedy))
-            return None
-        tally.samples = max(tally.samples, reference.samples)
-        return reference
+    def _reference(self, graph: Graph) -> Reference:
+        return Reference(graph, self._bench.types(graph), self._frames)
 
     def _measure(self, start: Graph, use: Use, end: Graph, tally: _Tally) -> None:
-        if (reference := self._reference(start, tally)) is not None:
-            try:
-                tally.errors[use.name] = max(reference.change(end), tally.errors.get(use.name, 0))
-            except CannotRun as error:
-                raise Mismatch(f"the result does not run. {error.reason}", use) from error
+        try:
+            change, frames = self._reference(start).change(end)
+        except WrongResult as error:
+            raise Mismatch(str(error), use) from error
+        except CannotRun as error:
+            tally.cannot_run(error)
+            return
+        tally.samples = max(tally.samples, frames)
+        tally.errors[use.name] = max(change, tally.errors.get(use.name, 0))
 
     def _hold(self, start: Graph, stages: Sequence[Stage], end: Graph, tally: _Tally) -> None:
-        reference = self._reference(start, tally)
-        if reference is None:
+        reference = self._reference(start)
+        try:
+            check = reference.check(end, _old_names(stages))
+        except CannotRun as error:
+            tally.cannot_run(error)
             # A runtime that is too old for the original can still vouch for all that follows the change of opset.
             lowered = [index for index, stage in enumerate(stages) if stage.before.opset != stage.after.opset]
-            if lowered:
+            if lowered and not isinstance(error, TimedOut):
                 self._hold(stages[lowered[0]].after, stages[lowered[0] + 1 :], end, tally)
             return
-        differences, fault = _outcome(reference, end)
-        if fault:
-            raise _blame(reference, stages, fault, self._bench.kit.copy)
-        tally.differences += differences
-        advice = "give realistic inputs with --data"
-        for name in reference.blank_outputs():
-            tally.gaps.append((f"the output {name!r} held only NaN or infinity, so nothing was compared", advice))
-        for difference in differences:
-            if difference.tolerance > _TELLING_TOLERANCE:
-                tally.gaps.append((f"{difference}, and the original's own rounding noise is as large", advice))
+        if check.mismatch:
+            raise Mismatch(check.mismatch, self._guilty_use(reference, stages, check.failing_frame))
+        tally.samples = max(tally.samples, check.frames)
+        tally.differences += check.differences
+        if check.gap:
+            tally.gaps.append((check.gap, _ADVICE))
+
+    def _guilty_use(self, reference: Reference, stages: Sequence[Stage], frame: int | None) -> Use | None:
+        """Bisects the stages, and then the edits of the first bad one, on the frame that showed the mismatch."""
+
+        def is_bad(graph: Graph, stages_done: int) -> bool:
+            return bool(reference.check(loadable(graph), _old_names(stages[:stages_done]), only=frame).mismatch)
+
+        index = bisect_left(range(len(stages)), True, key=lambda at: is_bad(stages[at].after, at + 1))
+        if index == len(stages):
+            return None
+        stage = stages[index]
+        edits = [use.edit for use in stage.uses if use.edit]
+
+        def is_bad_after(count: int) -> bool:
+            return is_bad(apply_edits(stage.before, edits[:count], self._bench.kit.copy), index)
+
+        return stage.uses[bisect_left(range(1, len(edits)), True, key=is_bad_after)]
 
 
-def _outcome(reference: Reference, graph: Graph) -> tuple[list[Difference], str]:
-    try:
-        differences = reference.differences(graph)
-    except CannotRun as error:
-        return [], f"the result does not run. {error.reason}"
-    return differences, next((str(difference) for difference in differences if not difference.matches), "")
-
-
-def _blame(reference: Reference, stages: Sequence[Stage], fault: str, copy: Copy) -> Mismatch:
-    """Bisect the stages, and then the edits of the first bad one."""
-
-    def is_bad(graph: Graph) -> bool:
-        return bool(_outcome(reference, loadable(graph))[1])
-
-    index = bisect_left(stages, True, key=lambda stage: is_bad(stage.after))
-    if index == len(stages):
-        return Mismatch(fault, None)
-    stage = stages[index]
-    edits = [use.edit for use in stage.uses if use.edit]
-    count = bisect_left(range(1, len(edits)), True, key=lambda n: is_bad(apply_edits(stage.before, edits[:n], copy)))
-    return Mismatch(fault, stage.uses[count])
+def _old_names(stages: Sequence[Stage]) -> dict[str, str]:
+    """For each tensor that `mend-names` renamed, the name that it had. That step keeps the nodes in their places."""
+    old_names: dict[str, str] = {}
+    for stage in stages:
+        if stage.uses[0].name != "mend-names" or len(stage.before.nodes) != len(stage.after.nodes):
+            continue
+        for before, after in zip(stage.before.nodes, stage.after.nodes, strict=True):
+            for old, new in zip(before.outputs, after.outputs, strict=False):
+                if old != new:
+                    old_names[new] = old_names.get(old, old)
+    return old_names

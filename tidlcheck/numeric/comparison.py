@@ -1,33 +1,35 @@
 """`verify`, from two sides and their inputs to the result."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 import numpy as np
 
+from tidlcheck.compare import TOLERANCES, Measure, Tolerance, closeness, compare, is_dead
+from tidlcheck.compare.labels import holds_indices
 from tidlcheck.errors import unknown_name
-from tidlcheck.graph import Site
+from tidlcheck.frames.frame import Frame
+from tidlcheck.frames.seeded import DESCRIPTIONS, Kind
 from tidlcheck.numeric.conform import reshaped
 from tidlcheck.numeric.diagnoses.causes import Case, diagnose
-from tidlcheck.numeric.feeds import Feeds
-from tidlcheck.numeric.inputs import Inputs
+from tidlcheck.numeric.inputs import Inputs, seeded_real_values
 from tidlcheck.numeric.layers import LayerComparer, Layers, compare_in_order
-from tidlcheck.numeric.measures import TOLERANCES, closeness, measure_output
 from tidlcheck.numeric.models import Model
 from tidlcheck.numeric.pairing import Sample
 from tidlcheck.numeric.pairs import Pair
-from tidlcheck.numeric.probes import jumps
-from tidlcheck.numeric.results import Comparison, Diagnosis, Layer, Measure, OutputComparison, Tolerance
+from tidlcheck.numeric.probes import input_dependent
+from tidlcheck.numeric.results import NOTHING_COMPARED, Comparison, Diagnosis, Layer, OutputComparison
 from tidlcheck.numeric.runs import Outputs, Sides
 from tidlcheck.numeric.runtime import CannotRun
 from tidlcheck.numeric.saved import Saved
-from tidlcheck.numeric.ties import tied_chooser
-from tidlcheck.numeric.tolerances import Wishes, allowing_for_noise, choose
+from tidlcheck.numeric.ties import flips_behind
+from tidlcheck.numeric.tolerances import Wishes, choose, rounding_noise
 
 _PLAINLY = 10
 """So many times the tolerance: an inner error that counts even though the outputs agree."""
-_NEAR = 1e-2
+_MAX_NOISE = 1e-2
+_FURTHER_KINDS: tuple[Kind, ...] = ("pixels", "zeros", "whole")
 
 
 @dataclass(frozen=True)
@@ -39,33 +41,60 @@ class Options:
 
 
 class Comparer:
-    """Raises CannotRun."""
+    """Compares two sides on their inputs: the outputs, then the layers, and then the hypotheses. Raises CannotRun."""
 
     def __init__(self, sides: Sides, inputs: Inputs, options: Options) -> None:
         self._sides, self._inputs, self._options = sides, inputs, options
         self._notes = [*(sides.adapter.notes if sides.adapter else ())]
         for side in (sides.reference, sides.candidate):
             self._notes += side.notes if isinstance(side, Saved) else ()
+        self._indices = {*options.indices, *(sides.guide.label_outputs if sides.guide else ())}
+        self._alive: set[str] = set()
+        """The outputs that showed something on at least one sample."""
 
     def compare(self) -> Comparison:
         with np.errstate(all="ignore"):
-            return self._compare()
+            result = self._compare()
+            has_two_models = isinstance(self._sides.other, Model)
+            if result.matches and self._inputs.is_seeded and has_two_models and result.tolerance.precision == "float":
+                return self._mismatch_on_other_kinds(result.tolerance) or result
+        return result
+
+    def _mismatch_on_other_kinds(self, tolerance: Tolerance) -> Comparison | None:
+        """Two models may part only on large values, on zeros or on ties. Rounding is wilder there, and is left out."""
+        guide = self._sides.guide
+        assert guide is not None
+        for kind in _FURTHER_KINDS:
+            frame = seeded_real_values(guide, kind)
+            try:
+                outputs = self._sides.outputs(frame, 0, 1)
+                pairs = self._pairs(outputs, tolerance)
+                wrong = [pair for pair in pairs if not pair.measure.matches and np.isfinite(pair.expected).all()]
+                if not wrong:
+                    continue
+                noise = rounding_noise(guide, frame, outputs.mine)
+            except CannotRun:
+                continue
+            errors = [compare(pair.expected, pair.actual, indices=False).error for pair in wrong]
+            if all(error is not None and error <= noise for error in errors):
+                continue
+            inputs = Inputs([frame], f"seeded ({DESCRIPTIONS[kind]})", is_seeded=True)
+            result = Comparer(self._sides, inputs, self._options)._compare()
+            if any(not output.measure.matches and not output.is_dead for output in result.outputs):
+                return result
+        return None
 
     def _compare(self) -> Comparison:
         sides = self._sides
         index, outputs, tolerance, repeats = self._worst_sample()
-        feeds, pairs = self._inputs.samples[index], self._pairs(outputs, tolerance)
-        errors = [pair.measure.error for pair in pairs if not pair.measure.matches]
-        is_near = errors and all(error is not None and error < _NEAR for error in errors)
-        if is_near and sides.guide is not None and self._options.wishes == Wishes():
-            tolerance = allowing_for_noise(tolerance, sides.guide, feeds, outputs.mine)
-            pairs = self._pairs(outputs, tolerance)
+        feeds = self._inputs.samples[index]
+        pairs = self._pairs(outputs, tolerance)
         layers = self._layers(outputs, feeds, index, tolerance)
-        agree = (
-            all(pair.measure.matches for pair in pairs)
-            or self._are_near_ties(pairs, layers, tolerance)
-            or self._end_in_near_ties(pairs, feeds, tolerance)
-        )
+        if widened := self._allowing_for_noise(pairs, layers, feeds, outputs):
+            tolerance = widened
+            pairs = self._pairs(outputs, tolerance)
+            layers = self._layers(outputs, feeds, index, tolerance)
+        agree = self._agree(pairs, layers, feeds)
         first = self._first(layers, agree, tolerance)
         missing = self._missing(outputs)
         diagnoses: list[Diagnosis] = []
@@ -76,13 +105,19 @@ class Comparer:
         if missing:
             message = f"the candidate has nothing that stands for {', '.join(map(repr, missing))}"
             diagnoses.append(Diagnosis("missing-output", message, "Save or export every output.", tuple(missing)))
+        dead = self._dead_outputs(pairs)
+        if dead:
+            message = f"nothing was compared in {', '.join(map(repr, dead))}: both sides are empty, NaN or constant"
+            remedy = "Give inputs on which the model finds something, with --data or --image."
+            diagnoses.append(Diagnosis(NOTHING_COMPARED, message, remedy, tuple(dead)))
+        rows = [self._row(pair, outputs, agree, pair.name in dead) for pair in pairs]
         return Comparison(
-            matches=agree and first is None and not missing,
+            matches=agree and first is None and not missing and not dead,
             reference=sides.reference.source,
             candidate=sides.candidate.source,
             inputs=self._inputs.description,
             tolerance=tolerance,
-            outputs=(*(self._row(pair, outputs, agree) for pair in pairs), *self._absent_rows(outputs, missing)),
+            outputs=(*rows, *self._absent_rows(outputs, missing)),
             first_divergence=first,
             diagnoses=tuple(diagnoses),
             layers=tuple(layers.rows.values()),
@@ -99,7 +134,12 @@ class Comparer:
         tolerance = choose(self._sides, first, self._options.wishes)
 
         def standing(outputs: Outputs) -> tuple[bool, float]:
-            measures = [pair.measure for pair in self._pairs(outputs, tolerance)]
+            pairs = self._pairs(outputs, tolerance)
+            for pair in pairs:
+                varies = not np.array_equal(outputs.mine[pair.name], first.mine.get(pair.name, ()), equal_nan=True)
+                if varies or not is_dead(pair.expected):
+                    self._alive.add(pair.name)
+            measures = [pair.measure for pair in pairs]
             return min(((found.matches, closeness(found)) for found in measures), default=(True, 0.0))
 
         worst, they_move, i_move = (standing(first), 0, first), False, False
@@ -118,10 +158,10 @@ class Comparer:
             if (theirs := outputs.theirs.get(name)) is not None:
                 theirs = reshaped(theirs, mine, any_layout=True) if self._options.any_layout else theirs
                 expected, actual = (mine, theirs) if self._sides.reference_leads else (theirs, mine)
-                pairs.append(Pair(name, expected, actual, tolerance, name in self._options.indices))
+                pairs.append(Pair(name, expected, actual, tolerance, name in self._indices))
         return pairs
 
-    def _layers(self, outputs: Outputs, feeds: Feeds, index: int, tolerance: Tolerance) -> Layers:
+    def _layers(self, outputs: Outputs, feeds: Frame, index: int, tolerance: Tolerance) -> Layers:
         sides, guide, other = self._sides, self._sides.guide, self._sides.other
         if not self._options.layers or not sides.common:
             return Layers()
@@ -140,7 +180,7 @@ class Comparer:
         }
         names = {name: theirs for name, theirs in names.items() if theirs not in ends.values()} | ends
         ordered = {name: names[name] for name in (*guide.graph.inputs, *guide.tensors) if name in names}
-        comparer = LayerComparer(guide, sides.reference_leads, tolerance, self._options.indices)
+        comparer = LayerComparer(guide, sides.reference_leads, tolerance, self._indices)
         try:
             take, form = sides.inner(ordered, feeds, (index, len(self._inputs.samples)))
             return comparer.compare(list(ordered), feeds, take, form)
@@ -155,33 +195,52 @@ class Comparer:
         mine, theirs = sides.formed(sample, name, mine, sample.load(sides.common[name], [mine]))
         return Pair(name, *((mine, theirs) if sides.reference_leads else (theirs, mine)), tolerance)
 
-    def _are_near_ties(self, pairs: Sequence[Pair], layers: Layers, tolerance: Tolerance) -> bool:
-        """Whether outputs differ only because a step such as ArgMax fell the other way on tolerated rounding."""
-        guide, flips = self._sides.guide, layers.with_role("amplifies")
-        if guide is None or tolerance.precision != "float" or not flips or layers.with_role("makes", "differs"):
-            return False
-        if any(pair.name not in layers.rows or layers.rows[pair.name].measure != pair.measure for pair in pairs):
-            return False
-        if not all(jumps(Site(guide.graph, guide.graph.producers[row.output], guide.types)) for row in flips):
-            return False
-        self._notes.append(
-            f"{flips[0].op} {flips[0].node!r} falls the other way on a near tie: its inputs are within the tolerance, "
-            "and on equal inputs every node agrees. That counts as a match"
-        )
-        return True
+    def _allowing_for_noise(
+        self, pairs: Sequence[Pair], layers: Layers, frame: Frame, outputs: Outputs
+    ) -> Tolerance | None:
+        """A wider tolerance for a model that amplifies its own rounding, if the layers show that no node is wrong."""
+        guide = self._sides.guide
+        errors = [pair.measure.error for pair in pairs if not pair.measure.matches]
+        is_near = all(error is not None and error < _MAX_NOISE for error in errors)
+        if guide is None or not errors or not is_near or self._options.wishes != Wishes():
+            return None
+        tolerance = pairs[0].tolerance
+        if tolerance.max_error is None:
+            return None
+        noise = rounding_noise(guide, frame, outputs.mine)
+        if not tolerance.max_error < noise <= _MAX_NOISE:
+            return None
+        if layers.rows and not layers.with_role("makes", "differs"):
+            reason = "widened, as the model amplifies its own rounding, and on equal inputs every node agrees"
+            return msgspec.structs.replace(tolerance, max_error=noise, reason=reason)
+        if not layers.rows:
+            self._notes.append(f"the model amplifies its own rounding; to allow for that, give --tolerance {noise:.1e}")
+        return None
 
-    def _end_in_near_ties(self, pairs: Sequence[Pair], feeds: Feeds, tolerance: Tolerance) -> bool:
-        """Needs no inner tensor of the other side, whose rounding may also differ once those are exposed."""
-        guide, node = self._sides.guide, None
-        if guide is None or tolerance.max_error is None:
-            return False
-        for pair in (pair for pair in pairs if not pair.measure.matches):
-            theirs = pair.actual if self._sides.reference_leads else pair.expected
-            if pair.measure.fault or not (node := tied_chooser(guide, feeds, pair.name, theirs, tolerance.max_error)):
+    def _agree(self, pairs: Sequence[Pair], layers: Layers, frame: Frame) -> bool:
+        """Whether the outputs match, but for near ties."""
+        wrong = [pair for pair in pairs if not pair.measure.matches]
+        if not wrong:
+            return True
+        all_flips = flips_behind(wrong, self._sides, frame, layers)
+        for flips in all_flips:
+            if not flips.are_near_ties(is_seeded=self._inputs.is_seeded):
+                self._notes.append(f"{flips}, which lie exactly on a tie")
                 return False
-        if node is not None:
-            self._notes.append(f"{node.op} {node.label!r} differs only on near ties. That counts as a match")
-        return node is not None
+        if all_flips:
+            self._notes.append(f"{all_flips[0]}, on near ties. That counts as a match")
+        return bool(all_flips)
+
+    def _dead_outputs(self, pairs: Sequence[Pair]) -> list[str]:
+        """Those that agree and show nothing. Beside live outputs, a constant or a single class is no fault."""
+        dead = [pair for pair in pairs if pair.measure.matches and pair.name not in self._alive]
+        guide = self._sides.guide
+        if dead and len(dead) < len(pairs):
+            dead = [pair for pair in dead if not (pair.is_declared_indices or holds_indices(pair.expected))]
+            if guide is not None:
+                variable = input_dependent(guide.graph)
+                dead = [pair for pair in dead if pair.name in variable]
+        return [pair.name for pair in dead]
 
     def _first(self, layers: Layers, agree: bool, tolerance: Tolerance) -> Layer | None:
         makers = layers.with_role("makes")
@@ -216,11 +275,17 @@ class Comparer:
             self._notes.append("none of the model's outputs was saved, so the last saved tensors stand for them")
         return [] if is_partial else missing
 
-    def _row(self, pair: Pair, outputs: Outputs, agree: bool) -> OutputComparison:
-        names = (pair.name, outputs.names[pair.name])[:: 1 if self._sides.reference_leads else -1]
-        measure = msgspec.structs.replace(pair.measure, matches=True) if agree else pair.measure
+    def _row(self, pair: Pair, outputs: Outputs, agree: bool, is_dead: bool) -> OutputComparison:
+        name, candidate = pair.name, outputs.names[pair.name]
+        if not self._sides.reference_leads:
+            name, candidate = candidate, name
+        measure = pair.measure
+        if is_dead:
+            measure = Measure(False, fault="is dead on both sides")
+        elif agree:
+            measure = msgspec.structs.replace(measure, matches=True, fault="", channels=None)
         paired_by = outputs.paired_by[pair.name]
-        return OutputComparison(names[0], names[1], paired_by, pair.expected.shape, pair.actual.shape, measure)
+        return OutputComparison(name, candidate, paired_by, pair.expected.shape, pair.actual.shape, measure, is_dead)
 
     def _absent_rows(self, outputs: Outputs, missing: Sequence[str]) -> list[OutputComparison]:
         arrays = outputs.mine if self._sides.reference_leads else outputs.spare
@@ -247,11 +312,11 @@ class Comparer:
         for precision in ("16", "8"):
             tolerance = TOLERANCES[precision]
             if not all(pair.measure.matches for pair in pairs) and all(
-                measure_output(pair.expected, pair.actual, tolerance, pair.is_indices).matches for pair in pairs
+                replace(pair, tolerance=tolerance).measure.matches for pair in pairs
             ):
                 self._notes.append(f"if one side computes in {precision} bits, this passes: --precision {precision}")
                 return
 
 
-def _are_equal(a: Feeds, b: Feeds) -> bool:
+def _are_equal(a: Frame, b: Frame) -> bool:
     return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)

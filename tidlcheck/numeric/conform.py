@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from tidlcheck.compare.labels import holds_indices, look_like_labels
+from tidlcheck.compare.statistics import correlation, fit_line
 from tidlcheck.graph import Array, Shape
-from tidlcheck.numeric.measures import correlation, fit_line, holds_indices
 
 TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 
@@ -31,7 +32,10 @@ def reshaped(values: Array, like: Array, *, any_layout: bool = False) -> Array:
 
 
 def is_fixed_point(values: Array, like: Array) -> bool:
-    return like.dtype.kind == "f" and values.dtype.kind in "iu" and not holds_indices(values)
+    if like.dtype.kind != "f" or values.dtype.kind not in "iu" or holds_indices(values):
+        return False
+    # A class map saved as bytes has no scale, and fitting one would hide an offset.
+    return not look_like_labels(like, values) or int(values.max()) == np.iinfo(values.dtype.name).max
 
 
 def unsigned(values: Array) -> Array:

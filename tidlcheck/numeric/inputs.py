@@ -7,48 +7,63 @@ from typing import overload
 
 import numpy as np
 
+from tidlcheck.compare import is_dead
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.formats.output import staged
 from tidlcheck.frames.arrays import write_npz
+from tidlcheck.frames.frame import Frame
 from tidlcheck.frames.loader import Frames, load_frames
 from tidlcheck.frames.preprocessing import Preprocessing
+from tidlcheck.frames.seeded import EVER_TAMER, CannotSeed, Kind, seeded_frame
 from tidlcheck.graph import Array, Shape, format_shape
 from tidlcheck.numeric.conform import TO_NCHW, TO_NHWC, permuted, reshaped
-from tidlcheck.numeric.feeds import Feeds, seeded_feeds
 from tidlcheck.numeric.models import Model
 from tidlcheck.numeric.pairing import Sample
-from tidlcheck.numeric.runtime import CannotRun
+from tidlcheck.numeric.runtime import CannotRun, TimedOut
 from tidlcheck.numeric.saved import RAW_SUFFIXES, Saved
 
 
 @dataclass(frozen=True)
 class Inputs:
-    samples: Sequence[Feeds]
+    samples: Sequence[Frame]
     """Real values, under the names of the model for which they were made."""
     description: str
     is_seeded: bool = False
     preprocessing: Preprocessing | None = None
 
 
-def seeded_sample(model: Model, seed: int) -> Feeds:
-    """The first seeded input on which the model gives finite results."""
-    usable, errors = [], []
-    for drawn in seeded_feeds(model.graph, model.types, seed):
-        feeds = {name: model.real(name, values) for name, values in drawn.items()}
+def seeded_sample(model: Model, seed: int) -> Frame:
+    """The first seeded input on which the model's outputs are finite and alive; failing that, the first that runs."""
+    finite, others, errors = [], [], []
+    for kind in (*EVER_TAMER, "pixels"):
+        frame = seeded_real_values(model, kind, seed)
         try:
-            results = model.run(feeds)
+            outputs = model.run(frame).values()
+        except TimedOut:
+            raise
         except CannotRun as error:
             errors.append(error)
             continue
-        if all(np.isfinite(values).all() for values in results.values()):
-            return feeds
-        usable.append(feeds)
-    if not usable:
+        if not all(np.isfinite(values).all() for values in outputs):
+            others.append(frame)
+        elif any(map(is_dead, outputs)):
+            finite.append(frame)
+        else:
+            return frame
+    if not finite and not others:
         raise errors[0]
-    return usable[0]
+    return (finite or others)[0]
 
 
-class _RealValues(Sequence[Feeds]):
+def seeded_real_values(model: Model, kind: Kind, seed: int = 0) -> Frame:
+    try:
+        frame = seeded_frame(model.graph, model.types, kind, seed)
+    except CannotSeed as error:
+        raise CannotRun(error.reason, error.remedy) from error
+    return {name: model.real(name, values) for name, values in frame.items()}
+
+
+class _RealValues(Sequence[Frame]):
     """Frames with the quantisation of the inputs undone, one at a time."""
 
     def __init__(self, model: Model, frames: Frames) -> None:
@@ -59,10 +74,10 @@ class _RealValues(Sequence[Feeds]):
         return len(self._frames)
 
     @overload
-    def __getitem__(self, index: int) -> Feeds: ...
+    def __getitem__(self, index: int) -> Frame: ...
     @overload
-    def __getitem__(self, index: slice) -> list[Feeds]: ...
-    def __getitem__(self, index: int | slice) -> Feeds | list[Feeds]:
+    def __getitem__(self, index: slice) -> list[Frame]: ...
+    def __getitem__(self, index: int | slice) -> Frame | list[Frame]:
         if isinstance(index, slice):
             return [self[at] for at in range(len(self))[index]]
         return {name: self._model.real(name, values) for name, values in self._frames[index].items()}
@@ -149,7 +164,7 @@ class Adapter:
                 layout = "NHWC" if order == TO_NHWC else "NCHW"
                 self.notes.append(f"the candidate's input {name!r} is {layout}, and was fed transposed")
 
-    def __call__(self, feeds: Mapping[str, Array]) -> Feeds:
+    def __call__(self, feeds: Mapping[str, Array]) -> Frame:
         ways = self._ways.items()
         return {name: feeds[offer].transpose(order) if order else feeds[offer] for name, (offer, order) in ways}
 

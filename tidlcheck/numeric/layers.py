@@ -7,25 +7,27 @@ tensors, so it serves for traces as it does for a second model.
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import msgspec
+import numpy as np
 
-from tidlcheck.graph import Array, Node
+from tidlcheck.compare import Measure, Tolerance, closeness
+from tidlcheck.compare.ties import Flips, count_flips, is_discontinuous
+from tidlcheck.frames.frame import Frame
+from tidlcheck.graph import Array, Node, Site
 from tidlcheck.numeric.conform import is_fixed_point
-from tidlcheck.numeric.feeds import Feeds
-from tidlcheck.numeric.measures import measure, measure_output
 from tidlcheck.numeric.models import Model, Walk
 from tidlcheck.numeric.pairs import Pair
-from tidlcheck.numeric.results import Layer, Measure, Role, Tolerance
+from tidlcheck.numeric.results import Layer, Role
 from tidlcheck.numeric.runtime import CannotRun
 
 WINDOW_TENSORS = 16
 _WINDOW_BYTES = 2**25
 _KEPT_PAIRS = 3
 
-Take: TypeAlias = Callable[[Feeds], Feeds]
+Take: TypeAlias = Callable[[Frame], Frame]
 """The other side's values for these tensors of the guide, under the guide's names."""
 Form: TypeAlias = Callable[[str, Array, Array], Array]
 """Gives the other side's values of a tensor the form of the guide's."""
@@ -38,6 +40,8 @@ class Layers:
     """For each tensor, the nearest compared tensors and inputs on which it depends."""
     pairs: dict[str, Pair] = field(default_factory=dict)
     """For the first few nodes that make an error: both results on equal inputs."""
+    flips: dict[str, Flips] = field(default_factory=dict)
+    """For the steps such as ArgMax that amplify a tolerated error."""
 
     def with_role(self, *roles: Role) -> list[Layer]:
         return [row for row in self.rows.values() if row.role in roles]
@@ -77,15 +81,18 @@ class LayerComparer:
             for name in window:
                 values, given = mine.pop(name), theirs.pop(name)
                 formed, sources = form(name, given, values), found.sources[name]
-                total = self._measure(name, values, formed)
+                both = self._pair(name, values, formed)
+                total = both.measure
                 is_fed_wrong = any(not found.rows[s].measure.matches for s in sources if s in found.rows)
-                own, pair = None, self._pair(name, values, formed)
+                own, pair = None, both
                 needs_own = is_fed_wrong or not total.matches or self._tolerance.precision != "float"
                 if needs_own and guessed.isdisjoint(sources) and (again := self._again(name, steps, sources, held)):
                     pair = self._pair(name, again[name], form(name, given, again[name]))
-                    own = self._measure(name, again[name], pair.actual if self._is_reference else pair.expected)
+                    own = pair.measure
                 role = _role(total, own, is_fed_wrong)
                 found.rows[name] = self._row(name, steps[name], role, total, own)
+                if role == "amplifies" and (flips := self._flips(both, sources, found.rows, held)):
+                    found.flips[name] = flips
                 if role == "makes" and len(found.pairs) < _KEPT_PAIRS:
                     found.pairs[name] = pair
                 if not total.matches and is_fixed_point(given, values):
@@ -111,18 +118,26 @@ class LayerComparer:
 
     def _pair(self, name: str, mine: Array, theirs: Array) -> Pair:
         expected, actual = (mine, theirs) if self._is_reference else (theirs, mine)
-        return Pair(name, expected, actual, self._tolerance, name in self._indices)
+        is_output = name in self._guide.graph.output_set
+        return Pair(name, expected, actual, self._tolerance, name in self._indices, is_output)
 
-    def _measure(self, name: str, mine: Array, theirs: Array) -> Measure:
-        pair = self._pair(name, mine, theirs)
-        judge = measure_output if name in self._guide.graph.output_set else measure
-        return judge(pair.expected, pair.actual, self._tolerance, pair.is_indices)
+    def _flips(self, pair: Pair, sources: Sequence[str], rows: Mapping[str, Layer], held: Frame) -> Flips | None:
+        """For a node that is right on equal inputs, and whose inputs are within the tolerance."""
+        guide = self._guide
+        step = guide.graph.producers[pair.name]
+        moved = [name for name in sources if name in rows and name in held and rows[name].measure.max_abs]
+        if not moved or not is_discontinuous(Site(guide.graph, step, guide.types)):
+            return None
+        values = held[moved[0]]
+        root_mean_square = float(np.sqrt(np.square(np.nan_to_num(values), dtype=np.float64).mean()))
+        mean_error = root_mean_square * 10 ** (-closeness(rows[moved[0]].measure) / 20)
+        return count_flips(step, pair.expected, pair.actual, values, mean_error)
 
     def _can_feed(self, name: str, mine: Array, theirs: Array) -> bool:
         """Behind NMS and its like, the sizes depend on the values."""
         return mine.shape == theirs.shape or (self._guide.types[name].shape is None and mine.ndim == theirs.ndim)
 
-    def _again(self, name: str, steps: Mapping[str, list[Node]], sources: list[str], held: Feeds) -> Feeds | None:
+    def _again(self, name: str, steps: Mapping[str, list[Node]], sources: list[str], held: Frame) -> Frame | None:
         if not steps[name] or not all(source in held for source in sources):
             return None
         try:
@@ -153,7 +168,7 @@ def compare_in_order(names: Sequence[str], pair_of: Callable[[str], Pair]) -> La
     found = Layers()
     for depth, name in enumerate(names):
         pair = pair_of(name)
-        total = measure(pair.expected, pair.actual, pair.tolerance, pair.is_indices)
+        total = replace(pair, is_output=depth == len(names) - 1).measure
         found.rows[name] = Layer(name, "", name, depth, "agrees" if total.matches else "differs", total)
         found.sources[name] = []
         if not total.matches and not found.pairs:

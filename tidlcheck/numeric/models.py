@@ -7,12 +7,13 @@ from importlib import import_module
 import numpy as np
 
 from tidlcheck.analysis.formats import sweep_any
+from tidlcheck.compare import Precision
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError, SettingsError, unknown_name
+from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import UNKNOWN, Array, Format, Graph, Node, TensorType
 from tidlcheck.graph.tflite import quantization
-from tidlcheck.numeric.feeds import Feeds
-from tidlcheck.numeric.results import Precision, Source
+from tidlcheck.numeric.results import Source
 from tidlcheck.numeric.runtime import CannotRun, Runner, Session, loadable, open_session
 
 BACKENDS: dict[str, Format] = {
@@ -24,9 +25,18 @@ BACKENDS: dict[str, Format] = {
 }
 """The format that each runs. The first for a format is its default."""
 _QUANTIZERS = frozenset({"QuantizeLinear", "DynamicQuantizeLinear", "DequantizeLinear", "FakeQuantWithMinMaxVars"})
+_KEEPING_VALUES = frozenset({"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze", "CAST", "RESHAPE"})
+_MAKING_LABELS = frozenset(
+    {
+        *("ArgMax", "ArgMin", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
+        *("ARG_MAX", "ARG_MIN", "EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL"),
+    }
+)
 
 
 class Model:
+    """A graph with its types and its back end."""
+
     def __init__(self, graph: Graph, path: str, backend: str | None = None) -> None:
         fitting = [name for name, format in BACKENDS.items() if format == graph.format]
         backend = (backend or fitting[0]).lower().replace("optimised", "optimized")
@@ -60,6 +70,19 @@ class Model:
         return "16" if inner or any(self.types[name].dtype == "float16" for name in self.tensors) else "float"
 
     @cached_property
+    def label_outputs(self) -> list[str]:
+        """The outputs that hold class labels or a mask, in integers of whatever width."""
+        integers = [name for name in self.graph.outputs if "int" in str(self.types.get(name, UNKNOWN).dtype)]
+        return [name for name in integers if (node := self.origin(name)) and node.op in _MAKING_LABELS]
+
+    def origin(self, name: str) -> Node | None:
+        """The node that computes a tensor's values, ahead of any casts and reshapes."""
+        node = self.graph.producers.get(name)
+        while node is not None and node.op in _KEEPING_VALUES:
+            node = self.graph.producers.get(node.inputs[0])
+        return node
+
+    @cached_property
     def _session(self) -> Runner:
         return self.open(self.graph)
 
@@ -71,18 +94,18 @@ class Model:
             return Session(loadable(graph), optimize=True)
         return open_session(loadable(graph))
 
-    def run(self, feeds: Mapping[str, Array]) -> Feeds:
+    def run(self, feeds: Mapping[str, Array]) -> Frame:
         """Raises CannotRun, as do the other ways to run."""
         try:
             results = self._session.run({name: self.native(name, feeds[name]) for name in self.graph.inputs})
         except CannotRun as error:
-            raise CannotRun(f"{self.source.path}: {error.reason}", error.remedy) from error
+            raise type(error)(f"{self.source.path}: {error.reason}", error.remedy) from error
         for name, values in results.items():
             if values.dtype.kind not in "fiub":
                 raise CannotRun(f"its output {name!r} does not hold numbers", "cut it off with `tidlcheck extract`")
         return {name: self.real(name, values) for name, values in results.items()}
 
-    def run_nodes(self, nodes: Sequence[Node], outputs: Collection[str], given: Mapping[str, Array]) -> Feeds:
+    def run_nodes(self, nodes: Sequence[Node], outputs: Collection[str], given: Mapping[str, Array]) -> Frame:
         """On and to the model's own types. Results are copies, as the runtime's own would keep all its memory."""
         feeds = {name: given[name] for name in self.cutter.open_reads(nodes)}
         types = {name: TensorType(values.dtype.name, values.shape) for name, values in feeds.items()}
@@ -128,7 +151,7 @@ class Walk:
         self._can_hold = {*model.graph.inputs, *model.tensors}
         self._waiting = set(model.cutter.needed(wanted, ()))
 
-    def take(self, names: Sequence[str]) -> Feeds:
+    def take(self, names: Sequence[str]) -> Frame:
         """Each of the wanted tensors can be taken once."""
         model = self._model
         if nodes := model.cutter.needed([name for name in names if name not in self._held], self._held):

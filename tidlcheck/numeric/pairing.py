@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from tidlcheck.compare.statistics import correlation
 from tidlcheck.errors import SettingsError
 from tidlcheck.graph import Array, format_shape
 from tidlcheck.numeric.conform import from_trace, long_dims, reshaped
-from tidlcheck.numeric.measures import correlation
 from tidlcheck.numeric.saved import Saved, typed
 
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from tidlcheck.compare import Measure, Tolerance, closeness, compare
+from tidlcheck.compare.comparator import are_indices
+from tidlcheck.compare.labels import holds_indices
 from tidlcheck.graph import Array
-from tidlcheck.numeric.measures import closeness, holds_indices, measure_output
-from tidlcheck.numeric.results import Measure, Tolerance
 
 _CLEAR = 20.0
 _SLIGHT = 6.0
@@ -21,22 +22,31 @@ def is_cured(before: Measure, after: Measure) -> bool:
 
 @dataclass(frozen=True)
 class Pair:
+    """A tensor of the reference and its counterpart in the candidate, with the tolerance that they are held to."""
+
     name: str
     expected: Array
     actual: Array
     tolerance: Tolerance
     is_declared_indices: bool = False
+    is_output: bool = True
 
-    @property
+    @cached_property
     def is_indices(self) -> bool:
-        return self.is_declared_indices or holds_indices(self.expected)
+        if self.is_declared_indices:
+            return True
+        if self.is_output:
+            return are_indices(self.expected, self.actual, self.tolerance)
+        return holds_indices(self.expected)
 
     @cached_property
     def measure(self) -> Measure:
         return self.between(self.expected, self.actual)
 
     def between(self, expected: Array, actual: Array) -> Measure:
-        return measure_output(expected, actual, self.tolerance, self.is_indices)
+        # In fixed point, the channels of an inner tensor share one scale.
+        by_channel = self.is_output or self.tolerance.precision == "float"
+        return compare(expected, actual, self.tolerance, indices=self.is_indices, by_channel=by_channel)
 
     def cured_by(self, repaired: Array) -> Measure | None:
         """What is left of the error, if this repair of the candidate's values removes it."""

@@ -1,86 +1,210 @@
-"""The places where rounding noise can flip a result outright, and graphs cut open there.
+"""Where to look inside two models: right behind each change, and ahead of the steps that would hide one.
 
-Two sound models may rank a near tie differently. So the tensor that goes into such a step is compared, and then both
-models go on from the reference's value of it: what lies behind the step is checked too.
+An output can be saturated, dead, or all but independent of an early layer. So each change is checked at the first
+tensor behind it that both models have.
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
+import onnx
 
-from tidlcheck.graph import UNKNOWN, Dim, Graph, Node, Site, TensorType, Types
+from tidlcheck.compare.ties import is_discontinuous
+from tidlcheck.graph import UNKNOWN, Graph, Node, Site, TensorType, Types
 
-_JUMPS = frozenset(
+_SATURATING = frozenset(
     {
-        *("TopK", "ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "NonZero", "Unique", "ThresholdedRelu"),
-        *("QuantizeLinear", "DynamicQuantizeLinear", "Round", "Floor", "Ceil", "Sign", "Mod", "Shrink"),
-        *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
-        *("ARG_MAX", "ARG_MIN", "TOPK_V2", "QUANTIZE", "CUSTOM", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5"),
-        # A classifier that is sure of its answer would hide any change in its logits.
-        "SOFTMAX",
+        *("Softmax", "LogSoftmax", "Sigmoid", "HardSigmoid", "Tanh", "Erf", "Relu", "Relu6", "Clip"),
+        *("SOFTMAX", "LOGISTIC", "TANH", "RELU", "RELU6"),
     }
 )
 _RANDOM = frozenset({"RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli"})
+_READ_ONLY_SHAPES = frozenset({"Shape", "Size", "SHAPE"})
 _FLOATS = ("float16", "float32", "float64")
+_NUMBERS = (*_FLOATS, "bool", "int8", "uint8", "int16", "uint16", "int32", "int64")
+_MAX_CHECKPOINT_BYTES = 2**28
+"""Each model holds its checkpoints in memory all at once."""
 
 
 @dataclass(frozen=True)
-class Probe:
-    tensor: str
-    dtype: str
-    step: Node
-    is_random: bool = False
-    """Drawn afresh on each run: handed over, but not compared."""
-    dims: tuple[Dim, ...] | None = None
-    """For TFLite, which has no inputs of unknown rank."""
+class Probes:
+    """The inner tensors at which a candidate is compared with a reference, under the reference's names."""
 
-    @property
-    def feed(self) -> str:
-        """Without spaces or colons, which TensorFlow refuses in a name."""
-        return f"{self.tensor.replace(':', '/output_')}/from_the_reference"
-
-    def counterpart(self, graph: Graph) -> str | None:
-        """The same tensor in an edited graph, where the removal of a no-op may have changed its name."""
-        step = graph.producers.get(self.step.output)
-        if self.tensor not in graph.producers and step is not None and step.op == self.step.op and not self.is_random:
-            name = step.input(self.step.inputs.index(self.tensor))
-        else:
-            name = self.tensor
-        return name if name in graph.producers and name not in graph.constants else None
+    counterparts: Mapping[str, str]
+    """The candidate's name for each tensor that is named below, and for each output."""
+    compared: tuple[str, ...]
+    """All that are compared, the outputs included, in the order in which they are computed."""
+    checkpoints: frozenset[str]
+    """The first tensors behind the changes. If all these agree, the rest of the two models is the same program."""
+    steps: tuple[Node, ...]
+    """The reference's discontinuous steps that lie behind a change."""
+    step_inputs: tuple[str, ...]
+    random: tuple[str, ...]
+    """Drawn afresh on each run, and so handed from the reference to the candidate."""
 
 
-def find_probes(graph: Graph, types: Types) -> list[Probe]:
-    probes: dict[str, Probe] = {}
-    for node in graph.live_nodes:
-        is_random = node.op in _RANDOM
-        for name in node.outputs if is_random else node.inputs if jumps(Site(graph, node, types)) else ():
-            dtype = types.get(name, UNKNOWN).dtype
-            if dtype in _FLOATS and name in graph.producers and name not in graph.constants:
-                dims = types[name].dims if graph.format == "tflite" else None
-                probes.setdefault(name, Probe(name, str(dtype), node, is_random, dims))
-    return list(probes.values())
+def find_probes(reference: Graph, types: Types, candidate: Graph, old_names: Mapping[str, str]) -> Probes:
+    """`old_names` gives the reference's name for each tensor that was renamed in the candidate."""
+    counterparts = {name: name for name in reference.outputs}
+    for name in candidate.producers:
+        old_name = old_names.get(name, name)
+        is_computed = old_name in reference.producers and old_name not in reference.constants
+        if is_computed and name not in candidate.constants and types.get(old_name, UNKNOWN).dtype in _NUMBERS:
+            counterparts.setdefault(old_name, name)
+    checkpoints, affected = _follow_changes(reference, types, candidate, old_names, counterparts)
+
+    ahead_of_steps: set[str] = set()
+    steps: list[Node] = []
+    step_inputs: list[str] = []
+    random: list[str] = []
+    for node in reference.live_nodes:
+        if node.op in _RANDOM and node.output in counterparts:
+            random.append(node.output)
+        elif is_discontinuous(Site(reference, node, types)):
+            inputs = _paired_inputs(node, reference, types, candidate, counterparts)
+            if inputs and not affected.isdisjoint(counterparts[name] for name in inputs):
+                steps.append(node)
+                step_inputs += inputs
+        elif node.op in _SATURATING:
+            is_last = node.output in reference.output_set and node.output in affected
+            if is_last or node.output in checkpoints:
+                ahead_of_steps.update(_paired_inputs(node, reference, types, candidate, counterparts))
+
+    wanted = {*checkpoints, *ahead_of_steps, *step_inputs}.difference(random, reference.outputs)
+    inner = [name for node in reference.live_nodes for name in node.outputs if name in wanted]
+    compared = dict.fromkeys([*inner, *(name for name in reference.outputs if name not in random)])
+    return Probes(
+        counterparts,
+        tuple(compared),
+        frozenset(checkpoints.intersection(compared)),
+        tuple(steps),
+        tuple(dict.fromkeys(step_inputs)),
+        tuple(random),
+    )
 
 
-def jumps(site: Site) -> bool:
-    node = site.node
-    if node.op in ("Cast", "CastLike"):
-        return site.type_of(node.output).dtype not in ("float32", "float64")
-    return node.op in _JUMPS or (node.op == "MaxPool" and any(node.outputs[1:]))
+def _follow_changes(
+    reference: Graph, types: Types, candidate: Graph, old_names: Mapping[str, str], counterparts: Mapping[str, str]
+) -> tuple[set[str], set[str]]:
+    """The checkpoints, and all the candidate's tensors that lie behind a change."""
+    variable = input_dependent(reference)
+    checkpoints: set[str] = set()
+    unchecked: set[str] = set()
+    affected: set[str] = set()
+    bytes_left = _MAX_CHECKPOINT_BYTES
+    for node in candidate.live_nodes:
+        if node.output in candidate.constants:
+            continue
+        is_changed = not _is_same_node(node, candidate, reference, old_names)
+        if is_changed or not affected.isdisjoint(node.reads):
+            affected.update(node.outputs)
+        if not is_changed and unchecked.isdisjoint(node.reads):
+            continue
+        for name in filter(None, node.outputs):
+            old_name = old_names.get(name, name)
+            size = types.get(old_name, UNKNOWN).nbytes or 0
+            if old_name in reference.output_set:
+                checkpoints.add(old_name)
+            elif old_name in counterparts and old_name in variable and candidate.readers(name) and size <= bytes_left:
+                checkpoints.add(old_name)
+                bytes_left -= size
+            else:
+                unchecked.add(name)
+    checkpoints.update(name for name in candidate.outputs if name not in candidate.producers)
+    return checkpoints, affected
 
 
-def exposed(graph: Graph, tensors: list[str]) -> Graph:
+def input_dependent(graph: Graph) -> set[str]:
+    """The tensors whose values depend on the values of an input."""
+    dependent = set(graph.inputs)
+    for node in graph.nodes:
+        if node.op not in _READ_ONLY_SHAPES and not dependent.isdisjoint(node.reads):
+            dependent.update(node.outputs)
+    return dependent
+
+
+def _is_same_node(node: Node, candidate: Graph, reference: Graph, old_names: Mapping[str, str]) -> bool:
+    original = reference.producers.get(old_names.get(node.output, node.output))
+    if original is None or not _is_same_operation(node, original) or len(node.inputs) != len(original.inputs):
+        return False
+    if tuple(old_names.get(name, name) for name in node.outputs) != original.outputs:
+        return False
+    if _operator_version(node, candidate) != _operator_version(original, reference):
+        return False
+    for name, original_name in zip(node.inputs, original.inputs, strict=True):
+        if name in candidate.constants:
+            if not _is_same_constant(candidate, name, reference, original_name):
+                return False
+        elif old_names.get(name, name) != original_name:
+            return False
+    return True
+
+
+def _is_same_operation(node: Node, original: Node) -> bool:
+    """Attributes that are tensors or graphs count as equal only if both nodes share them."""
+    return (node.op, node.domain) == (original.op, original.domain) and node.attrs == original.attrs
+
+
+def _operator_version(node: Node, graph: Graph) -> int:
+    """A node can mean something else under another opset."""
+    version = graph.opsets.get(node.domain, 0)
+    if graph.format != "onnx":
+        return version
+    try:
+        return int(onnx.defs.get_schema(node.op, version, node.domain).since_version)
+    except onnx.defs.SchemaError:
+        return version
+
+
+def _is_same_constant(candidate: Graph, name: str, reference: Graph, original_name: str) -> bool:
+    constant = candidate.constants[name]
+    original = reference.constants.get(original_name)
+    if original is None or constant.type != original.type:
+        return False
+    return constant is original or np.array_equal(constant.value(), original.value())
+
+
+def _paired_inputs(
+    step: Node, reference: Graph, types: Types, candidate: Graph, counterparts: dict[str, str]
+) -> list[str]:
+    """The computed floats that a step reads in both models. Adds those that lost their names with a removed no-op."""
+    same_step = candidate.producers.get(counterparts.get(step.output, ""))
+    paired = []
+    for index, name in enumerate(step.inputs):
+        is_computed = name in reference.producers and name not in reference.constants
+        if not is_computed or types.get(name, UNKNOWN).dtype not in _FLOATS:
+            continue
+        if name not in counterparts and same_step is not None and _is_same_operation(same_step, step):
+            source = same_step.input(index)
+            if source in candidate.producers and source not in candidate.constants:
+                counterparts[name] = source
+        if name in counterparts:
+            paired.append(name)
+    return paired
+
+
+def exposed(graph: Graph, tensors: Iterable[str]) -> Graph:
+    """The graph with these tensors as further outputs."""
     return dataclasses.replace(graph, outputs=tuple(dict.fromkeys([*graph.outputs, *tensors])))
 
 
-def cut_open(graph: Graph, probes: Mapping[str, Probe]) -> Graph:
-    """Each of these tensors becomes an output, and its readers read a new input."""
-    feeds = {name: probe.feed for name, probe in probes.items()}
+def handover_name(tensor: str) -> str:
+    """Without spaces or colons, which TensorFlow refuses in a name."""
+    return f"{tensor.replace(':', '/output_')}/from_the_reference"
+
+
+def cut_open(graph: Graph, tensors: Mapping[str, TensorType]) -> Graph:
+    """The graph in which the consumers of these tensors read new inputs in their place."""
+    new_inputs = {name: handover_name(name) for name in tensors}
     nodes = tuple(
-        msgspec.structs.replace(node, inputs=tuple(feeds.get(name, name) for name in node.inputs))
+        msgspec.structs.replace(node, inputs=tuple(new_inputs.get(name, name) for name in node.inputs))
         for node in graph.nodes
     )
-    stored = {**graph.stored, **{probe.feed: TensorType(probe.dtype, probe.dims) for probe in probes.values()}}
-    opened = dataclasses.replace(graph, nodes=nodes, inputs=(*graph.inputs, *feeds.values()), stored=stored)
-    return exposed(opened, list(probes))
+    stored = dict(graph.stored)
+    for name, tensor_type in tensors.items():
+        # TFLite has no inputs of unknown rank.
+        stored[new_inputs[name]] = tensor_type if graph.format == "tflite" else TensorType(tensor_type.dtype)
+    return dataclasses.replace(graph, nodes=nodes, inputs=(*graph.inputs, *new_inputs.values()), stored=stored)

@@ -4,12 +4,12 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from tidlcheck.compare import Measure, Tolerance
 from tidlcheck.graph import Shape
 
-MAX_SNR = 200.0
-"""In dB: stands for equal arrays, and its negative for an error without any signal."""
+NOTHING_COMPARED = "nothing-compared"
+"""The diagnosis of outputs that agree, and are dead."""
 
-Precision: TypeAlias = Literal["float", "16", "8"]
 Role: TypeAlias = Literal["agrees", "makes", "passes", "amplifies", "undone", "differs"]
 """`makes`: the node is wrong even on equal inputs. `passes`: it is right, and its inputs are wrong. `amplifies`: it
 is right, and takes a tolerated error over the limit. `undone`: later nodes make up for the difference, so the name
@@ -22,32 +22,6 @@ class Source(msgspec.Struct, frozen=True):
     backend: str | None = None
 
 
-class Tolerance(msgspec.Struct, frozen=True):
-    precision: Precision
-    max_error: float | None
-    """As a share of the reference's largest magnitude. None if it is not limited."""
-    min_snr: float | None
-    min_equal: float
-    """The share of indices that must be equal."""
-    reason: str = ""
-    """Why this precision, where the user chose none."""
-
-
-class Measure(msgspec.Struct, frozen=True):
-    """How far two tensors are apart. A figure is None where it has no meaning, as when the shapes differ."""
-
-    matches: bool
-    error: float | None = None
-    """The largest difference, as a share of the reference's largest magnitude."""
-    max_abs: float | None = None
-    cosine: float | None = None
-    snr: float | None = None
-    equal: float | None = None
-    """For indices, in place of the figures above: the share that is equal."""
-    fault: str = ""
-    """What differs, where the figures don't show it."""
-
-
 class OutputComparison(msgspec.Struct, frozen=True):
     name: str
     candidate: str | None
@@ -56,6 +30,8 @@ class OutputComparison(msgspec.Struct, frozen=True):
     shape: Shape
     candidate_shape: Shape | None
     measure: Measure
+    is_dead: bool = False
+    """Whether both sides were empty, NaN or constant on every input, so that nothing was compared."""
 
 
 class Layer(msgspec.Struct, frozen=True):

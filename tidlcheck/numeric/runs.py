@@ -5,13 +5,13 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from tidlcheck.compare.statistics import correlation
 from tidlcheck.errors import SettingsError
+from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array
 from tidlcheck.numeric.conform import dequantized, is_fixed_point, long_dims, reshaped, unsigned
-from tidlcheck.numeric.feeds import Feeds
 from tidlcheck.numeric.inputs import Adapter
 from tidlcheck.numeric.layers import Form, Take
-from tidlcheck.numeric.measures import correlation
 from tidlcheck.numeric.models import Model, Walk
 from tidlcheck.numeric.pairing import Sample, by_content, by_name
 from tidlcheck.numeric.saved import Saved
@@ -27,15 +27,15 @@ _REORDERING = frozenset({"Transpose", "TRANSPOSE", "Reshape", "RESHAPE"})
 class Outputs:
     """Under the lead's names."""
 
-    mine: Feeds
-    theirs: Feeds = field(default_factory=dict)
+    mine: Frame
+    theirs: Frame = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
     """What the other side calls each."""
     paired_by: dict[str, Literal["name", "content"]] = field(default_factory=dict)
-    spare: Feeds = field(default_factory=dict)
+    spare: Frame = field(default_factory=dict)
     """The other side's outputs that nothing stands for."""
 
-    def pair_rest(self, theirs: Feeds) -> None:
+    def pair_rest(self, theirs: Frame) -> None:
         found = by_content({name: self.mine[name] for name in self.mine if name not in self.names}, theirs)
         self.names.update(found)
         self.theirs.update((name, theirs[other]) for name, other in found.items())
@@ -67,7 +67,7 @@ class Sides:
         if (self.in_order or other.source.kind == "traces") and not computed:
             raise SettingsError(f"{reference.source.path} and {candidate.source.path} have no layer's name in common")
 
-    def outputs(self, feeds: Feeds, index: int, count: int) -> Outputs:
+    def outputs(self, feeds: Frame, index: int, count: int) -> Outputs:
         lead, other = self.lead, self.other
         if isinstance(lead, Model):
             found = Outputs(self._run(lead, feeds))
@@ -96,7 +96,7 @@ class Sides:
         upstream = {name for node in self.guide.cutter.needed(inner, ()) for name in node.reads}
         return [name for name in inner if name not in upstream]
 
-    def _run(self, guide: Model, feeds: Feeds) -> Feeds:
+    def _run(self, guide: Model, feeds: Frame) -> Frame:
         ends = self.ends()
         return guide.run(feeds) if tuple(ends) == guide.graph.outputs else Walk(guide, feeds, ends).take(ends)
 
@@ -127,7 +127,7 @@ class Sides:
             theirs = self.guide.real(name, theirs)
         return mine, theirs
 
-    def inner(self, names: dict[str, str], feeds: Feeds, sample: tuple[int, int]) -> tuple[Take, Form]:
+    def inner(self, names: dict[str, str], feeds: Frame, sample: tuple[int, int]) -> tuple[Take, Form]:
         """How to get the other side's values of the guide's tensors, and how to give them the guide's form."""
         guide, other = self.guide, self.other
         assert guide is not None
@@ -136,7 +136,7 @@ class Sides:
         if isinstance(other, Model) and self.adapter is not None:
             walk = Walk(other, self.adapter(feeds), names.values())
 
-        def take(mine: Feeds) -> Feeds:
+        def take(mine: Frame) -> Frame:
             if saved is not None:
                 return {name: saved.load(names[name], [values]) for name, values in mine.items()}
             assert walk is not None

@@ -14,7 +14,8 @@ import numpy as np
 
 from tidlcheck.formats.onnx.save import needs_external_data, save
 from tidlcheck.formats.onnx.write import to_proto
-from tidlcheck.graph import Array, Graph, TensorType
+from tidlcheck.graph import UNKNOWN, Array, Graph, TensorType
+from tidlcheck.numeric.interruptible import call_interruptibly
 
 _LOADABLE_IR = 8
 _MAX_THREADS = 4
@@ -22,13 +23,40 @@ _NEWER_RUNTIME = (
     "run tidlcheck where a current onnxruntime is installed: in an environment of its own, "
     "since installing one overwrites TI's build"
 )
+LOOP_SECONDS = 15.0
+"""The time limit of one run of a model that has a loop, which may never end on inputs that it was not made for."""
 
 
 class CannotRun(Exception):
+    """A model does not load or run here."""
+
     def __init__(self, reason: str, remedy: str) -> None:
         super().__init__(reason)
         self.reason = reason
         self.remedy = remedy
+
+
+class TimedOut(CannotRun):
+    """A run was given up at the time limit, so trying more inputs would take long."""
+
+
+def timed_out() -> TimedOut:
+    reason = f"a loop in it did not end within {LOOP_SECONDS:g} s"
+    return TimedOut(reason, "give inputs on which it ends with --data")
+
+
+def _has_loop(graph: Graph) -> bool:
+    """Anywhere, in branches and local functions too."""
+    if any(node.op == "Loop" for node in graph.nodes):
+        return True
+    pending = [node.native for node in graph.nodes if node.op in ("If", "Scan") and node.native is not None]
+    pending += [node for function in graph.functions.values() for node in function.node]
+    while pending:
+        node = pending.pop()
+        if node.op_type == "Loop":
+            return True
+        pending += [inner for attribute in node.attribute for inner in attribute.g.node]
+    return False
 
 
 class Runner(Protocol):
@@ -62,7 +90,9 @@ class Session:
 
     def __init__(self, graph: Graph, optimize: bool = False) -> None:
         runtime = _import_runtime()
+        self._runtime = runtime
         self._version = runtime.__version__
+        self._seconds = LOOP_SECONDS if _has_loop(graph) else None
         _refuse_fatal_nodes(graph, self._version)
         self._outputs = list(dict.fromkeys(graph.outputs))
         self._dtypes = {name: graph.stored[name].dtype for name in graph.inputs}
@@ -94,8 +124,15 @@ class Session:
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         """Feeds are cast to the inputs' types."""
         given = {name: np.asarray(feeds[name], dtype, order="C") for name, dtype in self._dtypes.items()}
+        options = self._runtime.RunOptions()
+
+        def stop() -> None:
+            options.terminate = True
+
         try:
-            results = self._session.run(self._outputs, given)
+            results = call_interruptibly(lambda: self._session.run(self._outputs, given, options), stop, self._seconds)
+        except TimeoutError:
+            raise timed_out() from None
         except Exception as error:
             reason = f"ONNX Runtime {self._version} cannot run it: {_gist(error)}"
             raise CannotRun(reason, "give inputs that suit the model with --data") from error
@@ -113,9 +150,13 @@ def _import_runtime() -> Any:
 
 
 def _refuse_fatal_nodes(graph: Graph, version: str) -> None:
-    """ONNX Runtime 1.15 aborts the process on a Resize with negative axes; its near successors are not risked."""
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) >= (1, 20):
+    """Old releases of ONNX Runtime end the process on these. The near successors of 1.15 are not risked."""
+    release = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    if release >= (1, 20):
         return
+    ends = (graph.stored.get(name, UNKNOWN) for name in (*graph.inputs, *graph.outputs))
+    if release < (1, 15) and any(tensor_type.dtype == "float16" for tensor_type in ends):
+        raise CannotRun(f"ONNX Runtime {version} may crash on float16 inputs and outputs", _NEWER_RUNTIME)
     for node in graph.nodes:
         if node.op == "Resize" and min(node.attrs.get("axes") or (0,)) < 0:
             raise CannotRun(f"ONNX Runtime {version} may crash on the negative axes of {node.label!r}", _NEWER_RUNTIME)

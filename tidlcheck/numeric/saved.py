@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
+from tidlcheck.compare import Precision
+from tidlcheck.compare.statistics import correlation
 from tidlcheck.errors import SettingsError
 from tidlcheck.graph import Array
-from tidlcheck.numeric.measures import correlation
-from tidlcheck.numeric.results import Precision, Source
+from tidlcheck.numeric.results import Source
 
 RAW_SUFFIXES = (".bin", ".raw", ".dat", ".y")
 _NUMPY_SUFFIXES = (".npy", ".npz")

@@ -8,7 +8,8 @@ import numpy as np
 from tidlcheck.analysis.tflite.sweep import sweep
 from tidlcheck.formats.tflite.write import to_bytes
 from tidlcheck.graph import Array, Graph
-from tidlcheck.numeric.runtime import CannotRun
+from tidlcheck.numeric.interruptible import call_interruptibly
+from tidlcheck.numeric.runtime import LOOP_SECONDS, CannotRun, timed_out
 
 _INSTALL = "pip install ai-edge-litert, in another environment than TI's, since it upgrades NumPy"
 
@@ -19,6 +20,7 @@ class Session:
     def __init__(self, graph: Graph) -> None:
         runtime = _import_runtime()
         self._graph = graph
+        self._has_loop = any(node.op == "WHILE" for node in graph.nodes)
         model = to_bytes(graph, sweep(graph).types)
         kernels = runtime.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         try:
@@ -34,8 +36,14 @@ class Session:
             interpreter.reset_all_variables()
             for name, place in zip(self._graph.inputs, interpreter.get_input_details(), strict=True):
                 interpreter.set_tensor(place["index"], np.asarray(feeds[name], place["dtype"], order="C"))
-            interpreter.invoke()
+            if self._has_loop:
+                # LiteRT has no way to stop a run from Python.
+                call_interruptibly(interpreter.invoke, None, LOOP_SECONDS)
+            else:
+                interpreter.invoke()
             results = [interpreter.get_tensor(place["index"]) for place in interpreter.get_output_details()]
+        except TimeoutError:
+            raise timed_out() from None
         except (ValueError, RuntimeError) as error:
             raise CannotRun(
                 f"LiteRT cannot run it: {_gist(error)}", "give inputs that suit the model with --data"

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import msgspec
 
+from tidlcheck.compare import TOLERANCES, Precision, Tolerance, compare
+from tidlcheck.compare.labels import holds_indices
+from tidlcheck.compare.measure import NOISE_FACTOR
 from tidlcheck.errors import SettingsError, unknown_name
+from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array
-from tidlcheck.numeric.compare import NOISE_FACTOR, distance
-from tidlcheck.numeric.feeds import Feeds, nudged
-from tidlcheck.numeric.measures import TOLERANCES, holds_indices
 from tidlcheck.numeric.models import Model
-from tidlcheck.numeric.results import Precision, Tolerance
 from tidlcheck.numeric.runs import Outputs, Side, Sides
 from tidlcheck.numeric.saved import precision_of
+from tidlcheck.numeric.trial import jittered
 
 _COARSEST_FIRST: tuple[Precision, ...] = ("8", "16", "float")
-_MAX_NOISE = 1e-2
 _NOISE_RUNS = 2
 
 
@@ -74,12 +74,15 @@ def _precision(side: Side, arrays: Sequence[Array]) -> Precision:
     return min(found, key=_COARSEST_FIRST.index)
 
 
-def allowing_for_noise(tolerance: Tolerance, guide: Model, feeds: Feeds, results: Feeds) -> Tolerance:
-    """Some networks amplify rounding: they move by more than the tolerance when an input moves in its last digit."""
-    runs = [guide.run(nudged(feeds, seed)) for seed in range(_NOISE_RUNS)]
-    moves = [distance(values, run[name]) for run in runs for name, values in results.items() if name in run]
-    allowed = NOISE_FACTOR * max(moves, default=0.0)
-    if tolerance.max_error is None or not tolerance.max_error < allowed <= _MAX_NOISE:
-        return tolerance
-    reason = "widened, as the model moves this much when its inputs move in their last digits"
-    return msgspec.structs.replace(tolerance, max_error=allowed, reason=reason)
+def rounding_noise(model: Model, frame: Frame, outputs: Frame) -> float:
+    """The largest error that the model's own rounding explains, as a share of an output's scale.
+
+    Some networks move by more than the tolerance when an input moves in its last digit.
+    """
+    largest = 0.0
+    for seed in range(_NOISE_RUNS):
+        for name, values in model.run(jittered(frame, seed)).items():
+            if name in outputs:
+                error = compare(outputs[name], values, indices=False, by_channel=False).error
+                largest = max(largest, math.inf if error is None else error)
+    return NOISE_FACTOR * largest

@@ -29,7 +29,7 @@ def change_lines(result: FixResult) -> list[str]:
 
 
 def outcome_lines(result: FixResult) -> list[str]:
-    return [*_verification(result), *_work(result)]
+    return [*_verification(result), *_work(result), *(f"note: {note}" for note in result.notes)]
 
 
 def deny_lines(result: FixResult) -> list[str]:
@@ -45,12 +45,16 @@ def render_fix_json(result: FixResult, written: str | None) -> str:
         "output": written,
         "tail": str(tail) if written and (tail := result.tail_path(written)) else None,
         "verified": result.verified,
+        "changed": result.changed,
+        "passes": result.passes(),
         "exact": result.exact,
         "verification": result.verification,
         "applied": result.applied,
         "skipped": result.skipped,
         "multiply_accumulates": {"before": before, "after": after, "growth": result.growth},
+        "weight_bytes": dict(zip(("before", "after"), result.weight_bytes, strict=True)),
         "deny_nodes": result.deny_nodes,
+        "notes": result.notes,
         "models": result.reports,
     }
     # Through msgspec, which writes an infinite error as null where json would write what is not JSON.
@@ -88,6 +92,10 @@ def _verification(result: FixResult) -> Iterator[str]:
     if not check.verified:
         yield f"UNVERIFIED: {check.reason}"
         yield f"  To verify, {check.remedy}."
+        if not result.changed:
+            yield "  No node was changed, so this does not fail the model."
+        elif result.require_verified:
+            yield "  A changed model that is unverified does not pass, unless you give --no-require-verified."
         return
     claim = "the outputs match the original's" if result.exact else "the other changes keep the outputs"
     inputs = f"{check.samples} {'seeded' if check.seeded else 'given'} input{'s' * (check.samples != 1)}"
@@ -100,7 +108,10 @@ def _work(result: FixResult) -> Iterator[str]:
     before, after = result.multiply_accumulates
     if before != after:
         growth = "" if result.growth is None else f" ({result.growth:+.1%})"
-        warning = " Warning: that is a large growth; measure the latency." if result.grew_much else ""
+        warning = " Warning: that is a large growth; measure the latency." if result.work_grew_much else ""
         yield f"Multiply-accumulates: {before:,} before, {after:,} after{growth}.{warning}"
     elif before:
         yield f"Multiply-accumulates: {before:,}, unchanged."
+    if result.file_grew_much:
+        old_size, new_size = (f"{size / 1e6:,.1f} MB" for size in result.weight_bytes)
+        yield f"Warning: the stored weights grow from {old_size} to {new_size}; check that they fit the device."

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from tabulate import tabulate
 
+from tidlcheck.compare import MAX_SNR, Measure, Tolerance
 from tidlcheck.errors import plain
 from tidlcheck.graph import format_shape
-from tidlcheck.numeric.results import MAX_SNR, Comparison, Layer, Measure, Role, Source, Tolerance
+from tidlcheck.numeric.results import Comparison, Layer, Role, Source
 from tidlcheck.render.json import SCHEMA, dumps
 
 NO_DIAGNOSIS = "none of the known mistakes explains these numbers"
@@ -47,7 +48,11 @@ def sides(result: Comparison) -> str:
 
 
 def headline(result: Comparison) -> str:
-    wrong, count = sum(not output.measure.matches for output in result.outputs), len(result.outputs)
+    count = len(result.outputs)
+    dead = sum(output.is_dead for output in result.outputs)
+    wrong = sum(not output.measure.matches for output in result.outputs) - dead
+    if dead and not wrong:
+        return "nothing was compared" if dead == count else f"nothing was compared in {dead} of {count} outputs"
     if wrong:
         return "the output differs" if count == 1 else f"{wrong} of {count} outputs differ"
     return "the two runs agree" if result.matches else "the outputs agree, and inner tensors do not"

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from tidlcheck.compare import Precision
 from tidlcheck.errors import SettingsError
 from tidlcheck.graph import Array, Shape
-from tidlcheck.numeric.results import Precision, Source
+from tidlcheck.numeric.results import Source
 from tidlcheck.numeric.saved import Saved, read_raw
 
 # The data id; batch, and in newer releases two more dims; channels; width x height.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tidlcheck.frames.frame import Frame
 from tidlcheck.frames.preprocessing import Preprocessing
 from tidlcheck.graph import Array
 from tidlcheck.numeric.diagnoses import nodes
@@ -12,7 +13,6 @@ from tidlcheck.numeric.diagnoses.explanation import Explanation
 from tidlcheck.numeric.diagnoses.feeding import Feeding
 from tidlcheck.numeric.diagnoses.inputs import Trial, misfed
 from tidlcheck.numeric.diagnoses.tensors import explain, grouped, swaps
-from tidlcheck.numeric.feeds import Feeds
 from tidlcheck.numeric.layers import Layers
 from tidlcheck.numeric.models import Model, Walk
 from tidlcheck.numeric.pairs import Pair
@@ -24,7 +24,7 @@ from tidlcheck.numeric.runtime import CannotRun
 @dataclass(frozen=True)
 class Case:
     sides: Sides
-    feeds: Feeds
+    feeds: Frame
     preprocessing: Preprocessing | None
     outputs: Sequence[Pair]
     layers: Layers
@@ -114,7 +114,7 @@ def _misfed(case: Case) -> list[Diagnosis]:
     is_whole = guide.graph.output_set.issuperset(pair.name for pair in case.outputs)
 
     def trial(targets: Sequence[Pair], whole: bool) -> Trial:
-        def run(values: Array) -> Feeds:
+        def run(values: Array) -> Frame:
             fed, names = {**feeds, name: values}, [pair.name for pair in targets]
             return guide.run(fed) if whole else Walk(guide, fed, names).take(names)
 

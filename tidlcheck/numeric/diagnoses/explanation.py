@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tidlcheck.numeric.results import Measure
+from tidlcheck.compare import Measure
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
+from tidlcheck.compare import Measure, closeness
+from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array
 from tidlcheck.numeric.diagnoses.explanation import remainder
 from tidlcheck.numeric.diagnoses.feeding import Alteration, Feeding
-from tidlcheck.numeric.feeds import Feeds
-from tidlcheck.numeric.measures import closeness
 from tidlcheck.numeric.pairs import Pair, is_cured
-from tidlcheck.numeric.results import Diagnosis, Measure
+from tidlcheck.numeric.results import Diagnosis
 from tidlcheck.numeric.runtime import CannotRun
 
 _ROUNDS = 8
@@ -25,12 +25,12 @@ _FAILED = Measure(False)
 
 @dataclass(frozen=True)
 class Trial:
-    run: Callable[[Array], Feeds]
+    run: Callable[[Array], Frame]
     """The guide's results on another value of the input."""
     targets: Sequence[Pair]
     """With the guide's results as `expected`, and the other side's as `actual`."""
 
-    def _results(self, values: Array) -> Feeds | None:
+    def _results(self, values: Array) -> Frame | None:
         try:
             return self.run(values)
         except CannotRun:

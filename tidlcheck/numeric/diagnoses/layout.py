@@ -6,11 +6,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tidlcheck.compare.statistics import correlation
 from tidlcheck.graph import Array, Shape, format_shape
 from tidlcheck.numeric.conform import TO_NCHW, TO_NHWC, long_dims, permuted
 from tidlcheck.numeric.diagnoses.explanation import Explanation
 from tidlcheck.numeric.diagnoses.padding import paddings
-from tidlcheck.numeric.measures import correlation
 from tidlcheck.numeric.pairs import Pair
 
 Rearranged: TypeAlias = tuple[Explanation, Array]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tidlcheck.compare import closeness
 from tidlcheck.graph import Array, Graph, Node, format_shape
 from tidlcheck.numeric.layers import Layers
-from tidlcheck.numeric.measures import closeness
 from tidlcheck.numeric.results import Diagnosis, Layer
 
 _LISTED = 3

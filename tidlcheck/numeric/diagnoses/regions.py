@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 
+from tidlcheck.compare import Channels, closeness
 from tidlcheck.graph import Array, Shape
 from tidlcheck.numeric.diagnoses.explanation import Explanation
-from tidlcheck.numeric.measures import SCORES_DIFFER, closeness, score_columns
 from tidlcheck.numeric.pairs import Pair, is_cured
 
 _MAX_SHIFT = 2
@@ -17,7 +17,6 @@ _MIN_SPREAD = 0.25
 _MIN_ROWS = 4
 _NOTABLE = 0.03
 """Of the largest error. Smaller ones are left to the final test."""
-_LISTED = 8
 
 
 def planes(shape: Shape) -> list[tuple[int, int]]:
@@ -105,11 +104,12 @@ def at_the_border(pair: Pair) -> Explanation | None:
 def in_some_columns(pair: Pair) -> Explanation | None:
     errors = _errors(pair)
     axes = [axis for axis, size in enumerate(errors.shape) if size > 1 and errors.size // size >= _MIN_ROWS]
-    scores = score_columns(pair.expected)
-    if scores and pair.measure.fault == SCORES_DIFFER:
-        return _columns(
-            pair, *scores, " They hold scores: one 8-bit scale for them and the coordinates rounds them away."
-        )
+    if (channels := pair.measure.channels) is not None:
+        wrong = np.isin(np.arange(errors.shape[channels.axis]), channels.indices)
+        hint = ""
+        if np.abs(pair.expected.compress(wrong, channels.axis)).max() <= 1 < np.abs(pair.expected).max():
+            hint = " If they hold scores: one 8-bit scale for them and the coordinates rounds them away."
+        return _columns(pair, channels.axis, wrong, hint)
     for threshold, axis in itertools.product(_thresholds(pair, errors), sorted(axes, key=errors.shape.__getitem__)):
         table = np.moveaxis(errors, axis, 0).reshape(errors.shape[axis], -1) > threshold
         wrong = np.asarray(table.any(1))
@@ -130,11 +130,6 @@ def _columns(pair: Pair, axis: int, wrong: Array, hint: str = "") -> Explanation
     if len(numbers) == 4 and numbers[-1] - numbers[0] == 3 and not hint:
         hint = " Four columns are usually a box: check its anchors, strides, variances and the image size."
     remedy = f"Look at what computes those entries alone, such as one input of a Concat.{hint}"
-    claim = f"is wrong only in {len(numbers)} of the {len(wrong)} entries of axis {axis}: {_runs(numbers)}"
+    ranges = Channels(axis, tuple(numbers)).ranges
+    claim = f"is wrong only in {len(numbers)} of the {len(wrong)} entries of axis {axis}: {ranges}"
     return Explanation("some-columns", claim, remedy, left, "place")
-
-
-def _runs(numbers: list[int]) -> str:
-    groups = [[n for _, n in run] for _, run in itertools.groupby(enumerate(numbers), lambda item: item[1] - item[0])]
-    texts = [str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in groups]
-    return ", ".join(texts[:_LISTED]) + ", ..." * (len(texts) > _LISTED)

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tidlcheck.compare import closeness
 from tidlcheck.graph import Array
 from tidlcheck.numeric.conform import reshaped
 from tidlcheck.numeric.diagnoses.explanation import Explanation, remainder
 from tidlcheck.numeric.diagnoses.layout import rearrangements
 from tidlcheck.numeric.diagnoses.regions import at_the_border, in_some_columns, shifted
 from tidlcheck.numeric.diagnoses.values import dead, rescaled, saturated
-from tidlcheck.numeric.measures import SCORES_DIFFER, closeness
 from tidlcheck.numeric.pairs import Pair, is_cured
 from tidlcheck.numeric.results import Diagnosis
 
@@ -36,7 +36,7 @@ def explain(pair: Pair) -> list[Explanation]:
 
 def _hypotheses(pair: Pair) -> Iterator[list[Explanation]]:
     is_aligned = pair.expected.shape == pair.actual.shape
-    if is_aligned and pair.measure.fault == SCORES_DIFFER and (found := in_some_columns(pair)):
+    if is_aligned and pair.measure.channels and (found := in_some_columns(pair)):
         yield [found]
     if is_aligned and (found := rescaled(pair, pair.actual)):
         yield [found]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from tidlcheck.compare.statistics import fit_line
 from tidlcheck.graph import Array
 from tidlcheck.numeric.conform import is_fixed_point
 from tidlcheck.numeric.diagnoses.explanation import Explanation
-from tidlcheck.numeric.measures import fit_line
 from tidlcheck.numeric.pairs import Pair, is_cured
 
 _MIN_VALUES = 4
