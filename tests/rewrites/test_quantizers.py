@@ -106,13 +106,13 @@ def test_a_clip_of_codes_is_ignored():
 
 @few
 @given(st.sampled_from(["uint8", "int8"]), st.floats(2**-12, 8, width=32), st.data())
-def test_a_clip_of_codes_becomes_saturation(dtype, scale, data):
+def test_a_clip_of_codes_becomes_max_and_min(dtype, scale, data):
     codes = np.iinfo(dtype)
     low = data.draw(st.integers(codes.min, codes.max - 2))
     high = data.draw(st.integers(low + 1, codes.max - 1))
-    zero = np.dtype(dtype).type(data.draw(st.integers(low, high)))
+    zero = np.dtype(dtype).type(data.draw(st.integers(codes.min, codes.max)))
     model = clipped(low, high, zero, np.float32(scale))
-    assert_same_bits(model, assert_cured(model, "clip-by-saturation").model, scale)
+    assert_same_bits(model, assert_cured(model, "clip-after-dequantizing").model, scale)
 
 
 def test_codes_may_not_cross_the_border():

@@ -94,8 +94,8 @@ def _check_names(network: Network, nodes: Sequence[Node]) -> None:
         is_interface = name not in subject.graph.producers or name in subject.graph.output_set
         if any(separator in name for separator in limits.name_separators) and (is_interface or subject.profile.is_osrt):
             message = f"TIDL splits its lists of inputs and outputs at commas and spaces, and so the name '{name}'"
-            # osrt finds its inputs by position, and only its outputs by name.
-            is_harmless = subject.profile.is_osrt and name not in network.outputs
+            # osrt splits at commas only, and does not look up the name of a lone input.
+            is_harmless = subject.profile.is_osrt and ("," not in name or network.inputs == [name])
             effect: Effect = "warning" if is_harmless else "fails"
             _report(network, "unsafe-name", effect, subject.graph.producers.get(name), message)
 

@@ -12,35 +12,32 @@ _SMALLEST_SCALE, _LARGEST_SCALE = 1e-30, 1e30
 """Between these, quantising a dequantised value gives back the same code."""
 
 
-@rewrite("clip-by-saturation", cures=["quantized-clip", "clip-range"], ops=["Clip"])
-def clip_by_saturation(match: Match) -> Build:
-    """Replace a Clip between QuantizeLinear and DequantizeLinear by pairs whose own ranges end at its bounds."""
+@rewrite("clip-after-dequantizing", cures=["quantized-clip", "clip-range"], ops=["Clip"])
+def clip_after_dequantizing(match: Match) -> Build:
+    """Replace a Clip between QuantizeLinear and DequantizeLinear by Max and Min on the dequantised values."""
     graph = match.graph
     quantize, dequantize = graph.producers.get(match.node.input(0)), graph.sole_reader(match.node.output)
     reason = "it does not lie between a QuantizeLinear and one DequantizeLinear"
     quantize, dequantize = known(quantize, reason), known(dequantize, reason)
     require((quantize.op, dequantize.op) == ("QuantizeLinear", "DequantizeLinear"), reason)
     require(quantize.input(0) not in graph.constants, "it clips a weight")
+    known(match.shape())
     _require_round_trip(match, quantize, dequantize)
-    dtype = known(match.dtype())
-    codes = np.iinfo(dtype)
-    bounds = [known(bound, "its bounds are computed while the model runs") for bound in clip_bounds(match)]
-    low, high = int(max(bounds[0], codes.min)), int(min(bounds[1], codes.max))
-    zero = int(match.at(quantize).scalar(2) or 0)
-    require(low <= zero <= high, "its bounds do not enclose the zero point")
-    # A float Clip would not do: the QuantizeLinear merges into it, and replaces its bounds. Moving the zero point
-    # instead puts one bound at the end of the type's range, where QuantizeLinear saturates.
-    zero_points = [zero - (low - codes.min)]
+    codes = np.iinfo(known(match.dtype()))
+    low, high = (known(bound, "its bounds are computed while the model runs") for bound in clip_bounds(match))
+    scale, zero = np.float32(known(match.at(quantize).scalar(1))), match.at(quantize).scalar(2) or 0
+    # A float Clip would not do: the QuantizeLinear behind it merges into it, and replaces its bounds.
+    limits = []
+    if low > codes.min:
+        limits.append(("Max", np.float32(low - zero) * scale))
     if high < codes.max:
-        zero_points.append(zero + (codes.max - high))
+        limits.append(("Min", np.float32(high - zero) * scale))
 
     def build(b: Builder) -> None:
-        x = quantize.inputs[0]
-        for index, zero_point in enumerate(zero_points):
-            if index:
-                x = b.barrier(x)
-            parameters = quantize.inputs[1], b.constant(zero_point, dtype)
-            x = b.op("DequantizeLinear", b.op("QuantizeLinear", x, *parameters), *parameters)
+        x = b.op("DequantizeLinear", quantize.output, *dequantize.inputs[1:])
+        for op, bound in limits:
+            limited = b.op(op, x, np.full(b.shape(x)[-1:], bound, np.float32))
+            x = b.op("DequantizeLinear", b.op("QuantizeLinear", limited, *quantize.inputs[1:]), *dequantize.inputs[1:])
         b.edit.removed.append(match.node)
         b.edit.is_proven = True
         b.replace(x, node=dequantize)
@@ -132,4 +129,4 @@ def _same_parameters(site: Site, one: Node, other: Node) -> bool:
     return True
 
 
-REWRITES = (clip_by_saturation, share_quantizer, spread_dequantizer)
+REWRITES = (clip_after_dequantizing, share_quantizer, spread_dequantizer)
