@@ -20,13 +20,13 @@ from tidlcheck.errors import ModelError
 from tidlcheck.fixes.tidy.inputs import pinned
 from tidlcheck.formats import read_model
 from tidlcheck.formats.onnx.write import to_proto
-from tidlcheck.numeric.comparison import Comparer, Options
-from tidlcheck.numeric.inputs import Inputs
-from tidlcheck.numeric.models import Model, Walk
-from tidlcheck.numeric.runs import Sides
-from tidlcheck.numeric.runtime import CannotRun
-from tidlcheck.numeric.saved import from_arrays
-from tidlcheck.numeric.tolerances import Wishes
+from tidlcheck.runtimes.errors import CannotRun
+from tidlcheck.verification.comparer import Comparer, Options
+from tidlcheck.verification.inputs import Inputs
+from tidlcheck.verification.models import Model, Walk
+from tidlcheck.verification.saved import from_arrays
+from tidlcheck.verification.sides import Sides
+from tidlcheck.verification.tolerances import Wishes
 
 VISIBLE, VISIBLE_AT_8_BITS, DRAWS, OPEN_SIZE = 1e-2, 0.25, 4, 96
 OTHER_OPS = {"Relu": "LeakyRelu", "Add": "Sub", "Mul": "Add", "Sigmoid": "HardSigmoid", "Erf": "Tanh"}

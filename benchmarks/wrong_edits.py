@@ -22,9 +22,10 @@ import tidlcheck
 from tidlcheck.fixes.bench import Bench
 from tidlcheck.fixes.verify import Mismatch, Verifier
 from tidlcheck.formats import read_model
-from tidlcheck.numeric.models import Walk
-from tidlcheck.numeric.runtime import CannotRun, loadable
+from tidlcheck.runtimes.errors import CannotRun
+from tidlcheck.runtimes.session import loadable
 from tidlcheck.targets.settings import load_settings
+from tidlcheck.verification.models import Walk
 
 ENDINGS = ("plain", "saturated", "mixed-scale", "dead")
 

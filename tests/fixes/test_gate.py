@@ -11,7 +11,7 @@ import pytest
 
 import tidlcheck
 from support.models import Net
-from tidlcheck.numeric import runtime
+from tidlcheck.runtimes import onnx as runtime
 
 
 def needs_a_fix():

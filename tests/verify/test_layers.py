@@ -7,9 +7,10 @@ from onnx import helper
 import tidlcheck
 from support.models import Net, random_feeds, run
 from support.verifying import classifier, copy, every_tensor, in_8_bits, names, node_of, with_weights_changed
-from tidlcheck.numeric import models, runtime
-from tidlcheck.numeric.layers import WINDOW_TENSORS
 from tidlcheck.render.verify import render_comparison
+from tidlcheck.runtimes import onnx as runtime
+from tidlcheck.verification import models
+from tidlcheck.verification.layers import WINDOW_TENSORS
 
 
 def roles(result):

@@ -14,14 +14,14 @@ from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.output import SUFFIXES
 from tidlcheck.graph import Graph, format_shape
-from tidlcheck.numeric.inputs import seeded_sample
-from tidlcheck.numeric.models import Model
-from tidlcheck.numeric.runtime import CannotRun
 from tidlcheck.parts.disguise import Disguise, neutral_names
 from tidlcheck.parts.results import Part, described
 from tidlcheck.parts.selection import between
 from tidlcheck.parts.weights import Drawer, randomized
 from tidlcheck.parts.writing import to_bytes
+from tidlcheck.runtimes.errors import CannotRun
+from tidlcheck.verification.inputs import seeded_sample
+from tidlcheck.verification.models import Model
 
 __all__ = ["Part", "extract"]
 

@@ -19,7 +19,7 @@ from tidlcheck.targets.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from tidlcheck.fixes.result import FixResult
-    from tidlcheck.numeric.results import Comparison
+    from tidlcheck.verification.results import Comparison
 
 
 def html_report(model: ModelSource, fixed: "FixResult | None" = None, **settings: Any) -> str:

@@ -16,15 +16,15 @@ from tidlcheck.formats.onnx.save import data_files
 from tidlcheck.frames.loader import Frames, Sources, load_frames
 from tidlcheck.frames.preprocessing import Numbers, Preprocessing, preprocessing
 from tidlcheck.graph import Array, Graph
-from tidlcheck.numeric.comparison import Comparer, Options
-from tidlcheck.numeric.inputs import Inputs, from_frames, from_saved, seeded_sample, write_inputs
-from tidlcheck.numeric.models import Model
-from tidlcheck.numeric.results import Comparison
-from tidlcheck.numeric.runs import Side, Sides
-from tidlcheck.numeric.runtime import CannotRun
-from tidlcheck.numeric.saved import RAW_TYPES, Saved, from_arrays, is_saved, read_saved
-from tidlcheck.numeric.tolerances import Wishes
+from tidlcheck.runtimes.errors import CannotRun
 from tidlcheck.toolchain.traces import has_traces, read_traces
+from tidlcheck.verification.comparer import Comparer, Options
+from tidlcheck.verification.inputs import Inputs, from_frames, from_saved, seeded_sample, write_inputs
+from tidlcheck.verification.models import Model
+from tidlcheck.verification.results import Comparison
+from tidlcheck.verification.saved import RAW_TYPES, Saved, from_arrays, is_saved, read_saved
+from tidlcheck.verification.sides import Side, Sides
+from tidlcheck.verification.tolerances import Wishes
 
 __all__ = ["Comparison", "verify"]
 

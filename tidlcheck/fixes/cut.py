@@ -14,10 +14,11 @@ from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
 from tidlcheck.fixes.verify import Verification
 from tidlcheck.frames.loader import Sources, load_frames
 from tidlcheck.graph import Graph, Types
-from tidlcheck.numeric.reference import Reference
-from tidlcheck.numeric.runtime import CannotRun, loadable, open_session
-from tidlcheck.numeric.trial import compare_results, describe
+from tidlcheck.runtimes.errors import CannotRun
+from tidlcheck.runtimes.session import loadable, open_session
 from tidlcheck.targets import Profile
+from tidlcheck.verification.edits.reference import Reference
+from tidlcheck.verification.edits.trial import compare_results, describe
 
 _NAME = "cut-postprocessing"
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Kit(ABC):
-    """`tidlcheck.fixes.kits.<format>` holds one as KIT. The format's runtime is `tidlcheck.numeric.<format>`."""
+    """`tidlcheck.fixes.kits.<format>` holds one as KIT. The format's runtime is `tidlcheck.runtimes.<format>`."""
 
     builder: type[Draft]
     hinter: type["Hinter"]

@@ -12,9 +12,10 @@ from tidlcheck.fixes.bench import Bench
 from tidlcheck.fixes.record import Stage, Use
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Graph
-from tidlcheck.numeric.reference import Difference, Reference
-from tidlcheck.numeric.runtime import CannotRun, TimedOut, loadable
-from tidlcheck.numeric.trial import WrongResult
+from tidlcheck.runtimes.errors import CannotRun, TimedOut
+from tidlcheck.runtimes.session import loadable
+from tidlcheck.verification.edits.reference import Difference, Reference
+from tidlcheck.verification.edits.trial import WrongResult
 
 _ADVICE = "give realistic inputs with --data"
 

@@ -9,8 +9,8 @@ from tabulate import tabulate
 from tidlcheck.compare import MAX_SNR, Measure, Tolerance
 from tidlcheck.errors import plain
 from tidlcheck.graph import format_shape
-from tidlcheck.numeric.results import Comparison, Layer, Role, Source
 from tidlcheck.render.json import SCHEMA, dumps
+from tidlcheck.verification.results import Comparison, Layer, Role, Source
 
 NO_DIAGNOSIS = "none of the known mistakes explains these numbers"
 _SHOWN = 8

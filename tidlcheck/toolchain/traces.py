@@ -10,8 +10,8 @@ from pathlib import Path
 from tidlcheck.compare import Precision
 from tidlcheck.errors import SettingsError
 from tidlcheck.graph import Array, Shape
-from tidlcheck.numeric.results import Source
-from tidlcheck.numeric.saved import Saved, read_raw
+from tidlcheck.verification.results import Source
+from tidlcheck.verification.saved import Saved, read_raw
 
 # The data id; batch, and in newer releases two more dims; channels; width x height.
 _TRACE = re.compile(

@@ -2,11 +2,11 @@
 
 from tidlcheck.errors import plain
 from tidlcheck.graph import Graph, Node, Types
-from tidlcheck.numeric.results import Comparison, Layer
 from tidlcheck.render import verify as text
 from tidlcheck.render.html.boxes import boxes_of
 from tidlcheck.render.html.layout import lay_out
 from tidlcheck.render.html.view import Group, Look, Note, View
+from tidlcheck.verification.results import Comparison, Layer
 
 _TONES = {"agrees": "agrees", "undone": "agrees", "passes": "affected", "differs": "affected"}
 _NOT_COMPARED = Look("neutral", "not compared")

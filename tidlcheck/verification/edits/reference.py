@@ -13,9 +13,10 @@ from tidlcheck.compare import Measure, compare, is_dead
 from tidlcheck.frames.frame import Frame
 from tidlcheck.frames.seeded import DESCRIPTIONS, EVER_TAMER, CannotSeed, Kind, seeded_frame
 from tidlcheck.graph import Graph, Types
-from tidlcheck.numeric.probes import input_dependent
-from tidlcheck.numeric.runtime import CannotRun, TimedOut, loadable, open_session
-from tidlcheck.numeric.trial import Results, Trial, WrongResult, describe
+from tidlcheck.runtimes.errors import CannotRun, TimedOut
+from tidlcheck.runtimes.session import loadable, open_session
+from tidlcheck.verification.edits.probes import input_dependent
+from tidlcheck.verification.edits.trial import Results, Trial, WrongResult, describe
 
 _KINDS: tuple[Kind, ...] = ("signed", "pixels", "zeros", "whole")
 _FURTHER_KINDS: tuple[Kind, ...] = ("unit", "positive", "small")

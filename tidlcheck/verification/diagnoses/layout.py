@@ -8,10 +8,10 @@ import numpy as np
 
 from tidlcheck.compare.statistics import correlation
 from tidlcheck.graph import Array, Shape, format_shape
-from tidlcheck.numeric.conform import TO_NCHW, TO_NHWC, long_dims, permuted
-from tidlcheck.numeric.diagnoses.explanation import Explanation
-from tidlcheck.numeric.diagnoses.padding import paddings
-from tidlcheck.numeric.pairs import Pair
+from tidlcheck.verification.diagnoses.explanation import Explanation
+from tidlcheck.verification.diagnoses.padding import paddings
+from tidlcheck.verification.reshaping import TO_NCHW, TO_NHWC, long_dims, permuted
+from tidlcheck.verification.tensor_pair import Pair
 
 Rearranged: TypeAlias = tuple[Explanation, Array]
 """A hypothesis, and the candidate's values as they are once it is undone."""

@@ -11,20 +11,20 @@ from tidlcheck.compare.labels import holds_indices
 from tidlcheck.errors import unknown_name
 from tidlcheck.frames.frame import Frame
 from tidlcheck.frames.seeded import DESCRIPTIONS, Kind
-from tidlcheck.numeric.conform import reshaped
-from tidlcheck.numeric.diagnoses.causes import Case, diagnose
-from tidlcheck.numeric.inputs import Inputs, seeded_real_values
-from tidlcheck.numeric.layers import LayerComparer, Layers, compare_in_order
-from tidlcheck.numeric.models import Model
-from tidlcheck.numeric.pairing import Sample
-from tidlcheck.numeric.pairs import Pair
-from tidlcheck.numeric.probes import input_dependent
-from tidlcheck.numeric.results import NOTHING_COMPARED, Comparison, Diagnosis, Layer, OutputComparison
-from tidlcheck.numeric.runs import Outputs, Sides
-from tidlcheck.numeric.runtime import CannotRun
-from tidlcheck.numeric.saved import Saved
-from tidlcheck.numeric.ties import flips_behind
-from tidlcheck.numeric.tolerances import Wishes, choose, rounding_noise
+from tidlcheck.runtimes.errors import CannotRun
+from tidlcheck.verification.diagnoses.causes import Case, diagnose
+from tidlcheck.verification.edits.probes import input_dependent
+from tidlcheck.verification.inputs import Inputs, seeded_real_values
+from tidlcheck.verification.layers import LayerComparer, Layers, compare_in_order
+from tidlcheck.verification.models import Model
+from tidlcheck.verification.output_pairing import Sample
+from tidlcheck.verification.reshaping import reshaped
+from tidlcheck.verification.results import NOTHING_COMPARED, Comparison, Diagnosis, Layer, OutputComparison
+from tidlcheck.verification.saved import Saved
+from tidlcheck.verification.sides import Outputs, Sides
+from tidlcheck.verification.tensor_pair import Pair
+from tidlcheck.verification.ties import flips_behind
+from tidlcheck.verification.tolerances import Wishes, choose, rounding_noise
 
 _PLAINLY = 10
 """So many times the tolerance: an inner error that counts even though the outputs agree."""

@@ -9,7 +9,7 @@ import numpy as np
 from tidlcheck.analysis.tensorflow.inference import KNOWN_OPERATORS
 from tidlcheck.formats.tensorflow.write import spellings, to_proto
 from tidlcheck.graph import Array, Graph
-from tidlcheck.numeric.runtime import CannotRun
+from tidlcheck.runtimes.errors import CannotRun
 
 _INSTALL = "pip install tensorflow, in another environment than TI's, since it upgrades NumPy and protobuf"
 _HARMLESS = KNOWN_OPERATORS | {

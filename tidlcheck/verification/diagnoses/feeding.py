@@ -7,8 +7,8 @@ import numpy as np
 
 from tidlcheck.frames.preprocessing import Preprocessing, along, channel_axis, numbers
 from tidlcheck.graph import Array
-from tidlcheck.numeric.conform import permuted
-from tidlcheck.numeric.results import Diagnosis
+from tidlcheck.verification.reshaping import permuted
+from tidlcheck.verification.results import Diagnosis
 
 _IMAGENET_MEAN, _IMAGENET_STD = np.array([123.675, 116.28, 103.53]), np.array([58.395, 57.12, 57.375])
 CONVENTIONS: dict[str, tuple[Array, Array]] = {

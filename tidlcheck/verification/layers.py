@@ -17,11 +17,11 @@ from tidlcheck.compare import Measure, Tolerance, closeness
 from tidlcheck.compare.ties import Flips, count_flips, is_discontinuous
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array, Node, Site
-from tidlcheck.numeric.conform import is_fixed_point
-from tidlcheck.numeric.models import Model, Walk
-from tidlcheck.numeric.pairs import Pair
-from tidlcheck.numeric.results import Layer, Role
-from tidlcheck.numeric.runtime import CannotRun
+from tidlcheck.runtimes.errors import CannotRun
+from tidlcheck.verification.models import Model, Walk
+from tidlcheck.verification.reshaping import is_fixed_point
+from tidlcheck.verification.results import Layer, Role
+from tidlcheck.verification.tensor_pair import Pair
 
 WINDOW_TENSORS = 16
 _WINDOW_BYTES = 2**25

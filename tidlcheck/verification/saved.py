@@ -15,7 +15,7 @@ from tidlcheck.compare import Precision
 from tidlcheck.compare.statistics import correlation
 from tidlcheck.errors import SettingsError
 from tidlcheck.graph import Array
-from tidlcheck.numeric.results import Source
+from tidlcheck.verification.results import Source
 
 RAW_SUFFIXES = (".bin", ".raw", ".dat", ".y")
 _NUMPY_SUFFIXES = (".npy", ".npz")

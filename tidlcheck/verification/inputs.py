@@ -16,11 +16,11 @@ from tidlcheck.frames.loader import Frames, load_frames
 from tidlcheck.frames.preprocessing import Preprocessing
 from tidlcheck.frames.seeded import EVER_TAMER, CannotSeed, Kind, seeded_frame
 from tidlcheck.graph import Array, Shape, format_shape
-from tidlcheck.numeric.conform import TO_NCHW, TO_NHWC, permuted, reshaped
-from tidlcheck.numeric.models import Model
-from tidlcheck.numeric.pairing import Sample
-from tidlcheck.numeric.runtime import CannotRun, TimedOut
-from tidlcheck.numeric.saved import RAW_SUFFIXES, Saved
+from tidlcheck.runtimes.errors import CannotRun, TimedOut
+from tidlcheck.verification.models import Model
+from tidlcheck.verification.output_pairing import Sample
+from tidlcheck.verification.reshaping import TO_NCHW, TO_NHWC, permuted, reshaped
+from tidlcheck.verification.saved import RAW_SUFFIXES, Saved
 
 
 @dataclass(frozen=True)

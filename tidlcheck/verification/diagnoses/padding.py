@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from tidlcheck.graph import Array, format_shape
-from tidlcheck.numeric.conform import long_dims
-from tidlcheck.numeric.diagnoses.explanation import Explanation
+from tidlcheck.verification.diagnoses.explanation import Explanation
+from tidlcheck.verification.reshaping import long_dims
 
 _MAX_ROW = 256
 _MIN_ROW = 3

@@ -7,10 +7,10 @@ import numpy as np
 from tidlcheck.compare.ties import Flips, count_flips
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array
-from tidlcheck.numeric.layers import Layers
-from tidlcheck.numeric.models import Model, Walk
-from tidlcheck.numeric.pairs import Pair
-from tidlcheck.numeric.runs import Sides
+from tidlcheck.verification.layers import Layers
+from tidlcheck.verification.models import Model, Walk
+from tidlcheck.verification.sides import Sides
+from tidlcheck.verification.tensor_pair import Pair
 
 _BEST = {"ArgMax": np.max, "ArgMin": np.min}
 

@@ -12,10 +12,10 @@ from tidlcheck.compare.measure import NOISE_FACTOR
 from tidlcheck.errors import SettingsError, unknown_name
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array
-from tidlcheck.numeric.models import Model
-from tidlcheck.numeric.runs import Outputs, Side, Sides
-from tidlcheck.numeric.saved import precision_of
-from tidlcheck.numeric.trial import jittered
+from tidlcheck.verification.edits.trial import jittered
+from tidlcheck.verification.models import Model
+from tidlcheck.verification.saved import precision_of
+from tidlcheck.verification.sides import Outputs, Side, Sides
 
 _COARSEST_FIRST: tuple[Precision, ...] = ("8", "16", "float")
 _NOISE_RUNS = 2

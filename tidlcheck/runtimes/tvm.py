@@ -11,7 +11,7 @@ import numpy as np
 from tidlcheck.formats.onnx.save import needs_external_data
 from tidlcheck.formats.onnx.write import to_proto
 from tidlcheck.graph import Array, Graph
-from tidlcheck.numeric.runtime import CannotRun
+from tidlcheck.runtimes.errors import CannotRun
 
 _INSTALL = "pip install apache-tvm, in another environment than TI's, which has a TVM of its own"
 _ELSEWHERE = "run it in your own TVM script, and compare the saved results"

@@ -6,8 +6,8 @@ import numpy as np
 
 from tidlcheck.compare import closeness
 from tidlcheck.graph import Array, Graph, Node, format_shape
-from tidlcheck.numeric.layers import Layers
-from tidlcheck.numeric.results import Diagnosis, Layer
+from tidlcheck.verification.layers import Layers
+from tidlcheck.verification.results import Diagnosis, Layer
 
 _LISTED = 3
 _SHOWN_VALUES = 8

@@ -4,9 +4,9 @@ import numpy as np
 
 from tidlcheck.compare.statistics import fit_line
 from tidlcheck.graph import Array
-from tidlcheck.numeric.conform import is_fixed_point
-from tidlcheck.numeric.diagnoses.explanation import Explanation
-from tidlcheck.numeric.pairs import Pair, is_cured
+from tidlcheck.verification.diagnoses.explanation import Explanation
+from tidlcheck.verification.reshaping import is_fixed_point
+from tidlcheck.verification.tensor_pair import Pair, is_cured
 
 _MIN_VALUES = 4
 """Any two points lie on a line, and three may do so by chance."""

@@ -9,8 +9,8 @@ import numpy as np
 from tidlcheck.compare.statistics import correlation
 from tidlcheck.errors import SettingsError
 from tidlcheck.graph import Array, format_shape
-from tidlcheck.numeric.conform import from_trace, long_dims, reshaped
-from tidlcheck.numeric.saved import Saved, typed
+from tidlcheck.verification.reshaping import from_trace, long_dims, reshaped
+from tidlcheck.verification.saved import Saved, typed
 
 
 def by_name(names: Iterable[str], others: Collection[str]) -> dict[str, str]:

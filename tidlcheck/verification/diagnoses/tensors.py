@@ -7,13 +7,13 @@ import numpy as np
 
 from tidlcheck.compare import closeness
 from tidlcheck.graph import Array
-from tidlcheck.numeric.conform import reshaped
-from tidlcheck.numeric.diagnoses.explanation import Explanation, remainder
-from tidlcheck.numeric.diagnoses.layout import rearrangements
-from tidlcheck.numeric.diagnoses.regions import at_the_border, in_some_columns, shifted
-from tidlcheck.numeric.diagnoses.values import dead, rescaled, saturated
-from tidlcheck.numeric.pairs import Pair, is_cured
-from tidlcheck.numeric.results import Diagnosis
+from tidlcheck.verification.diagnoses.explanation import Explanation, remainder
+from tidlcheck.verification.diagnoses.layout import rearrangements
+from tidlcheck.verification.diagnoses.regions import at_the_border, in_some_columns, shifted
+from tidlcheck.verification.diagnoses.values import dead, rescaled, saturated
+from tidlcheck.verification.reshaping import reshaped
+from tidlcheck.verification.results import Diagnosis
+from tidlcheck.verification.tensor_pair import Pair, is_cured
 
 _LISTED = 3
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from importlib import import_module
 
 import numpy as np
 
@@ -13,8 +12,10 @@ from tidlcheck.errors import ModelError, SettingsError, unknown_name
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import UNKNOWN, Array, Format, Graph, Node, TensorType
 from tidlcheck.graph.tflite import quantization
-from tidlcheck.numeric.results import Source
-from tidlcheck.numeric.runtime import CannotRun, Runner, Session, loadable, open_session
+from tidlcheck.runtimes.errors import CannotRun
+from tidlcheck.runtimes.onnx import Session
+from tidlcheck.runtimes.session import Runner, loadable, open_session
+from tidlcheck.verification.results import Source
 
 BACKENDS: dict[str, Format] = {
     "onnxruntime": "onnx",
@@ -88,8 +89,9 @@ class Model:
 
     def open(self, graph: Graph) -> Runner:
         if self.source.backend == "tvm":
-            session: Runner = import_module("tidlcheck.numeric.tvm").Session(loadable(graph, keep_shapes=True))
-            return session
+            from tidlcheck.runtimes import tvm
+
+            return tvm.Session(loadable(graph, keep_shapes=True))
         if self.source.backend == "onnxruntime-optimized":
             return Session(loadable(graph), optimize=True)
         return open_session(loadable(graph))

@@ -1,48 +1,25 @@
-"""Running a graph: ONNX by whichever build of ONNX Runtime is installed, other formats by their own modules."""
+"""Running an ONNX graph with whichever build of ONNX Runtime is installed."""
 
-import dataclasses
 import os
 import re
 import tempfile
 from collections.abc import Mapping
-from importlib import import_module
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-import msgspec
 import numpy as np
 
 from tidlcheck.formats.onnx.save import needs_external_data, save
 from tidlcheck.formats.onnx.write import to_proto
-from tidlcheck.graph import UNKNOWN, Array, Graph, TensorType
-from tidlcheck.numeric.interruptible import call_interruptibly
+from tidlcheck.graph import UNKNOWN, Array, Graph
+from tidlcheck.runtimes.errors import LOOP_SECONDS, CannotRun, timed_out
+from tidlcheck.runtimes.interruptible import call_interruptibly
 
-_LOADABLE_IR = 8
 _MAX_THREADS = 4
 _NEWER_RUNTIME = (
     "run tidlcheck where a current onnxruntime is installed: in an environment of its own, "
     "since installing one overwrites TI's build"
 )
-LOOP_SECONDS = 15.0
-"""The time limit of one run of a model that has a loop, which may never end on inputs that it was not made for."""
-
-
-class CannotRun(Exception):
-    """A model does not load or run here."""
-
-    def __init__(self, reason: str, remedy: str) -> None:
-        super().__init__(reason)
-        self.reason = reason
-        self.remedy = remedy
-
-
-class TimedOut(CannotRun):
-    """A run was given up at the time limit, so trying more inputs would take long."""
-
-
-def timed_out() -> TimedOut:
-    reason = f"a loop in it did not end within {LOOP_SECONDS:g} s"
-    return TimedOut(reason, "give inputs on which it ends with --data")
 
 
 def _has_loop(graph: Graph) -> bool:
@@ -57,32 +34,6 @@ def _has_loop(graph: Graph) -> bool:
             return True
         pending += [inner for attribute in node.attribute for inner in attribute.g.node]
     return False
-
-
-class Runner(Protocol):
-    """What `Session(graph)` gives, here and in `tidlcheck.numeric.<format>`. Both calls raise CannotRun."""
-
-    def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
-        """The graph's outputs by name. Feeds that the graph has no input for are ignored."""
-
-
-def open_session(graph: Graph) -> Runner:
-    kind = Session if graph.format == "onnx" else import_module(f"tidlcheck.numeric.{graph.format}").Session
-    return kind(graph)
-
-
-def loadable(graph: Graph, *, keep_shapes: bool = False) -> Graph:
-    """The same computation, without what runtimes refuse for form's sake: IR version, node names, stored shapes."""
-    if graph.format != "onnx":
-        return graph
-    stored = {name: TensorType(graph.stored[name].dtype) for name in graph.outputs if name in graph.stored}
-    stored.update((name, graph.stored[name]) for name in graph.inputs if name in graph.stored)
-    nodes = graph.nodes
-    if len({node.name for node in nodes}) < len(nodes):
-        nodes = tuple(msgspec.structs.replace(node, name="") for node in nodes)
-    return dataclasses.replace(
-        graph, nodes=nodes, stored=graph.stored if keep_shapes else stored, ir_version=_LOADABLE_IR
-    )
 
 
 class Session:

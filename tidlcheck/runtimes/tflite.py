@@ -8,8 +8,8 @@ import numpy as np
 from tidlcheck.analysis.tflite.sweep import sweep
 from tidlcheck.formats.tflite.write import to_bytes
 from tidlcheck.graph import Array, Graph
-from tidlcheck.numeric.interruptible import call_interruptibly
-from tidlcheck.numeric.runtime import LOOP_SECONDS, CannotRun, timed_out
+from tidlcheck.runtimes.errors import LOOP_SECONDS, CannotRun, timed_out
+from tidlcheck.runtimes.interruptible import call_interruptibly
 
 _INSTALL = "pip install ai-edge-litert, in another environment than TI's, since it upgrades NumPy"
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from tidlcheck.compare import Channels, closeness
 from tidlcheck.graph import Array, Shape
-from tidlcheck.numeric.diagnoses.explanation import Explanation
-from tidlcheck.numeric.pairs import Pair, is_cured
+from tidlcheck.verification.diagnoses.explanation import Explanation
+from tidlcheck.verification.tensor_pair import Pair, is_cured
 
 _MAX_SHIFT = 2
 _MIN_SIDE = 4

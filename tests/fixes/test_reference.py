@@ -4,8 +4,8 @@ import pytest
 from support.models import Net
 from tidlcheck.analysis.shapes import sweep
 from tidlcheck.formats import read_model
-from tidlcheck.numeric.reference import Reference
-from tidlcheck.numeric.trial import compare_results
+from tidlcheck.verification.edits.reference import Reference
+from tidlcheck.verification.edits.trial import compare_results
 
 
 @pytest.mark.parametrize(

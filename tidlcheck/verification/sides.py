@@ -9,12 +9,12 @@ from tidlcheck.compare.statistics import correlation
 from tidlcheck.errors import SettingsError
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array
-from tidlcheck.numeric.conform import dequantized, is_fixed_point, long_dims, reshaped, unsigned
-from tidlcheck.numeric.inputs import Adapter
-from tidlcheck.numeric.layers import Form, Take
-from tidlcheck.numeric.models import Model, Walk
-from tidlcheck.numeric.pairing import Sample, by_content, by_name
-from tidlcheck.numeric.saved import Saved
+from tidlcheck.verification.inputs import Adapter
+from tidlcheck.verification.layers import Form, Take
+from tidlcheck.verification.models import Model, Walk
+from tidlcheck.verification.output_pairing import Sample, by_content, by_name
+from tidlcheck.verification.reshaping import dequantized, is_fixed_point, long_dims, reshaped, unsigned
+from tidlcheck.verification.saved import Saved
 
 Side: TypeAlias = Model | Saved
 _POOLS = frozenset(

@@ -13,8 +13,9 @@ from tidlcheck.compare.ties import count_flips, is_discontinuous
 from tidlcheck.frames.frame import Frame
 from tidlcheck.frames.seeded import nudged
 from tidlcheck.graph import Array, Graph, Node, Site, Types
-from tidlcheck.numeric.probes import cut_open, exposed, find_probes, handover_name
-from tidlcheck.numeric.runtime import CannotRun, Runner, open_session
+from tidlcheck.runtimes.errors import CannotRun
+from tidlcheck.runtimes.session import Runner, open_session
+from tidlcheck.verification.edits.probes import cut_open, exposed, find_probes, handover_name
 
 _NOISE_RUNS = 3
 _MEAN_PIXEL = 128

@@ -8,17 +8,17 @@ import numpy as np
 from tidlcheck.frames.frame import Frame
 from tidlcheck.frames.preprocessing import Preprocessing
 from tidlcheck.graph import Array
-from tidlcheck.numeric.diagnoses import nodes
-from tidlcheck.numeric.diagnoses.explanation import Explanation
-from tidlcheck.numeric.diagnoses.feeding import Feeding
-from tidlcheck.numeric.diagnoses.inputs import Trial, misfed
-from tidlcheck.numeric.diagnoses.tensors import explain, grouped, swaps
-from tidlcheck.numeric.layers import Layers
-from tidlcheck.numeric.models import Model, Walk
-from tidlcheck.numeric.pairs import Pair
-from tidlcheck.numeric.results import Diagnosis, Layer
-from tidlcheck.numeric.runs import Sides
-from tidlcheck.numeric.runtime import CannotRun
+from tidlcheck.runtimes.errors import CannotRun
+from tidlcheck.verification.diagnoses import nodes
+from tidlcheck.verification.diagnoses.explanation import Explanation
+from tidlcheck.verification.diagnoses.feeding import Feeding
+from tidlcheck.verification.diagnoses.inputs import Trial, misfed
+from tidlcheck.verification.diagnoses.tensors import explain, grouped, swaps
+from tidlcheck.verification.layers import Layers
+from tidlcheck.verification.models import Model, Walk
+from tidlcheck.verification.results import Diagnosis, Layer
+from tidlcheck.verification.sides import Sides
+from tidlcheck.verification.tensor_pair import Pair
 
 
 @dataclass(frozen=True)

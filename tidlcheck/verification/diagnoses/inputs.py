@@ -9,11 +9,11 @@ import numpy as np
 from tidlcheck.compare import Measure, closeness
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array
-from tidlcheck.numeric.diagnoses.explanation import remainder
-from tidlcheck.numeric.diagnoses.feeding import Alteration, Feeding
-from tidlcheck.numeric.pairs import Pair, is_cured
-from tidlcheck.numeric.results import Diagnosis
-from tidlcheck.numeric.runtime import CannotRun
+from tidlcheck.runtimes.errors import CannotRun
+from tidlcheck.verification.diagnoses.explanation import remainder
+from tidlcheck.verification.diagnoses.feeding import Alteration, Feeding
+from tidlcheck.verification.results import Diagnosis
+from tidlcheck.verification.tensor_pair import Pair, is_cured
 
 _ROUNDS = 8
 _REVERSED = 4

@@ -1,1 +1,0 @@
-"""Running models, and comparing arrays from any source."""

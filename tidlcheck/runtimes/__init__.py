@@ -1,0 +1,1 @@
+"""Running a model: a module for each of ONNX Runtime, LiteRT, TensorFlow and TVM."""

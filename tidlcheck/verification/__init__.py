@@ -1,0 +1,1 @@
+"""Two runs of a model side by side: pairing their tensors, walking the layers, and diagnosing a mismatch."""

@@ -1,0 +1,1 @@
+"""Holding an edited model to its original, as `fix` does."""
