@@ -49,7 +49,8 @@ class _Builder:
         y = self.op("Gemm", features, np.zeros((1000, self._channels[x])), np.zeros(1000), transB=1)
         output = helper.make_tensor_value_info(y, onnx.TensorProto.FLOAT, [1, 1000])
         graph = helper.make_graph(self._nodes, "classifier", [self._input], [output], self._weights)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        return onnx.shape_inference.infer_shapes(model)
 
 
 def mobilenet_v1() -> onnx.ModelProto:

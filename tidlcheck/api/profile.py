@@ -3,6 +3,8 @@
 import os
 from typing import Any
 
+import msgspec
+
 from tidlcheck.api.lint import checked
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.findings.costs import Costs
@@ -27,4 +29,8 @@ def profile_with(model: ModelSource, settings: Settings) -> Costs:
     prediction = predict(graph, settings.profile.for_format(graph.format))
     for node, fault in prediction.subject.truth.invalid.items():
         raise ModelError(f"{node.op} node {node.label!r} is invalid: {fault}")
-    return measure_costs(prediction, os.fspath(model) if isinstance(model, str | os.PathLike) else None)
+    costs = measure_costs(prediction, os.fspath(model) if isinstance(model, str | os.PathLike) else None)
+    if any(found.name == "shapes-not-stored" and found.effect == "partial" for found in prediction.findings):
+        note = "Nodes stay on the CPU because the file lacks shapes; --shape-inference profiles it with them."
+        return msgspec.structs.replace(costs, notes=(*costs.notes, note))
+    return costs

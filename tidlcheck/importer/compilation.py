@@ -64,6 +64,7 @@ def compile_network(subject: Subject, nodes: Sequence[Node]) -> None:
     check_quantizers(network, nodes)
     for run_pass in _PASSES:
         run_pass(network)
+    subject.networks.append(network)
     for node in reversed(computing) if not subject.profile.is_osrt else computing:
         _check_node(network, node)
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from tidlcheck.findings import Edge, Effect, Finding, finding
 from tidlcheck.graph import Array, Constant, Graph, Node, Site, Types
 from tidlcheck.targets import Evidence, Profile
 from tidlcheck.targets.schema import Operator, Stage
+
+if TYPE_CHECKING:
+    from tidlcheck.importer.layers import Network
 
 QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 
@@ -44,6 +48,8 @@ class Subject:
         """The groups of nodes that osrt's decision admits whole."""
         self.shuffled: frozenset[Node] = frozenset()
         """The nodes of channel and pixel shuffles, in a release that needs those as patterns."""
+        self.networks: list[Network] = []
+        """The layer graph of each subgraph, after the importer's merges."""
         self._rulebook = rulebook(profile)
 
     @classmethod

@@ -67,7 +67,8 @@ def _folded_values(work: WorkingGraph, op: Op) -> dict[str, Constant] | None:
 
     @cache
     def outputs() -> list[Constant]:
-        values = evaluate(work.graph, node, types, operands, results)
+        size = sum(result.nbytes or 0 for result in results)
+        values = evaluate(work.graph, node, types, operands, results) if size <= _MAX_FOLDED_BYTES else None
         if values is None:
             raise ValueError(f"the constant '{node.output}' cannot be computed")
         return values
@@ -77,7 +78,7 @@ def _folded_values(work: WorkingGraph, op: Op) -> dict[str, Constant] | None:
 
     folded = {}
     for index, (name, result) in enumerate(zip(op.outputs, results, strict=True)):
-        if result.dtype is None or result.shape is None or (result.nbytes or 0) > _MAX_FOLDED_BYTES:
+        if result.dtype is None or result.shape is None:
             return None
         folded[name] = work.derived(result.dtype, result.shape, partial(output, index), operands.values())
     return folded
