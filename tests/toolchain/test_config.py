@@ -1,19 +1,17 @@
-"""`config`, and the script that it writes."""
+"""`config`."""
 
 import json
 import os
-import runpy
-import sys
 import tarfile
-import types
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import tidlcheck
-from support.models import Net, assert_same_results, random_feeds, run
+from support.models import Net, run
 from support.toolchain import command, own, saved, small
 from tidlcheck.toolchain.config.parse import parse
 
@@ -30,31 +28,9 @@ def entries(folder):
     return config.values
 
 
-def compiled(folder, monkeypatch, *arguments, providers=("TIDLCompilationProvider",)):
-    """Runs the script on a stand-in for TI's runtime. Answers its options and what it was fed."""
-    seen = types.SimpleNamespace(feeds=[])
-
-    def session(model, settings, providers, provider_options):
-        seen.options, seen.model = provider_options[0], onnx.load(model)
-        return types.SimpleNamespace(run=lambda _, feeds: seen.feeds.append(feeds))
-
-    runtime = types.SimpleNamespace(
-        get_available_providers=lambda: providers,
-        SessionOptions=types.SimpleNamespace,
-        GraphOptimizationLevel=types.SimpleNamespace(ORT_DISABLE_ALL=0),
-        InferenceSession=session,
-    )
-    with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "onnxruntime", runtime)
-        patch.setenv("TIDL_TOOLS_PATH", str(folder))
-        patch.setattr(sys, "argv", ["compile.py", *map(str, arguments)])
-        runpy.run_path(str(folder / "compile.py"))
-    return seen
-
-
 def test_a_standalone_config_has_the_model_s_sizes_and_the_flags(tmp_path):
-    for name in ("b c.PNG", "a.jpg", "notes.txt"):
-        (tmp_path / name).write_text(name)
+    for level, name in enumerate(("a.bmp", "b c.PNG")):
+        Image.new("RGB", (9, 9), (level, 10, 20)).save(tmp_path / name)
     model, out = saved(small(), tmp_path / "m.onnx"), tmp_path / "out"
     flags = {"calibration": tmp_path, "mean": [1, 2, 3], "scale": 0.5, "bgr": True, "bits": 16, "tools": "/opt/ti"}
     result = written(model, out, flow="standalone", **flags)
@@ -62,8 +38,8 @@ def test_a_standalone_config_has_the_model_s_sizes_and_the_flags(tmp_path):
     expected = {"modelType": 2, "inputNetFile": str(model), "inWidth": [24], "inHeight": [16], "inNumChannels": [3]}
     expected |= {"inMean": [1, 2, 3], "inScale": [0.5] * 3, "inDataFormat": [0], "numFrames": 2, "numParamBits": 16}
     assert values.items() >= (expected | {"perfSimConfig": "/opt/ti/device_config.cfg", "foldPreBnConv2D": 0}).items()
-    with open(values["inData"]) as listing:
-        assert [(out / line.split()[0]).read_text() for line in listing] == ["a.jpg", "b c.PNG"]
+    assert (values["inElementType"], values["rawDataInElementType"], values["inFileFormat"]) == ([0], [0], 1)
+    assert np.fromfile(values["inData"], "uint8").reshape(2, 3, -1).mean(axis=2).tolist() == [[20, 10, 0], [20, 10, 1]]
     assert result.report.verdict == "accelerated" and not own(result.report)
 
 
@@ -92,35 +68,53 @@ def test_the_options_avoid_what_lint_found(tmp_path):
     assert tidlcheck.lint(net.model(), deny_nodes=denied, config=False).verdict == "partial"
 
 
-def test_the_script_feeds_every_frame_to_a_model_with_its_shapes(tmp_path, monkeypatch):
-    frames = np.random.default_rng(0).uniform(0, 255, (5, 3, 16, 24))
-    np.savez(tmp_path / "frames.npz", image=frames)
-    out = tmp_path / "out"
-    model = small("batch", 3, 16, 24).model(shapes=False)
-    result = written(model, out, calibration=tmp_path / "frames.npz", mean=[1, 2, 3], scale=2)
-    seen = compiled(out, monkeypatch)
-    assert seen.options["advanced_options:calibration_frames"] == len(seen.feeds) == 5
-    expected = (frames - np.reshape([1, 2, 3], (3, 1, 1))) * 2
-    np.testing.assert_allclose(np.concatenate([feed["image"] for feed in seen.feeds]), expected, rtol=1e-6)
-    assert tidlcheck.lint(seen.model, config=False).passes("warning") and result.report.passes("warning")
-    assert_same_results(model, seen.model)
+def test_a_mean_that_the_importer_would_put_on_the_wrong_axis_goes_into_the_frames(tmp_path):
+    net = Net()
+    net("Relu", net.input(1, 8, 8, 3))
+    result = written(net.model(), tmp_path, flow="standalone", calibration=np.ones((8, 8, 3)), mean=[1, 2, 3])
+    assert "inMean" not in entries(tmp_path) and any("application must apply" in note for note in result.notes)
+    assert np.fromfile(entries(tmp_path)["inData"], "<f4").tolist() == [0, -1, -2] * 64
 
 
-def test_the_script_says_what_it_lacks(tmp_path, monkeypatch):
-    written(small().model(), tmp_path)
-    np.save(frame := tmp_path / "frame.npy", np.zeros((3, 16, 24)))
-    with pytest.raises(SystemExit, match="calibration frames"):
-        compiled(tmp_path, monkeypatch)
-    with pytest.raises(SystemExit, match="not TI's"):
-        compiled(tmp_path, monkeypatch, frame, providers=())
-    assert len(compiled(tmp_path, monkeypatch, frame, frame).feeds) == 2
-    (tmp_path / "artifacts" / "old.bin").touch()
-    with pytest.raises(SystemExit, match="not empty"):
-        compiled(tmp_path, monkeypatch, frame)
+def test_an_unread_input_is_left_out_stand_alone(tmp_path):
+    net = small()
+    net.input(1, 4, name="spare")
+    assert written(net.model(), tmp_path, flow="standalone").report.passes()
+    assert [value.name for value in onnx.load(tmp_path / "tidl_model.onnx").graph.input] == ["image"]
+
+
+def test_only_options_that_the_release_reads_are_written(tmp_path):
+    for release, key in (("8.2", "deny_list"), ("8.6", "deny_list:layer_type")):
+        written(small().model(), tmp_path, release=release, deny_types="Relu")
+        assert json.loads((tmp_path / "options.json").read_text())[key] == "Relu"
+    written(small().model(), tmp_path, release="8.6", deny_nodes="Relu_1")
+    with pytest.raises(tidlcheck.SettingsError, match="ignores deny_list:layer_name"):
+        written(small().model(), tmp_path, release="8.2", deny_nodes="Relu_1")
+
+
+def test_the_user_s_frames_are_neither_replaced_nor_added_to(tmp_path):
+    (own_frames := tmp_path / "calibration").mkdir()
+    np.savez(own_frames / "0000.npz", image=np.ones((3, 3, 16, 24)), labels=np.arange(3))
+    before = (own_frames / "0000.npz").read_bytes()
+    for source in (own_frames, tmp_path):
+        written(small().model(), tmp_path, calibration=source, force=True)
+        assert len(json.loads((tmp_path / "job.json").read_text())["frames"]) == 3
+    assert [path.read_bytes() for path in own_frames.iterdir()] == [before]
+
+
+@pytest.mark.parametrize("name", ["compile.py", "options.json", "tidl_model.onnx", "calibration/0000.npz"])
+def test_an_edited_file_needs_force_and_stops_all_the_writing(name, tmp_path):
+    written(small().model(), tmp_path, calibration=np.ones((3, 3, 16, 24)))
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(tidlcheck.ModelError, match="--force"):
+        written(small().model(), tmp_path, calibration=np.ones((2, 3, 16, 24)))
+    assert (tmp_path / name).read_text() == "mine" and len(os.listdir(tmp_path / "calibration")) == 3
+    written(small().model(), tmp_path, calibration=np.ones((2, 3, 16, 24)), force=True)
+    assert (tmp_path / name).read_bytes() != b"mine" and len(os.listdir(tmp_path / "calibration")) == 2
 
 
 @pytest.mark.parametrize("name", ODD_NAMES)
-def test_no_name_breaks_a_config_or_a_script(name, tmp_path, monkeypatch):
+def test_no_name_breaks_a_config(name, tmp_path, monkeypatch):
     net = Net()
     net("Relu", net.conv(net.input(1, 3, 8, 8, name=name), 3, 4), name=name)
     net.nodes[-1].output[0] = name + "!"
@@ -131,12 +125,6 @@ def test_no_name_breaks_a_config_or_a_script(name, tmp_path, monkeypatch):
     copy = onnx.load(entries(out)["inputNetFile"])
     assert entries(out)["inDataNamesList"] == copy.graph.input[0].name
     assert np.array_equal(run(copy)[0], run(net.model())[0])
-
-    np.savez(tmp_path / "frames.npz", **random_feeds(net.model()))
-    assert written(model, out, calibration=tmp_path / "frames.npz", deny_nodes=[name]).report.verdict == "partial"
-    seen = compiled(out, monkeypatch)
-    assert seen.options["deny_list:layer_name"] == seen.model.graph.node[-1].name
-    assert list(seen.feeds[0]) == [seen.model.graph.input[0].name]
 
 
 def test_tflite_has_its_channels_last_and_its_operators_by_number(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import tidlcheck
@@ -127,7 +128,7 @@ def test_sizes_are_held_to_the_model_and_fix_open_dims():
     assert own(under(BASE + SIZES.replace("24", "32"))) == {"config-size"}
     assert own(under(BASE + "inWidth = 32\n")) == {"config-size"}
     assert own(under(BASE + "inWidth = 24\n")) == set()
-    assert own(under(BASE + "inDataNorm = 1\ninMean = 1 2 3\ninScale = 1\n")) == {"config-size"}
+    assert own(under(BASE + "inDataNorm = 1\ninMean = 0 0 0\ninScale = 1\n")) == {"config-size"}
     saved(small("batch", 3, 16, 24), "model.onnx")
     assert (under(BASE).verdict, under(BASE + SIZES).verdict) == ("wrong", "accelerated")
 
@@ -177,3 +178,100 @@ def test_a_dropped_entry_comes_before_what_is_then_missing(text):
     report = under(text + SIZES)
     assert (report.verdict, report.findings[0].name) == ("fails", "ignored-entry")
     assert any("inputNetFile is not set" in found.message for found in report.findings)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "text", "verdict"),
+    [
+        (1, "inMean = 128 128 128\n", "wrong"),
+        (1, "inScale = 0.5 0.5 0.5\ninDataNorm = 0\n", "wrong"),
+        (1, "inMean = 0 0 0\ninScale = 1 1 1\n", "accelerated"),
+        (1, "inDataNorm = 1\ninMean = 9 9 9\ninScale = 1 1 1\n", "accelerated"),
+        (3, "inDataNorm = 1\ninMean = 9 9 9\ninScale = 1 1 1\n", "wrong"),
+        (3, "inDataNorm = 1\ninMean = 0 0 0\ninScale = 2 2 2\n", "accelerated"),
+        (3, "inDataNorm = 1\ninMean = 9 9 9\ninScale = 1 1 1\nfoldPreBnConv2D = 0\n", "accelerated"),
+    ],
+)
+def test_a_mean_that_is_ignored_or_folded_into_padding(kernel, text, verdict):
+    net = Net()
+    net.conv(net.input(1, 3, 8, 8), 3, 4, kernel)
+    saved(net, "model.onnx")
+    assert under(BASE + text).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        ("outDataNamesList = t1\n", "accelerated"),
+        ("outDataNamesList = t1\noutElementType = 1\n", "fails"),
+        ("outDataNamesList = t1\noutElementType = 2\n", "accelerated"),
+        ("outDataNamesList = t1\noutElementType = 6\n", "fails"),
+        ("outDataNamesList = t1\noutElementType = 6\naddDataConvertToNet = 3\n", "accelerated"),
+        ("outDataNamesList = t1\noutElementType = 3\nnumParamBits = 16\n", "wrong"),
+        ("outDataNamesList = t1\ninElementType = -1\n", "fails"),
+        ("outDataNamesList = t2\noutElementType = 1\n", "accelerated"),
+        ("outDataNamesList = t2\noutElementType = 0\n", "fails"),
+        ("outElementType = 0\n", "accelerated"),
+    ],
+)
+def test_an_output_type_that_is_forced_on_the_last_layer(text, verdict):
+    assert under(BASE + text).verdict == verdict
+
+
+def test_an_unread_input_cannot_be_converted():
+    net = small()
+    net.input(1, 4)
+    saved(net, "model.onnx")
+    assert "config-value" in own(under(BASE + "addDataConvertToNet = 1\n")) - own(under(BASE))
+
+
+def test_a_made_up_key_for_float_gets_the_real_one():
+    assert "numParamBits = 32" in named(under(BASE + "useFloat32 = 1\n"), "ignored-entry")[0].help
+
+
+CONVERT = "advanced_options:add_data_convert_ops"
+
+
+def under_options(options, model="model.onnx", **settings):
+    with open("options.json", "w") as file:
+        json.dump(options, file)
+    return tidlcheck.lint(model, import_config="options.json", config=False, **settings)
+
+
+@pytest.mark.parametrize(
+    ("last", "options", "verdict"),
+    [
+        (["Relu"], {}, "fails"),
+        (["Relu"], {CONVERT: 1}, "fails"),
+        (["Relu"], {CONVERT: "2"}, "accelerated"),
+        (["Relu"], {CONVERT: 3}, "accelerated"),
+        (["Relu"], {"add_data_convert_ops": 3}, "fails"),
+        (["Relu"], {"tensor_bits": 16}, "wrong"),
+        (["Relu"], {"tensor_bits": 32}, "accelerated"),
+        (["Relu"], {"deny_list:layer_type": "Relu"}, "partial"),
+        (["Relu", "Softplus"], {}, "fails"),
+        (["Sigmoid", "GlobalAveragePool"], {}, "fails"),
+        (["GlobalAveragePool"], {}, "accelerated"),
+        (["Abs"], {}, "unknown"),
+    ],
+)
+def test_the_runtime_s_options_and_the_hang(last, options, verdict):
+    net = Net()
+    tensor = net.conv(net.input(1, 3, 8, 8), 3, 4)
+    for op in last:
+        tensor = net(op, tensor)
+    report = under_options(options, net.model())
+    assert (report.verdict, report.target.flow) == (verdict, "osrt")
+
+
+def test_options_that_the_release_ignores():
+    options = {CONVERT: 3, "deny_list:layer_name": "Relu_1"}
+    assert "ignored-entry" in own(under_options(options, release="8.2")) - own(under_options(options, release="8.6"))
+
+
+def test_a_job_names_its_model_and_passes():
+    tidlcheck.write_config("model.onnx", "job", calibration=np.ones((3, 16, 24)), config=False)
+    report = tidlcheck.lint(import_config="job/options.json", config=False)
+    assert report.passes("warning") and report.path == "job/tidl_model.onnx"
+    with pytest.raises(tidlcheck.SettingsError, match="name the model"):
+        under_options({}, None)
