@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper
 
 import tidlcheck
-from support.fixing import tidied
+from support.extremes import tidied
 from support.models import Net, assert_same_results, ops
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.tidy import constants

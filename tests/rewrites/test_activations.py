@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import tidlcheck
 from support.cases import axes_of, ending, few, opsets, shapes, source
-from support.fixing import assert_cured
+from support.extremes import assert_cured, assert_exact, finite_inputs
 from support.models import Net, run
 
 HARD = [
@@ -45,9 +45,11 @@ def test_expansion_holds_element_by_element(op, opset, attrs):
     net(op, net.input(1, len(HARD)), **attrs)
     model, feeds = net.model(), {"x0": np.array([HARD], "float32")}
     for flow in ("osrt", "standalone"):
-        result = tidlcheck.fix(model, flow=flow)
-        assert result.report.verdict == "accelerated"
+        with finite_inputs():
+            result = tidlcheck.fix(model, flow=flow)
+        assert result.report.verdict == "accelerated", result.report.findings
         np.testing.assert_allclose(run(result.model, feeds), run(model, feeds), rtol=1e-5, atol=2e-7)
+    assert_exact(model, run)
 
 
 def test_written_out_mish():

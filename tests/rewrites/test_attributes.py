@@ -1,7 +1,7 @@
 import pytest
 
 from support.cases import ending, source
-from support.fixing import assert_cured
+from support.extremes import assert_cured
 from support.models import Net
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from support.cases import assert_declined, ending, source
-from support.fixing import assert_cured
+from support.extremes import assert_cured
 from support.models import Net
 
 

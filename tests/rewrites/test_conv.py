@@ -3,7 +3,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import tidlcheck
-from support.fixing import assert_cured
+from support.extremes import assert_cured
 from support.models import Net, assert_same_results, ops
 from support.spatial import OPSETS, assert_cured_inside, assert_declined, assume_windows_fit, attribute, per_axis
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.cases import assert_declined, axes_of, ending, few, shapes, source
-from support.fixing import assert_cured
+from support.extremes import assert_cured
 from support.models import Net, ops
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.fixing import assert_cured
+from support.extremes import assert_cured
 from support.models import Net, ops
 from support.spatial import OPSETS, assert_cured_inside, assert_declined, needs_opset_19
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import tidlcheck
 from support.cases import assert_declined, ending, few, source
-from support.fixing import assert_cured
+from support.extremes import assert_cured
 from support.models import Net, ops
 
 

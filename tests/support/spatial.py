@@ -6,7 +6,7 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 import tidlcheck
-from support.fixing import assert_cured
+from support.extremes import assert_cured
 from support.models import assert_same_results
 
 # ONNX Runtime 1.15 loads opset 19 but has few kernels for it.

@@ -126,6 +126,14 @@ def run(data):
     return {place["name"]: loaded.get_tensor(place["index"]) for place in loaded.get_output_details()}
 
 
+def run_on(data, feeds):
+    loaded = interpreter(data)
+    for place in loaded.get_input_details():
+        loaded.set_tensor(place["index"], feeds[place["name"]])
+    loaded.invoke()
+    return [loaded.get_tensor(place["index"]) for place in loaded.get_output_details()]
+
+
 def assert_same_results(before, after):
     expected, actual = run(before), run(after)
     assert list(expected) == list(actual)

@@ -9,9 +9,11 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import tidlcheck
-from support.graphdefs import Frozen, assert_cured, assert_same_results, fix, lint
+from support.extremes import assert_exact, finite_inputs
+from support.graphdefs import Frozen, assert_cured, assert_same_results, fix, lint, run
 from tidlcheck.cli import main
 from tidlcheck.errors import ModelError
+from tidlcheck.formats import read_model
 from tidlcheck.formats.tensorflow.schema import GraphDef
 
 SAMPLE = Path(__file__).parents[2] / "sample_models" / "converted_from_onnx.pb"
@@ -128,7 +130,17 @@ def built(body, seed=0, height=8, width=7, channels=3):
 @settings(max_examples=3, phases=[Phase.generate])
 @given(seed=st.integers(0, 99), height=st.integers(5, 10), width=st.integers(5, 10), channels=st.integers(2, 5))
 def test_a_cure_keeps_the_results(name, body, seed, height, width, channels):
-    assert_cured(built(body, seed, height, width, channels), name)
+    with finite_inputs():
+        assert_cured(built(body, seed, height, width, channels), name)
+
+
+@pytest.mark.parametrize(("name", "body"), CASES, ids=[name for name, _ in CASES])
+def test_a_cure_is_exact_at_extreme_values(name, body, tmp_path):
+    net, path = Frozen(0), tmp_path / "model.pb"
+    body(net, net.input(1, 8, 7, 3), 3)
+    path.write_bytes(net.data())
+    outputs = list(read_model(path).outputs)
+    assert_exact(path, lambda data, feeds: list(run(data, feeds, outputs).values()), original=net.data())
 
 
 @settings(max_examples=20, phases=[Phase.generate])

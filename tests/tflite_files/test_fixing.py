@@ -12,9 +12,10 @@ import tflite
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
+from support import tflite_models
+from support.extremes import assert_exact, finite_inputs
 from support.tflite_models import (
     Net,
-    assert_cured,
     assert_same_results,
     converted,
     fix,
@@ -23,6 +24,7 @@ from support.tflite_models import (
     on_disk,
     outcome,
     run,
+    run_on,
 )
 from tidlcheck.analysis.tflite.sweep import sweep
 from tidlcheck.cli import main
@@ -35,6 +37,16 @@ planes = st.tuples(st.just(1), st.integers(12, 17), st.integers(12, 17), st.inte
 paddings = st.sampled_from(["SAME", "VALID"])
 fused = st.sampled_from(["NONE", "RELU", "RELU6", "RELU_N1_TO_1"])
 few = settings(max_examples=settings().max_examples * 3 // 10)
+
+
+def assert_cured(model, by=None, *flows, **settings):
+    """For finite inputs; and whatever is applied is exact at extreme values too."""
+    with finite_inputs():
+        result = tflite_models.assert_cured(model, by, *flows, **settings)
+    if isinstance(model, Net) and "input_shapes" not in settings:
+        data = model.file()
+        assert_exact(on_disk(data), run_on, original=data, flow=settings.get("flows", ["osrt"])[0])
+    return result
 
 
 @pytest.mark.parametrize(
@@ -203,6 +215,12 @@ def test_average_pools(shape, kernel, stride, padding):
     net = Net(*shape)
     net.pool("AVERAGE_POOL_2D", net.x, kernel, (stride, stride), padding)
     assert_cured(net)
+
+
+def test_a_large_average_pool():
+    net = Net(1, 12, 12, 2)
+    net.pool("AVERAGE_POOL_2D", net.x, (4, 4), (1, 1), "SAME")
+    assert_cured(net, "rebuild-average")
 
 
 @few

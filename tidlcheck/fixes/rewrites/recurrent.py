@@ -1,17 +1,20 @@
 """RNN, GRU and LSTM, unrolled over time."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.layout import Layout, fixed_shape, require_float
 from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
-from tidlcheck.graph import Array
+from tidlcheck.graph import Array, Graph, Site, Types
 
 _ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _NODES_PER_STEP = {"RNN": 3, "GRU": 12, "LSTM": 11}
+_MOST_SUBGRAPHS = 4
+"""How many subgraphs the unrolled layers may fill. TIDL cuts such a chain at arbitrary places, each at a cost."""
 _PLAIN = {op.lower(): op for op in ("Sigmoid", "Tanh", "Relu", "Softsign", "Softplus", "HardSigmoid")}
 _WEIGHTS, _RECURRENCE, _BIAS, _LENGTHS, _HIDDEN, _CELL, _PEEPHOLES = range(1, 8)
 
@@ -139,6 +142,17 @@ class _Unrolled:
         return self._layout.take(x, 0, range(self._b.shape(x)[0])[::-1]) if is_backward else x
 
 
+def _unrolled_nodes(graph: Graph, types: Types) -> int:
+    """About how many nodes all the graph's recurrent layers would take. Counted once for a graph."""
+    if _unrolled_nodes not in graph.analyses:
+        total = 0
+        for node in graph.nodes:
+            if node.op in _GATES and (shape := Site(graph, node, types).shape()):
+                total += shape[node.attrs.get("layout", 0)] * _NODES_PER_STEP[node.op]
+        graph.analyses[_unrolled_nodes] = total
+    return cast("int", graph.analyses[_unrolled_nodes])
+
+
 @rewrite("unroll-recurrence", cures=["unsupported-operator", "unknown-shape"], ops=_GATES)
 def unroll_recurrence(match: Match) -> Build:
     """Unroll a short RNN, GRU or LSTM into matrix products and gates."""
@@ -153,6 +167,9 @@ def unroll_recurrence(match: Match) -> Build:
     most = match.profile.options.max_num_subgraph_nodes or match.profile.release.partition.max_nodes
     needed = steps * _NODES_PER_STEP[node.op]
     require(needed <= most, f"its {steps} steps would take about {needed} nodes, and a subgraph holds {most}")
+    total = _unrolled_nodes(match.graph, match.types)
+    fits = total <= _MOST_SUBGRAPHS * most
+    require(fits, f"the model's recurrent layers would take about {total} nodes, and a subgraph holds {most}")
     count = len(_ACTIVATIONS[node.op])
     named = [name.lower() for name in match.attr("activations") or _ACTIVATIONS[node.op]]
     has_settings = match.attr("activation_alpha") or match.attr("activation_beta")
