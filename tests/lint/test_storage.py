@@ -7,11 +7,11 @@ import onnxruntime
 import pytest
 import tflite
 from onnx import helper, numpy_helper
+
+import tidlcheck
 from support.linting import PASS, lint, named, outcome, single
 from support.models import Net, assert_same_results, run
 from support.tflite_models import on_disk
-
-import tidlcheck
 from tidlcheck.formats.onnx.read import read_file
 from tidlcheck.formats.tflite.read import read_bytes
 from tidlcheck.importer.onnx_runtime import runtime_table

@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from support.cases import few
 from support.fixing import assert_cured
 from support.linting import PASS, outcome
@@ -72,3 +73,14 @@ def test_no_constant_behind_a_mean_is_too_small_to_be_lost(epsilon):
     net("Div", x, net("Sqrt", net("Add", mean, epsilon)))
     assert outcome(net) == ("wrong", {"false-shape"})
     assert_cured(net.model(), "reshape-after-reduction")
+
+
+@pytest.mark.parametrize("conv_comes_first", [False, True])
+def test_a_concat_of_a_batch_is_right_beside_a_conv(conv_comes_first):
+    net = Net()
+    x, other = net("Sin", net.input(2, 3, 4, 4)), net("Cos", net.input(2, 2, 4, 4))
+    if conv_comes_first:
+        net("Concat", net("Relu", net.conv(x, 3, 3)), other, axis=1)
+    else:
+        net.conv(net("Tanh", net("Concat", x, other, axis=1)), 5, 3)
+    assert outcome(net) == PASS

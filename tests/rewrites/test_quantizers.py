@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import tidlcheck
 from support.cases import few
 from support.fixing import assert_cured
 from support.linting import PASS, outcome
 from support.models import Net, run
-
-import tidlcheck
 
 SCALE, ZERO = np.float32(0.05), np.uint8(128)
 SHAPE = (1, 4, 8, 8)

@@ -4,14 +4,50 @@ import math
 
 from tidlcheck.checks.registry import SLOTS
 from tidlcheck.findings import Edge
-from tidlcheck.graph import Shape, format_shape
+from tidlcheck.graph import Node, Shape, format_shape
 from tidlcheck.graph.views import permutation
 from tidlcheck.importer.layers import CHANNELS, Layer, Network, named
 
 _SPATIAL = frozenset({"Convolution", "Deconv2D", "Pooling", "Resize", "Reduce", "GridSample"})
 _NEED_THE_BATCH_DIM = ("Convolution", "Deconv2D", "Pooling", "Resize")
+_SURELY_GROUPED = frozenset(
+    {*_NEED_THE_BATCH_DIM, "EltWise", "BatchNorm", "Activation", "Relu", "Clip", "Sigmoid", "Concat", "Pad", "Slice"}
+)
+"""Others may be rebuilt around Reshapes, which can end a batch group."""
 LARGEST_BATCH = 127
 """The importer moves no larger one into its batch dim (TIDL_MAX_BATCH_GROUP)."""
+
+
+def concats_in_batch_dim(network: Network) -> set[Node]:
+    """The Concats whose batch is moved to TIDL's batch dim, the only outer dim that their kernel gets right.
+
+    That happens in a run of layers with one batch, if the run holds a convolution, pool or Resize.
+    """
+    batches = {layer: batch for layer in network if (batch := _movable_batch(network, layer)) is not None}
+    grouped = {layer for layer in batches if layer.kind in _NEED_THE_BATCH_DIM}
+    ahead = set(grouped)
+    for layer in batches:
+        sources = map(network.maker, layer.inputs)
+        if any(source in grouped and batches[source] == batches[layer] for source in sources):
+            grouped.add(layer)
+    # A reader with several inputs may have joined another group already, and then does not take this layer in.
+    for layer in reversed(batches):
+        readers = (reader for name in layer.outputs for reader in network.readers_of(name))
+        if any(reader in ahead and len(reader.inputs) == 1 and batches[reader] == batches[layer] for reader in readers):
+            ahead.add(layer)
+    return {layer.node for layer in grouped | ahead if layer.kind == "Concat"}
+
+
+def _movable_batch(network: Network, layer: Layer) -> Shape | None:
+    """The dims left of the channels, if all the layer's tensors share them and they are one movable batch."""
+    if layer.kind not in _SURELY_GROUPED:
+        return None
+    outers = {(network.shape(name) or ())[:CHANNELS] for name in (*layer.inputs, *layer.outputs)}
+    if len(outers) != 1:
+        return None
+    outer = outers.pop()
+    batch = math.prod(outer)
+    return outer if 1 < batch <= LARGEST_BATCH and batch == max(outer) else None
 
 
 def check_large_batches(network: Network) -> None:
@@ -50,7 +86,7 @@ def check_batch_groups(network: Network) -> None:
 
 
 def check_shared_inputs(network: Network) -> None:
-    """For a group that starts at an input, the batch is moved in the input itself, where other readers don't expect it."""
+    """A group that starts at an input moves the batch in the input itself, where other readers don't expect it."""
     for name in network.inputs:
         outer = (network.shape(name) or ())[:CHANNELS]
         readers = network.readers_of(name)
@@ -102,6 +138,8 @@ def _report_moved_batch(network: Network, tensor: str, readers: list[Layer], gro
         if _transposes_the_batch(network, layer):
             network.report("moved-input-batch", "wrong", layer.node, f"{moved}, so this one misses it", edge)
         elif (network.shape(layer.output) or ())[:CHANNELS] != outer and layer.kind != "Flatten":
-            network.report("moved-input-batch", "unknown", layer.node, f"{moved}, and this one works on the batch", edge)
+            network.report(
+                "moved-input-batch", "unknown", layer.node, f"{moved}, and this one works on the batch", edge
+            )
         elif layer.kind != "Flatten":
             pending += [reader for name in layer.outputs for reader in network.readers_of(name)]

@@ -6,7 +6,7 @@ from tidlcheck.findings import Effect
 from tidlcheck.graph import Node
 from tidlcheck.importer import affines, batches, fusions, matrices, merges, padded, pads, shapes, slices, windows
 from tidlcheck.importer.capacity import check_capacity, check_layer_count
-from tidlcheck.importer.layers import Network
+from tidlcheck.importer.layers import CHANNELS, Network
 from tidlcheck.importer.quantizers import check_quantizers
 from tidlcheck.importer.subject import QUANTIZERS, Subject
 from tidlcheck.importer.unrecorded import check_unrecorded_shapes
@@ -65,8 +65,14 @@ def compile_network(subject: Subject, nodes: Sequence[Node]) -> None:
     for run_pass in _PASSES:
         run_pass(network)
     subject.networks.append(network)
+    if any(node.op == "Concat" and _has_outer_dims(network, node) for node in computing):
+        network.batched_concats = batches.concats_in_batch_dim(network)
     for node in reversed(computing) if not subject.profile.is_osrt else computing:
         _check_node(network, node)
+
+
+def _has_outer_dims(network: Network, node: Node) -> bool:
+    return max((network.shape(node.output) or ())[:CHANNELS], default=1) > 1
 
 
 def _is_constant(subject: Subject, node: Node) -> bool:
@@ -96,6 +102,8 @@ def _check_node(network: Network, node: Node) -> None:
         _report_shadowing(subject, node)
     for stage, effect in EFFECTS.items():
         broken = list(subject.broken_rules(node, stage, merged=True))
+        if node in network.batched_concats:
+            broken = [(rule, seen) for rule, seen in broken if rule.finding != "outer-concat"]
         for rule, seen in broken:
             hidden = effect == "wrong" and _why_harmless(network, node, rule.finding)
             subject.report_rule(node, rule, f"{seen}; {hidden}" if hidden else seen, "warning" if hidden else effect)

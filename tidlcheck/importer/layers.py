@@ -61,6 +61,8 @@ class Network:
         """Members of fused patterns: their own rules no longer apply."""
         self.dissolved: set[Node] = set()
         """Nodes that are no longer a layer of their own type, and so escape the model check."""
+        self.batched_concats: set[Node] = set()
+        """Concats whose batch is moved to TIDL's batch dim."""
         graph, members = subject.graph, set(nodes)
         layers = [self._parse(node) for node in nodes]
         made = {name for node in nodes for name in node.outputs}

@@ -11,7 +11,7 @@ from tidlcheck.importer.layers import Network, named
 from tidlcheck.importer.subject import QUANTIZERS
 
 REJOINED_COPIES = 2
-"""ONNX Runtime gives each use of a DequantizeLinear a copy of its own. Behind a QuantizeLinear, TIDL rejoins so many."""
+"""ONNX Runtime gives each use of a DequantizeLinear its own copy. TIDL rejoins so many behind a QuantizeLinear."""
 
 
 def check_quantizers(network: Network, nodes: Sequence[Node]) -> None:
