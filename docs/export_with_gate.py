@@ -24,8 +24,6 @@ class Segmenter(torch.nn.Module):
 torch.onnx.export(Segmenter().eval(), (torch.rand(1, 3, 64, 64),), "exported.onnx", input_names=["image"])
 
 result = tidlcheck.fix("exported.onnx", device="tda4vm")
-if not result.verified:
-    raise SystemExit(f"not verified: {result.verification.reason}")
 tidlcheck.check(result.model, device="tda4vm")  # Raises CheckFailed, with the findings as its text.
-result.save("for_tidl.onnx")
+result.save("for_tidl.onnx")  # Raises ModelError if the changes could not be verified.
 print("for_tidl.onnx passes, after:", ", ".join(change.name for change in result.applied))

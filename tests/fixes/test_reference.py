@@ -121,6 +121,13 @@ def test_a_change_behind_a_dead_layer_is_unverified(bias):
     assert outcome(behind, "Add", "Sub") == "unverified"
 
 
+def test_an_equal_that_never_held_is_unverified():
+    def found(factor):
+        return graph_of(lambda net, x: net("Equal", net("Mul", x, factor), 1234.5))
+
+    assert outcome(found, 2.0, 2.0000002) == "unverified"
+
+
 def test_the_original_s_own_noise_never_makes_a_pass():
     def wave(factor):
         return graph_of(lambda net, x: net("Sin", net("Mul", net("Add", x, 5.0), factor)))

@@ -37,6 +37,9 @@ _MIN_GAP_OCTAVES = 4
 _MIN_GAP_EVIDENCE = 8
 """Octaves times values: n values lie k octaves below all others by a chance of about 2 ** -(n * k)."""
 _MASK_MAGNITUDE = 2.0**12
+_SAMPLE_STRIDE = 37
+"""A prime, so that a sample of a large tensor meets every channel."""
+_MIN_SAMPLE = 2000
 
 
 def wrong_channels(expected: Array, actual: Array, tolerance: Tolerance) -> Channels | None:
@@ -153,7 +156,10 @@ def _groups(scales: Array, *, in_float: bool) -> list[list[int]]:
 
 def _gaps(magnitudes: Array) -> list[float]:
     """The upper ends of the wide ranges in which no magnitude lies, as powers of two."""
-    exponents = np.frexp(magnitudes[magnitudes > 0])[1]
+    sample = magnitudes.ravel()
+    if sample.size > _SAMPLE_STRIDE * _MIN_SAMPLE:
+        sample = np.append(sample[::_SAMPLE_STRIDE], sample.max())
+    exponents = np.frexp(sample[sample > 0])[1]
     lowest = int(exponents.min())
     counts = np.bincount(exponents - lowest)
     values_up_to = np.cumsum(counts)

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
 from tidlcheck.errors import plain
 from tidlcheck.fixes.record import Change, Skip
 from tidlcheck.fixes.result import FixResult
@@ -57,8 +55,7 @@ def render_fix_json(result: FixResult, written: str | None) -> str:
         "notes": result.notes,
         "models": result.reports,
     }
-    # Through msgspec, which writes an infinite error as null where json would write what is not JSON.
-    return dumps(msgspec.json.decode(msgspec.json.encode(document)))
+    return dumps(document)
 
 
 def _applied(changes: Sequence[Change]) -> Iterator[str]:

@@ -108,7 +108,7 @@ class Comparer:
         dead = self._dead_outputs(pairs)
         if dead:
             message = f"nothing was compared in {', '.join(map(repr, dead))}: both sides are empty, NaN or constant"
-            remedy = "Give inputs on which the model finds something, with --data or --image."
+            remedy = "Use an input on which the model finds something. --indices marks an output of a single class."
             diagnoses.append(Diagnosis(NOTHING_COMPARED, message, remedy, tuple(dead)))
         rows = [self._row(pair, outputs, agree, pair.name in dead) for pair in pairs]
         return Comparison(

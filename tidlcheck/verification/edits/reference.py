@@ -187,8 +187,7 @@ class _Evidence:
                 return f"{describe(name, self._noisy[name])}, and the original's own rounding noise is as large"
             if name in self._nonempty and not self._finite_values[name]:
                 return f"{name!r} held only NaN or infinity, so nothing was compared"
-            # A dead output does no harm if every change was confirmed ahead of it.
-            if not is_confirmed and (is_checkpoint or not self._probes.checkpoints <= self._errors.keys()):
+            if not is_confirmed and (is_checkpoint or not self._checkpoints_suffice()):
                 return f"{name!r} was empty or constant on every input, so nothing was compared"
         return ""
 
@@ -198,6 +197,14 @@ class _Evidence:
             fault = "" if self._finite_values[name] else "has no value that could be compared"
             differences.append(Difference(name, error, self._finite_values[name], fault, self._max_error))
         return tuple(differences)
+
+    def _checkpoints_suffice(self) -> bool:
+        """Whether a dead output does no harm, because every change was compared ahead of it."""
+        # An Equal that never held says nothing of whether it still holds on values that are rounded differently.
+        equals = (step for step in self._probes.steps if step.op == "Equal")
+        if any(self._errors.get(name) for step in equals for name in step.inputs):
+            return False
+        return self._probes.checkpoints <= self._errors.keys()
 
     def _is_confirmed(self, name: str) -> bool:
         distinct_results = len(self._checksums.get(name, ()))
