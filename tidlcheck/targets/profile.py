@@ -42,6 +42,18 @@ class Options(msgspec.Struct, frozen=True):
     """Whether the user runs ONNX's shape inference before compiling. Otherwise the stored shapes are judged."""
     ort_optimizer: Literal["on", "off"] | None = None
     """ONNX Runtime's optimiser, when compiling and on the board. None: a pass must hold both ways."""
+    accuracy_level: Literal[0, 1, 2, 9] | None = None
+    """TI's level of calibration. At 9, the four switches below decide."""
+    calibration_iterations: int | None = None
+    quantization_scale_type: Literal[0, 1, 3, 4] | None = None
+    outputs_16bit: tuple[str, ...] = ()
+    """TI's output_feature_16bit_names_list."""
+    params_16bit: tuple[str, ...] = ()
+    """TI's params_16bit_names_list."""
+    activation_clipping: bool | None = None
+    weight_clipping: bool | None = None
+    bias_calibration: bool | None = None
+    channel_wise_quantization: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,3 +191,5 @@ def _check_options(options: Options, release: Release) -> None:
         raise SettingsError(f"max_num_subgraphs is {options.max_num_subgraphs}; TIDL takes 1 to {most}")
     if options.max_num_subgraph_nodes is not None and options.max_num_subgraph_nodes < 1:
         raise SettingsError(f"max_num_subgraph_nodes is {options.max_num_subgraph_nodes}; it must be 1 or more")
+    if options.calibration_iterations is not None and options.calibration_iterations < 1:
+        raise SettingsError(f"calibration_iterations is {options.calibration_iterations}; it must be 1 or more")
