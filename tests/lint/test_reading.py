@@ -215,7 +215,7 @@ def test_a_local_function_is_not_opened_and_may_not_call_itself():
 def test_external_data_is_not_read_and_never_passes(tmp_path, monkeypatch):
     onnx.save(convolution(16), str(tmp_path / "model.onnx"), save_as_external_data=True, location="model.data")
     monkeypatch.setattr(np, "fromfile", lambda *_, **__: pytest.fail("read the weights"))
-    assert outcome(tmp_path / "model.onnx") == ("unknown", {"external-data"})
+    assert outcome(tmp_path / "model.onnx") == ("wrong", {"external-data"})
     assert outcome(tmp_path / "model.onnx", flow="standalone") == ("wrong", {"external-data"})
 
 

@@ -53,6 +53,17 @@ def test_external_weights_are_harmless_on_the_cpu(tmp_path):
     assert outcome(path, deny_types=["Conv"]) == ("partial", {"denied-node"})
 
 
+def test_the_verdict_on_a_model_too_large_to_inline_is_that_of_the_written_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("tidlcheck.formats.onnx.save.INLINE_LIMIT", 4000)
+    net = Net()
+    net.conv(net.conv(net.input(1, 8, 4, 4), 8, 8), 8, 32)
+    result = tidlcheck.fix(net.model())
+    result.save(tmp_path / "fixed.onnx")
+    assert result.report.verdict == lint(tmp_path / "fixed.onnx").verdict == "wrong"
+    assert list(result.deny_nodes) == ["Conv_1"]
+    assert lint(tmp_path / "fixed.onnx", deny_nodes=["Conv_1"]).verdict == "partial"
+
+
 def test_external_data_needs_no_length(tmp_path):
     expected = {tensor.name: numpy_helper.to_array(tensor) for tensor in convolution().graph.initializer}
     path = saved_with_external_data(convolution(), tmp_path)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tidlcheck
 from support.cases import few
-from support.fixing import assert_cured
+from support.extremes import assert_cured
 from support.linting import PASS, outcome
 from support.models import Net, run
 

@@ -11,7 +11,7 @@ from tidlcheck.findings import Edge, Effect, Finding, finding
 from tidlcheck.findings.finding import LIKELY
 from tidlcheck.graph import Node, format_shape
 from tidlcheck.graph.tflite import stored_tensor
-from tidlcheck.importer import affines, batches, fusions, matrices, merges, pads
+from tidlcheck.importer import affines, fusions, matrices, merges, pads
 from tidlcheck.importer.capacity import check_counts, check_layer_count
 from tidlcheck.importer.compilation import EFFECTS
 from tidlcheck.importer.layers import Network
@@ -33,7 +33,6 @@ _PASSES = (
     affines.remove_no_ops,
     affines.convert_depthwise_scales,
     affines.fold_into_convs,
-    batches.check_large_batches,
     check_layer_count,
 )
 
