@@ -230,7 +230,9 @@ class WorkingGraph:
 
     def bypass(self, op: Op, tensor: str, change: Change) -> None:
         """Remove a node, whose consumers read `tensor` instead."""
-        neighbour = self.producers.get(tensor) or next(iter(self._consumers.get(op.outputs[0], ())), None)
+        neighbour = self.producers.get(tensor)
+        if neighbour is None and tensor not in self.constants:
+            neighbour = next(iter(self._consumers.get(op.outputs[0], ())), None)
         self.redirect(op.outputs[0], tensor, change)
         self.remove(op, neighbour)
 
