@@ -193,7 +193,7 @@ def test_fix_folds_nothing_that_would_overflow_or_flip_a_tie():
     net("Tanh", net("Mul", x, np.full((4, 1, 1), 1e30, "float32")))
     assert "Mul" in ops(tidlcheck.fix(net.model()).model)
     net, x = start()
-    net("Floor", net("Mul", x, net.random(4, 1, 1)))
+    net("Equal", net("Mul", x, net.random(4, 1, 1)), net.input(*IMAGE))
     assert "Mul" in ops(tidlcheck.fix(net.model()).model)
 
 
