@@ -102,7 +102,16 @@ def test_the_user_s_frames_are_neither_replaced_nor_added_to(tmp_path):
     assert [path.read_bytes() for path in own_frames.iterdir()] == [before]
 
 
-@pytest.mark.parametrize("name", ["compile.py", "options.json", "tidl_model.onnx", "calibration/0000.npz"])
+def test_the_user_s_own_script_stays_unless_forced(tmp_path):
+    (tmp_path / "compile.py").write_text("mine")
+    assert written(small().model(), tmp_path).command.endswith("tidl_compile.py")
+    assert (tmp_path / "compile.py").read_text() == "mine"
+    script = (tmp_path / "tidl_compile.py").read_text()
+    written(small().model(), tmp_path, force=True)
+    assert (tmp_path / "compile.py").read_text() == script and not (tmp_path / "tidl_compile.py").exists()
+
+
+@pytest.mark.parametrize("name", ["job.json", "options.json", "tidl_model.onnx", "calibration/0000.npz"])
 def test_an_edited_file_needs_force_and_stops_all_the_writing(name, tmp_path):
     written(small().model(), tmp_path, calibration=np.ones((3, 3, 16, 24)))
     (tmp_path / name).write_text("mine")

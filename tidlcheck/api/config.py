@@ -22,7 +22,7 @@ from tidlcheck.graph import Graph
 from tidlcheck.targets import Profile
 from tidlcheck.targets.settings import Settings, load_settings
 from tidlcheck.toolchain.config.folder import model_name, write_folder
-from tidlcheck.toolchain.config.osrt import SCRIPT
+from tidlcheck.toolchain.config.osrt import SCRIPT, SCRIPT_ASIDE
 from tidlcheck.toolchain.config.plan import Plan, Request, make_plan
 from tidlcheck.toolchain.config.standalone import CONFIG, META_ARCH
 from tidlcheck.toolchain.facts import installation_facts
@@ -110,7 +110,11 @@ def written(
     if not is_safe_path(os.path.abspath(folder)):
         notes.append("TI's shell commands do not survive this folder's path. Use a plainer one, or 'tidlcheck import'.")
     if plan.profile.is_osrt:
-        command = shlex.join(["python", os.path.join(folder, SCRIPT)])
+        script = SCRIPT
+        if folder / SCRIPT_ASIDE in files:
+            script = SCRIPT_ASIDE
+            notes.append(f"{folder / SCRIPT} is yours or was edited, and is left alone; --force replaces it.")
+        command = shlex.join(["python", os.path.join(folder, script)])
         described = plan.meta_arch and folder / META_ARCH
         report = lint_setup(plan.graph, settings, None, described) if described else report_on(plan.graph, settings)
     else:

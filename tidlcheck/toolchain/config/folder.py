@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tidlcheck.fixes.kit import kit_for
+from tidlcheck.formats.marks import is_marked
 from tidlcheck.formats.output import SUFFIXES, staged_folder
-from tidlcheck.toolchain.config.osrt import write_osrt
+from tidlcheck.toolchain.config.osrt import SCRIPT, SCRIPT_ASIDE, script_text, write_osrt
 from tidlcheck.toolchain.config.plan import Plan
 from tidlcheck.toolchain.config.standalone import META_ARCH, NETWORK, RAW_FRAMES, standalone_files, write_raw_frames
 from tidlcheck.toolchain.files import is_safe_name, is_safe_path
@@ -17,7 +18,7 @@ _FRAMES_ASIDE = "prepared/calibration"
 """For where the user's own frames lie in the first."""
 _OUTDATED = (
     *(f"{_FRAMES}/*", f"{_FRAMES_ASIDE}/*", RAW_FRAMES, META_ARCH, "tidl_model.*"),
-    *("compile.py", "job.json", "options.json", "import.cfg"),
+    *(SCRIPT, SCRIPT_ASIDE, "job.json", "options.json", "import.cfg"),
 )
 """What an earlier run may have left that would not fit the new files."""
 
@@ -44,12 +45,20 @@ def write_folder(
         if in_place is None:
             _write_model(plan, scratch / model_name(plan), source)
         if plan.profile.is_osrt:
-            write_osrt(plan, scratch, model_name(plan), _frames_folder(plan, folder))
+            write_osrt(plan, scratch, model_name(plan), _frames_folder(plan, folder), _script_name(folder, force))
         else:
             _write_standalone(plan, scratch, folder, in_place)
         if plan.meta_arch is not None:
             (scratch / META_ARCH).write_bytes(plan.meta_arch.text.encode())
         return [folder / path.relative_to(scratch) for path in sorted(scratch.rglob("*")) if path.is_file()]
+
+
+def _script_name(folder: Path, force: bool) -> str:
+    """Many projects have a compile.py of their own. Nothing refers to ours by name, so it can step aside."""
+    path = folder / SCRIPT
+    if force or not path.is_file() or is_marked(path) or path.read_bytes() in (b"", script_text()):
+        return SCRIPT
+    return SCRIPT_ASIDE
 
 
 def _frames_folder(plan: Plan, folder: Path) -> str:

@@ -18,6 +18,8 @@ from tidlcheck.toolchain.config.standalone import META_ARCH
 from tidlcheck.toolchain.facts import config_facts
 
 SCRIPT = "compile.py"
+SCRIPT_ASIDE = "tidl_compile.py"
+"""For where the first is a script of the user's."""
 OPTIONS = "options.json"
 _CONVERT_INPUTS_AND_OUTPUTS = 3
 
@@ -66,8 +68,8 @@ def _listed(names: tuple[str, ...]) -> str:
     return ",".join(names)
 
 
-def write_osrt(plan: Plan, folder: Path, model: str, frames_folder: str) -> None:
-    """`model` and `frames_folder` count from `folder`. The frames are written as the model takes them."""
+def write_osrt(plan: Plan, folder: Path, model: str, frames_folder: str, script: str) -> None:
+    """`model`, `frames_folder` and `script` count from `folder`. The frames are written as the model takes them."""
     names: list[str] = []
     for frame in plan.frames:
         names.append(f"{frames_folder}/{len(names):04}.npz")
@@ -85,4 +87,8 @@ def write_osrt(plan: Plan, folder: Path, model: str, frames_folder: str) -> None
     )
     for name, table in ((JOB, msgspec.to_builtins(job)), (OPTIONS, options_of(plan))):
         (folder / name).write_bytes(json.dumps(table, indent=2).encode() + b"\n")
-    (folder / SCRIPT).write_bytes((resources.files(__package__) / "compile.py.in").read_bytes())
+    (folder / script).write_bytes(script_text())
+
+
+def script_text() -> bytes:
+    return (resources.files(__package__) / "compile.py.in").read_bytes()
