@@ -4,6 +4,7 @@ import ast
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import tidlcheck
@@ -23,9 +24,9 @@ def written_out_layer_norm(n, x):
     return n("Div", centred, n("Sqrt", n("Add", variance, 1e-5)))
 
 
-def with_empty_pads(n, x):
-    y = n("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
-    n.nodes[-1].attribute.add(name="pads", type=7)
+def with_empty_axes(n, x):
+    y = n("ReduceMax", x)
+    n.nodes[-1].attribute.add(name="axes", type=onnx.AttributeProto.INTS)
     return y
 
 
@@ -39,10 +40,10 @@ CURES = {
     "prelu-on-channels": lambda n, x: n("PRelu", n("Reshape", x, [1, 1, 24, 6]), n.random(24, 1)),
     "expand-prelu": lambda n, x: n("PRelu", x, n.input(*IMAGE)),
     "two-at-a-time": lambda n, x: n("Max", x, n.input(*IMAGE), n.input(*IMAGE)),
-    "expand-variable": lambda n, x: n("Add", n("Neg", n.input(1, 1, 6, 6)), n.random(*IMAGE)),
+    "expand-variable": lambda n, x: n("Add", n("Neg", n.input(1, 1, 6, 6)), n.random(1, 3, 1, 1)),
     "expand-hardmax": lambda n, x: n("Hardmax", x, axis=1),
     "arg-on-channels": lambda n, x: n("ArgMax", x, axis=3),
-    "plain-expand": lambda n, x: n("Reshape", n("Expand", n("Reshape", x, [1] * 5 + [144, 1]), [1] * 6 + [2]), [1, -1]),
+    "plain-expand": lambda n, x: n("Expand", n("Reshape", x, [2, 1, 2, 1, 36]), [2, 2, 2, 2, 36]),
     "plain-gather": lambda n, x: n("Gather", x, [[0, 2], [1, 1]], axis=2),
     "constant-scatter": lambda n, x: n("ScatterND", x, [[0, 2], [0, 0]], n("Neg", n.input(2, 6, 6))),
     "layer-norm-on-rows": lambda n, x: n("LayerNormalization", x, n.random(6, 6), n.random(6, 6), axis=2),
@@ -52,16 +53,16 @@ CURES = {
     "drop-pool-indices": lambda n, x: n("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2], outputs=2)[0],
     "plain-gemm": lambda n, x: n("Gemm", n("Flatten", x), n.random(144, 3), n.random(3), alpha=2.0),
     "plain-matmul": lambda n, x: n("MatMul", x, n.random(6)),
-    "blocks-as-transpose": lambda n, x: n("DepthToSpace", n("Neg", n.input(2, 4, 3, 3)), blocksize=2),
+    "blocks-as-transpose": lambda n, x: n("DepthToSpace", n("Neg", n.input(2, 4, 3, 3)), blocksize=2, mode="CRD"),
     "lower-neighbour": lambda n, x: n("Reshape", n("Abs", n("Reshape", x, [1, 2, 2, 2, 3, 2, 3])), IMAGE),
     "plain-slices": lambda n, x: n("Slice", x, [0], [6], [3], [2]),
-    "plain-splits": lambda n, x: n("Add", *n("Split", n("Neg", n.input(2, 4, 3, 3)), [1, 1], axis=0, outputs=2)),
-    "drop-empty-attributes": with_empty_pads,
+    "plain-splits": lambda n, x: n("Concat", *n("Split", n("Reshape", x, [1, 144]), axis=1, outputs=36)[:2], axis=1),
+    "drop-empty-attributes": with_empty_axes,
     "drop-empty-operands": lambda n, x: n("Conv", x, n.random(4, 4, 1, 1), "", kernel_shape=[1, 1]),
     "pad-as-conv": lambda n, x: n("Relu", n("Pad", x, [0, 1, 1, 0, 0, 0, 0, 1])),
     "reshape-as-flatten": lambda n, x: n("Reshape", x, [1, 144]),
     "apply-optimizer": lambda n, x: n("Relu", n("Mul", n.conv(x, 4, 4), n.random(4, 1, 1))),
-    "block-optimizer": lambda n, x: n("Softmax", n("Mul", n("MatMul", x, n("Abs", x)), 0.5), axis=-1),
+    "block-optimizer": lambda n, x: n("Transpose", n("Softmax", n("Transpose", x, perm=[0, 1, 3, 2]), axis=-1), perm=[0, 1, 3, 2]),
 }
 OLD_RELEASES = {"pad-as-conv": "1.0", "reshape-as-flatten": "1.0"}
 
@@ -124,7 +125,7 @@ DOUBTFUL = {
     "a truncation": ("variable-first", "11.2", lambda n, x: n("Cast", n("Div", 41.0, x), to=6)),
     "a large loser": ("extreme-by-relu", "9.2", lambda n, x: n("Max", x, n.input(*IMAGE))),
     "a wide Clip": ("clip-as-relus", "1.0", lambda n, x: n("Clip", x, -1e9, 1e9)),
-    "a magnified Tanh": ("activation-from-older", "8.2", lambda n, x: n("Mul", n("Tanh", x), 1e6)),
+    "a magnified Tanh": ("activation-from-older", "8.2", lambda n, x: n("Mul", n("Tanh", n.input(*IMAGE)), 1e6)),
 }  # fmt: skip
 
 
@@ -149,7 +150,7 @@ PROVEN = {
     "comparison-as-step": lambda n, x: mask(n, n.conv(bounded(n), 4, 4)),
     "cumsum-as-matmul": lambda n, x: n("CumSum", n.conv(x, 4, 4), 3),
     "average-from-supported": lambda n, x: n("ArgMax", n("AveragePool", n.conv(x, 4, 4), kernel_shape=[5, 5]), axis=1),
-    "variable-first": lambda n, x: n("Floor", n("Sub", 41.0, x)),
+    "variable-first": lambda n, x: n("Floor", n("Sub", n.random(*IMAGE), x)),
     "fold-batch-norm": lambda n, x: n("ArgMax", n.batch_norm(n.conv(x, 4, 4), 4), axis=1),
 }
 

@@ -11,7 +11,7 @@ import onnx
 
 from support import fixing, models
 from tidlcheck.analysis import ranges
-from tidlcheck.analysis.roles import is_trained_layer
+from tidlcheck.analysis.roles import is_trained_layer, role
 from tidlcheck.fixes.bench import Bench
 from tidlcheck.fixes.choice import Choice, choose
 from tidlcheck.fixes.rounds import attempt
@@ -38,6 +38,9 @@ def _with_holes(value):
 
 
 NON_FINITE = {str(value): _with_holes(value) for value in (np.inf, -np.inf, np.nan)}
+_ORDERING = {"MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK"}
+"""No format says where NaN comes in an order, and runtimes answer by the order in which they compare."""
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 @contextmanager
@@ -61,10 +64,11 @@ def rewritten(source, select=(), **settings):
     return bench.kit.model(bench.kit.as_written(bench.with_shapes(done.graph))), done
 
 
-def assert_exact(source, run, *, original=None, **settings):
+def assert_exact(source, run, *, original=None, without=(), **settings):
     """`run(model, feeds)` gives a list of outputs. Wherever the original's is not NaN, the result's must agree.
 
-    `original` is what `run` takes for the model given, where `source` is a path.
+    `original` is what `run` takes for the model given, where `source` is a path. `without` names the kinds of input
+    on which the runtime's own kernel is no guide.
     """
     graph = pinned(read_model(source), {})[0]
     if any(graph.stored[name].dtype != "float32" for name in graph.inputs):
@@ -72,16 +76,23 @@ def assert_exact(source, run, *, original=None, **settings):
     with finite_inputs():
         trials = [(rewritten(source, **settings)[0], FINITE)]
     if not any(is_trained_layer(graph, node) for node in graph.nodes):
-        trials.append((rewritten(source, **settings)[0], NON_FINITE))
+        kinds = dict(NON_FINITE)
+        if any(role(graph, node) in _ORDERING for node in graph.nodes):
+            del kinds["nan"]
+        trials.append((rewritten(source, **settings)[0], kinds))
     rng = np.random.default_rng(0)
     for model, kinds in trials:
         for kind, draw in kinds.items():
+            if kind in without:
+                continue
             feeds = {name: np.asarray(draw(rng, graph.stored[name].shape), "float32") for name in graph.inputs}
             for expected, actual in zip(run(original or source, feeds), run(model, feeds), strict=True):
                 _assert_close(np.asarray(expected, float), np.asarray(actual, float), kind)
 
 
 def _assert_close(expected, actual, kind):
+    # Kernels start a maximum from the lowest float, or clamp to it.
+    expected, actual = (np.where(abs(x) == _LARGEST, np.copysign(np.inf, x), x) for x in (expected, actual))
     is_defined = ~np.isnan(expected)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     np.testing.assert_allclose(actual[is_defined], expected[is_defined], rtol=0, atol=1e-4 * scale + 2e-6, err_msg=kind)
@@ -100,13 +111,13 @@ def _unbounded(model):
     return copy
 
 
-def assert_cured(model, by=None, *, flows=("osrt", "standalone"), feeds=None, **settings):
+def assert_cured(model, by=None, *, flows=("osrt", "standalone"), feeds=None, without=(), **settings):
     """As `fixing.assert_cured` for finite inputs, and whatever is applied is exact at extreme values too."""
     with finite_inputs():
         result = fixing.assert_cured(model, by, flows=flows, feeds=feeds, **settings)
     if not settings.pop("unsafe", False):
         targets = {key: value for key, value in settings.items() if key not in ("input_shapes", "data")}
-        assert_exact(_unbounded(model), models.run, flow=flows[0], **targets)
+        assert_exact(_unbounded(model), models.run, without=without, flow=flows[0], **targets)
     return result
 
 

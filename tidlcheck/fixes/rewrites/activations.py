@@ -6,21 +6,25 @@ from collections.abc import Callable
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
-from tidlcheck.fixes.exactness import doubt_at_infinity, doubt_if_non_finite
+from tidlcheck.fixes.exactness import doubt_at_infinity, doubt_if_non_finite, doubt_near_zero, doubt_of_rounding
 from tidlcheck.fixes.layout import Layout, around, fixed_shape, require_float, shapes
 from tidlcheck.fixes.masking import ceiling, is_positive
 from tidlcheck.fixes.rewrite import Build, Match, exact_unless, require, rewrite
 from tidlcheck.formats.onnx.nodes import attribute_defaults
 from tidlcheck.graph.views import clip_bounds
 
+_ASINH_OPSET = 9
+
 
 def _softplus(b: Builder, x: str) -> str:
     """Relu(x) + log(1 + u), where u = Exp(-|x|) cannot overflow.
 
-    Adding 1 would lose a small u, so the logarithm is taken as Asinh(u * (1 + Sigmoid(|x|)) / 2).
+    Adding 1 loses a small u, so where the opset has Asinh the logarithm is Asinh(u * (1 + Sigmoid(|x|)) / 2).
     """
     size = b.op("Abs", x)
     small = b.op("Exp", b.op("Neg", size))
+    if b.opset < _ASINH_OPSET:
+        return b.op("Add", b.op("Relu", x), b.op("Log", b.op("Add", small, 1.0)))
     factor = b.op("Add", b.op("Mul", b.op("Sigmoid", size), 0.5), 0.5)
     return b.op("Add", b.op("Relu", x), b.op("Asinh", b.op("Mul", small, factor)))
 
@@ -87,6 +91,8 @@ def expand_activation(match: Match) -> Build:
     x, doubt = node.inputs[0], None
     if node.op in ("Shrink", "ThresholdedRelu"):
         doubt = doubt_if_non_finite(match, x)
+    elif node.op == "Softplus" and match.graph.opset < _ASINH_OPSET:
+        doubt = doubt_near_zero(match) or doubt_of_rounding(match.graph, node.output)
     elif node.op == "Round":
         doubt = doubt_at_infinity(match, x)
 
