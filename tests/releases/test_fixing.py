@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tidlcheck
-from support.fixing import assert_cured
+from support.extremes import assert_cured
 from support.models import Net, assert_same_results, ops
 
 F = np.float32

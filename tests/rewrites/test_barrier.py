@@ -1,5 +1,5 @@
 from support.cases import ending, source
-from support.fixing import assert_cured
+from support.extremes import assert_cured
 from support.models import Net, ops
 
 

@@ -28,4 +28,5 @@ def test_narrow_integers_are_declined():
 def test_cast_there_and_back(before):
     net = Net()
     model = ending(net, net("Cast", net("Cast", net(before, net.input(1, 6, 8)), to=7), to=1))
-    assert_cured(model, "truncate-with-floor")
+    # No integer stands for these.
+    assert_cured(model, "truncate-with-floor", without=["inf", "-inf", "nan"])

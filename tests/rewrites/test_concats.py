@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.cases import axes_of, ending, few, opsets, shapes, source, spelt
-from support.fixing import assert_cured
+from support.extremes import assert_cured
 from support.models import Net
 
 

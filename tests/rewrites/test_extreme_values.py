@@ -53,7 +53,7 @@ CURES = {
     "drop-pool-indices": lambda n, x: n("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2], outputs=2)[0],
     "plain-gemm": lambda n, x: n("Gemm", n("Flatten", x), n.random(144, 3), n.random(3), alpha=2.0),
     "plain-matmul": lambda n, x: n("MatMul", x, n.random(6)),
-    "blocks-as-transpose": lambda n, x: n("DepthToSpace", n("Neg", n.input(2, 4, 3, 3)), blocksize=2, mode="CRD"),
+    "blocks-as-transpose": lambda n, x: n("DepthToSpace", n.conv(n.input(2, 4, 3, 3), 4, 4), blocksize=2),
     "lower-neighbour": lambda n, x: n("Reshape", n("Abs", n("Reshape", x, [1, 2, 2, 2, 3, 2, 3])), IMAGE),
     "plain-slices": lambda n, x: n("Slice", x, [0], [6], [3], [2]),
     "plain-splits": lambda n, x: n("Concat", *n("Split", n("Reshape", x, [1, 144]), axis=1, outputs=36)[:2], axis=1),
@@ -62,7 +62,9 @@ CURES = {
     "pad-as-conv": lambda n, x: n("Relu", n("Pad", x, [0, 1, 1, 0, 0, 0, 0, 1])),
     "reshape-as-flatten": lambda n, x: n("Reshape", x, [1, 144]),
     "apply-optimizer": lambda n, x: n("Relu", n("Mul", n.conv(x, 4, 4), n.random(4, 1, 1))),
-    "block-optimizer": lambda n, x: n("Transpose", n("Softmax", n("Transpose", x, perm=[0, 1, 3, 2]), axis=-1), perm=[0, 1, 3, 2]),
+    "block-optimizer": lambda n, x: n(
+        "Transpose", n("Softmax", n("Transpose", x, perm=[0, 1, 3, 2]), axis=-1), perm=[0, 1, 3, 2]
+    ),
 }
 OLD_RELEASES = {"pad-as-conv": "1.0", "reshape-as-flatten": "1.0"}
 
@@ -150,7 +152,7 @@ PROVEN = {
     "comparison-as-step": lambda n, x: mask(n, n.conv(bounded(n), 4, 4)),
     "cumsum-as-matmul": lambda n, x: n("CumSum", n.conv(x, 4, 4), 3),
     "average-from-supported": lambda n, x: n("ArgMax", n("AveragePool", n.conv(x, 4, 4), kernel_shape=[5, 5]), axis=1),
-    "variable-first": lambda n, x: n("Floor", n("Sub", n.random(*IMAGE), x)),
+    "variable-first": lambda n, x: n("Floor", n("Div", 41.0, n.conv(x, 4, 4))),
     "fold-batch-norm": lambda n, x: n("ArgMax", n.batch_norm(n.conv(x, 4, 4), 4), axis=1),
 }
 

@@ -22,7 +22,9 @@ def test_any_layer_normalization(shape, kind, has_statistics, data):
 def test_learnt_and_computed_terms(shape, kind, is_stored, opset):
     net = Net(opset)
     terms = [net.random(shape[1]) + 2 if is_stored else net("Exp", net.input(shape[1])) for _ in range(4)]
-    assert_cured(ending(net, net(f"{kind}Normalization", net.input(*shape), *terms[: 4 if kind == "Batch" else 2])))
+    model = ending(net, net(f"{kind}Normalization", net.input(*shape), *terms[: 4 if kind == "Batch" else 2]))
+    # ONNX Runtime loses the bias beside a mean of -1e9.
+    assert_cured(model, without=["masked"])
 
 
 def test_group_normalization_before_a_padded_conv():
@@ -44,14 +46,16 @@ def test_lp_normalization_keeps_zeros(shape, p, opset, data):
 def test_mean_variance_normalization(axes):
     net = Net(13)
     model = ending(net, net("MeanVarianceNormalization", net.input(2, 5, 4, 3), axes=axes))
-    assert_cured(model, "expand-mean-variance-norm")
+    # ONNX Runtime leaves out the 1e-9 of the operator's definition.
+    assert_cured(model, "expand-mean-variance-norm", without=["tiny"])
 
 
 @pytest.mark.parametrize(("channels", "size"), [(1, 3), (4, 3), (7, 5)])
 def test_lrn(channels, size):
     net = Net(9)
     model = ending(net, net("LRN", net.input(1, channels, 4, 3), size=size, alpha=0.5, beta=0.6, bias=2.0))
-    assert_cured(model, "lrn-as-conv")
+    # ONNX Runtime keeps a running sum, which one large square ruins.
+    assert_cured(model, "lrn-as-conv", without=["masked"])
 
 
 @pytest.mark.parametrize(("opset", "axis", "exponent"), [(18, -1, 2.0), (13, 1, 2.0), (18, 1, 2.0), (18, -1, 4.0)])

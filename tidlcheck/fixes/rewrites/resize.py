@@ -6,7 +6,7 @@ import numpy as np
 
 from tidlcheck.analysis.sensitivity import sensitivity
 from tidlcheck.edit.builder import Builder
-from tidlcheck.fixes.exactness import doubt_of_rounding, may_be_non_finite
+from tidlcheck.fixes.exactness import doubt_if_non_finite, doubt_of_rounding, may_be_non_finite
 from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require, rewrite
 from tidlcheck.fixes.spatial.average import average_pool, cells_within
 from tidlcheck.fixes.spatial.axes import Axes, cheapest_order
@@ -49,7 +49,9 @@ def resize_plainly(match: Match) -> Build:
         ax = Axes(match, b)
         b.replace(ax.view(enlarge(ax, ax.view(match.node.inputs[0], _as_planes(shape)), mode, scale), result))
 
-    return build
+    # At the border, only the plain form multiplies a neighbour by 0.
+    doubt = doubt_if_non_finite(match, match.node.inputs[0]) if match.attr("antialias") else None
+    return exact_unless(doubt, build)
 
 
 @rewrite("resize-as-box-filter", cures=_FINDINGS, ops=_OPS)
@@ -91,7 +93,7 @@ def resize_by_axis(match: Match) -> Build:
     graph, node = match.graph, match.node
     # A matrix is mostly zeros, which would spread one infinity or NaN over its whole row or column.
     is_exposed = may_be_non_finite(graph, node.inputs[0]) and node.output in sensitivity(graph).coping
-    by_lines = is_exposed and all(map(_mixes_neighbours, matrices.values()))
+    by_lines = is_exposed and not match.attr("antialias") and all(map(_mixes_neighbours, matrices.values()))
 
     def build(b: Builder) -> None:
         ax = Axes(match, b)
