@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tidlcheck.api.pages import html_comparison, html_report
     from tidlcheck.api.profile import profile
     from tidlcheck.api.run_import import ImportResult, run_import
+    from tidlcheck.api.simulate import Simulation, simulate
     from tidlcheck.api.verify import Comparison, verify
     from tidlcheck.findings import Finding, Report
     from tidlcheck.formats.search import find_models
@@ -36,6 +37,7 @@ __all__ = [
     "Part",
     "Report",
     "SettingsError",
+    "Simulation",
     "TidlcheckError",
     "annotate",
     "bisect",
@@ -51,6 +53,7 @@ __all__ = [
     "log",
     "profile",
     "run_import",
+    "simulate",
     "verify",
     "write_config",
 ]
@@ -71,6 +74,7 @@ _HOMES = {
     **dict.fromkeys(("write_config", "ConfigResult"), "tidlcheck.api.config"),
     **dict.fromkeys(("run_import", "ImportResult"), "tidlcheck.api.run_import"),
     **dict.fromkeys(("doctor", "Diagnosis"), "tidlcheck.api.doctor"),
+    **dict.fromkeys(("simulate", "Simulation"), "tidlcheck.api.simulate"),
     "log": "tidlcheck.api.log",
 }
 

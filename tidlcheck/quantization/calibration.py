@@ -1,0 +1,126 @@
+"""TIDL's calibration of one subgraph (TIDL_runIterativeCalibration).
+
+It starts from the ranges of a pass in float. Each further pass chooses all scales, runs the frames in fixed point,
+replaces the ranges by those that it saw, and may move the biases. The scales are then chosen once more.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+
+from tidlcheck.frames.frame import Frame
+from tidlcheck.graph import Array
+from tidlcheck.quantization.constraints import constrain
+from tidlcheck.quantization.execution import FixedSubgraph, walk
+from tidlcheck.quantization.fixed import FixedLayer
+from tidlcheck.quantization.layers import Kind, Layer, Subgraph
+from tidlcheck.quantization.numbers import Format, Range
+from tidlcheck.quantization.precision import output_is_signed, widths
+from tidlcheck.quantization.scheme import Scheme
+from tidlcheck.quantization.statistics import Statistics, channel_means, integer_range
+from tidlcheck.quantization.symmetric import SymmetricQuantizer
+from tidlcheck.quantization.weights import quantize_bias
+
+_BIAS_STEP = 0.05
+_WARM_UP_DIVISOR = 10
+"""The first and the last tenth of the passes move the biases by a tenth of the step."""
+
+
+class Calibration:
+    """The state that one pass hands to the next: ranges, the Clips that came of them, and biases."""
+
+    def __init__(self, subgraph: Subgraph, scheme: Scheme, in_float: Statistics) -> None:
+        self._subgraph = subgraph
+        self._scheme = scheme
+        self._in_float = in_float
+        self._widths = widths(subgraph, scheme)
+        self._quantizer = SymmetricQuantizer(subgraph, scheme, self._widths)
+        self._activations = {layer: layer.activation for layer in subgraph.layers}
+        self._biases: dict[Layer, Array] = {}
+        for layer in subgraph.layers:
+            if layer.parameters is not None and layer.parameters.bias is not None:
+                self._biases[layer] = layer.parameters.bias
+        self._ranges: dict[Layer, Range] = {}
+        self._take_ranges(in_float)
+
+    def run(self, frames: Iterable[Frame], on_pass: Callable[[], None]) -> FixedSubgraph:
+        """`frames` are the subgraph's inputs, and are gone through once for each pass that is not a repeat."""
+        scheme = self._scheme
+        seen: dict[tuple[object, ...], Statistics] = {}
+        for index in range(scheme.passes):
+            layers = self._quantize()
+            fingerprint = tuple(fixed.fingerprint() for fixed in layers.values())
+            if fingerprint not in seen:
+                seen[fingerprint] = self._observe(FixedSubgraph(self._subgraph, layers, scheme.device), frames)
+            self._take_ranges(seen[fingerprint])
+            if scheme.calibrates_biases:
+                self._move_biases(layers, seen[fingerprint], index)
+            on_pass()
+        return FixedSubgraph(self._subgraph, self._quantize(), scheme.device)
+
+    def _take_ranges(self, statistics: Statistics) -> None:
+        for layer, activation in self._activations.items():
+            if layer.kind is Kind.CONSTANT:
+                self._ranges[layer] = self._in_float.ranges[layer].extremes
+            elif activation is not None and activation.is_clip:
+                self._ranges[layer] = Range(activation.low, activation.high)
+            else:
+                self._ranges[layer] = statistics.range_of(layer, self._scheme.true_extremes)
+
+    def _quantize(self) -> dict[Layer, FixedLayer]:
+        constrain(self._subgraph, self._ranges, self._activations)
+        layers: dict[Layer, FixedLayer] = {}
+        for layer in self._subgraph.layers:
+            activation, width = self._activations[layer], self._widths[layer]
+            if activation is not None and activation.is_clip:
+                self._ranges[layer] = Range(activation.low, activation.high)
+            inputs = tuple(layers[source].format for source in self._subgraph.sources(layer))
+            is_signed = output_is_signed(layer, activation, [source.is_signed for source in inputs])
+            format = Format(width.output, is_signed)
+            draft = FixedLayer(
+                layer,
+                format,
+                inputs,
+                self._ranges[layer],
+                width.weights,
+                activation,
+                wanted_bias=self._biases.get(layer),
+            )
+            with np.errstate(all="ignore"):
+                layers[layer] = self._quantizer.quantize(draft, self._ranges, self._biases)
+        return layers
+
+    def _observe(self, network: FixedSubgraph, frames: Iterable[Frame]) -> Statistics:
+        statistics = Statistics()
+        for frame in frames:
+            for layer, _, integers in walk(self._subgraph, frame, network.run_layer):
+                fixed = network.layers[layer]
+                is_clipped = fixed.activation is not None and fixed.activation.is_clip
+                if is_clipped or layer.kind is Kind.CONSTANT:
+                    statistics.add_range(layer, fixed.range)
+                else:
+                    statistics.add_range(layer, integer_range(integers, fixed.format, self._scheme.clips_activations))
+                if self._scheme.calibrates_biases and layer in self._biases:
+                    statistics.add_means(layer, channel_means(layer, integers) / np.float32(fixed.format.scale))
+        return statistics
+
+    def _move_biases(self, layers: Mapping[Layer, FixedLayer], statistics: Statistics, index: int) -> None:
+        """Each moves a step towards making its channel's mean what it was in float."""
+        passes = self._scheme.passes
+        is_slow = min(index, passes - 1 - index) < passes // _WARM_UP_DIVISOR
+        step = np.float32(_BIAS_STEP) / np.float32(_WARM_UP_DIVISOR if is_slow else 1)
+        for layer, bias in self._biases.items():
+            if self._is_calibrated(layers[layer], bias):
+                with np.errstate(all="ignore"):
+                    self._biases[layer] = bias + (self._in_float.means[layer] - statistics.means[layer]) * step
+
+    def _is_calibrated(self, fixed: FixedLayer, bias: Array) -> bool:
+        if fixed.layer.kind is Kind.DENSE:
+            return False
+        if fixed.layer.kind is not Kind.AFFINE:
+            return True
+        if fixed.slope is not None or (fixed.activation is not None and fixed.activation.is_clip):
+            return False
+        assert fixed.weights is not None
+        stored_bias = quantize_bias(bias, fixed.weight_bits, self._scheme.power_of_two)[0]
+        return bool(np.ptp(fixed.weights) or np.ptp(stored_bias))

@@ -1,0 +1,47 @@
+"""Asking the importer's model for the networks that are to be simulated."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.errors import ModelError
+from tidlcheck.graph import Graph, Node
+from tidlcheck.importer import predict
+from tidlcheck.importer.parameters import MergedNetwork, merged_networks
+from tidlcheck.importer.prediction import Prediction
+from tidlcheck.targets import Profile
+
+
+@dataclass(frozen=True, eq=False)
+class ImportedModel:
+    prediction: Prediction
+    graph: Graph
+    """In ONNX nodes, with the inputs and outputs of the model."""
+    inferred: Sweep
+    networks: Sequence[MergedNetwork]
+    is_prequantized: bool = False
+    stand_ins: Mapping[Node, Node] = field(default_factory=dict)
+    """For a node of `graph` that is not the model's own, the one that it stands for."""
+
+    def origins(self, nodes: Iterable[Node]) -> list[Node]:
+        return list(dict.fromkeys(self.stand_ins.get(node, node) for node in nodes))
+
+
+def import_model(graph: Graph, profile: Profile) -> ImportedModel:
+    """With inferred shapes, as in the copy of the model that `config` writes."""
+    if graph.format != "onnx":
+        raise ModelError("only ONNX and float TFLite models can be simulated; convert this one")
+    changes: dict[str, object] = {"shape_inference": True, "ort_optimizer": "off"}
+    if profile.options.quantization_scale_type == 4:
+        changes["pre_batchnorm_fold"] = 0
+    # Between two releases, the later one's layers are nearer to those whose arithmetic is known.
+    side = profile.sides[-1]
+    prediction = predict(graph, dataclasses.replace(side, options=msgspec.structs.replace(side.options, **changes)))
+    subject = prediction.subject
+    if subject.truth.invalid:
+        node, reason = next(iter(subject.truth.invalid.items()))
+        raise ModelError(f"{node.op} {node.label!r} is not valid: {reason}")
+    return ImportedModel(prediction, graph, subject.truth, merged_networks(prediction), subject.prequantized)
