@@ -174,3 +174,10 @@ def test_a_search_follows_links_and_says_what_it_skips():
     found = find_models(["models"], skipped.__setitem__)
     assert found == ["models/a.onnx", "models/tf", "models/tf/d.tflite", "models/released/c.onnx"]
     assert set(skipped) == {"models/.old", "models/gone"}
+
+
+def test_what_an_import_config_names_is_an_input(capsys):
+    Path("frames.bin").write_bytes(b"frames")
+    Path("import.cfg").write_text('modelType = 2\ninputNetFile = "m.onnx"\ninData = "frames.bin"\n')
+    status, _, error = run(capsys, "lint --import-config import.cfg -o frames.bin --force")
+    assert (status, Path("frames.bin").read_bytes()) == (2, b"frames") and "is an input" in error

@@ -148,3 +148,19 @@ def test_a_constant_is_never_cut_off_from_its_reader():
     two = net("Constant", value=onnx.numpy_helper.from_array(np.array(2, "float32")))
     onnx.save(net.model(net("Erf", net("Mul", x, two))), "m.onnx")
     assert found("grep -q Erf {} && exit 1; grep -q Constant {} && ! grep -q Mul {} && exit 1; exit 0") == ["Erf"]
+
+
+def test_notes_on_inner_tensors_are_no_part_of_a_journals_digests():
+    tidlcheck.bisect("m.onnx", NO_ERF, "out.onnx", max_runs=3)
+    model = onnx.load("m.onnx")
+    model.graph.initializer[0].doc_string = "a note"
+    onnx.save(model, "m.onnx")
+    assert tidlcheck.bisect("m.onnx", NO_ERF, "out.onnx", resume=True, max_runs=1).runs == 4
+
+
+def test_an_output_that_was_edited_is_not_replaced_on_resuming():
+    tidlcheck.bisect("m.onnx", NO_ERF, "out.onnx", max_runs=3)
+    Path("out.onnx").write_text("mine")
+    with pytest.raises(tidlcheck.ModelError, match="will not overwrite"):
+        tidlcheck.bisect("m.onnx", NO_ERF, "out.onnx", resume=True)
+    assert tidlcheck.bisect("m.onnx", NO_ERF, "out.onnx", force=True).finished

@@ -20,7 +20,7 @@ from tidlcheck.formats.output import SUFFIXES, refuse_to_overwrite
 from tidlcheck.graph import Graph, Node
 from tidlcheck.parts.command import Command, Failure
 from tidlcheck.parts.disguise import Disguise
-from tidlcheck.parts.journal import Journal, journal_path, load_journal
+from tidlcheck.parts.journal import Journal, fingerprint, journal_path, load_journal
 from tidlcheck.parts.results import Bisection, Part, Step, described
 from tidlcheck.parts.search import shrink
 from tidlcheck.parts.selection import part_of, without_stray_constants
@@ -106,7 +106,8 @@ class _Search:
     def begin(self, whole: Graph, resume: bool, max_runs: int | None, force: bool) -> None:
         """The first run is on the model as it is written here, like every part, and in a copy: it may be changed."""
         data = as_it_was(whole)
-        job = _digest(data + repr((self._command.text, self._command.timeout, self._command.pattern)).encode())
+        identity = fingerprint(whole, data)
+        job = _digest(identity + repr((self._command.text, self._command.timeout, self._command.pattern)).encode())
         self._best, self._allowed = (whole, data), max_runs
         self._force = force
         if resume and self._output is not None:
@@ -117,7 +118,7 @@ class _Search:
         else:
             self._stage(data)
             self._journal = Journal(job, self._command.failure_on(self._scratch))
-            self._record(data, len(whole.nodes), True)
+            self._record(_digest(identity), len(whole.nodes), True)
 
     @property
     def failure(self) -> Failure:
@@ -133,7 +134,8 @@ class _Search:
 
     def fails_on(self, part: Graph) -> bool:
         data = as_it_was(part)
-        fails = known = self._journal.answers.get(_digest(data))
+        key = _digest(fingerprint(part, data))
+        fails = known = self._journal.answers.get(key)
         if fails is None:
             self._stage(data)
             fails = self._command.fails_alike(self._scratch, self.failure)
@@ -142,7 +144,7 @@ class _Search:
             if self._output is not None and known is None:
                 self._save(self._part())
         if known is None:
-            self._record(data, len(part.nodes), fails)
+            self._record(key, len(part.nodes), fails)
         return fails
 
     def _stage(self, data: bytes) -> None:
@@ -155,8 +157,8 @@ class _Search:
         except OSError as error:
             raise ModelError(f"cannot write {self._scratch}: {error.strerror or error}") from error
 
-    def _record(self, data: bytes, nodes: int, fails: bool) -> None:
-        self._journal.answers[_digest(data)] = fails
+    def _record(self, key: str, nodes: int, fails: bool) -> None:
+        self._journal.answers[key] = fails
         if self._output is not None:
             self._journal.save(journal_path(self._output))
         if self._progress is not None:

@@ -36,6 +36,10 @@ class LintOutput:
         self._args, self._settings, self._models = args, settings, models
         named = filter(None, (args.baseline, args.write_baseline, args.import_config, args.meta_arch))
         self._inputs = [*models, *named, *settings.sources]
+        if args.import_config and (args.output or args.annotate):
+            from tidlcheck.api.sources import files_named_in
+
+            self._inputs += files_named_in(Path(args.import_config), settings)
         others = [*self._inputs, args.annotate] if args.annotate else self._inputs
         self._destination = Destination(args.format, args.output, others, force=args.force)
         self._destination.protect_external_data(models)
