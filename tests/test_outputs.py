@@ -180,4 +180,4 @@ def test_what_an_import_config_names_is_an_input(capsys):
     Path("frames.bin").write_bytes(b"frames")
     Path("import.cfg").write_text('modelType = 2\ninputNetFile = "m.onnx"\ninData = "frames.bin"\n')
     status, _, error = run(capsys, "lint --import-config import.cfg -o frames.bin --force")
-    assert (status, Path("frames.bin").read_bytes()) == (2, b"frames") and "is an input" in error
+    assert (status, Path("frames.bin").read_bytes()) == (2, b"frames") and "another input" in error

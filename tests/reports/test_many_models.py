@@ -106,6 +106,9 @@ def test_a_baseline_as_windows_saves_it(accepted, capsys):
 def test_what_is_no_baseline_is_named_and_kept(flag, content, capsys):
     Path("file").write_bytes(content)
     status, out, error = run(capsys, "lint", CLEAN, flag, "file")
+    if not content and flag == "--write-baseline":  # As mktemp leaves it.
+        assert status == 0 and json.loads(Path("file").read_text())["schema"] == 1
+        return
     assert (status, out, Path("file").read_bytes()) == (2, "", content) and error.startswith("tidlcheck: error: file: ")
 
 

@@ -29,7 +29,7 @@ class _Inputs:
 
     def refuse(self, path: Path) -> None:
         if _identity(path) in self._files:
-            raise ModelError(f"will not overwrite {path}: it is an input of this command")
+            raise ModelError(f"will not overwrite {path}: it is the input model or another input of this command")
         if any(_identity(parent) in self._files for parent in _real(path).parents):
             raise ModelError(f"will not write {path}: it lies inside a folder that is an input of this command")
 

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 from tidlcheck.errors import ModelError
 
@@ -57,10 +58,15 @@ def _models_at(match: str, skipped: dict[str, str]) -> Iterator[str]:
 def _models_in(root: str, skipped: dict[str, str]) -> Iterator[str]:
     """Linked folders come last, so that a model goes by its real path where the search reaches both."""
     visited: set[str] = set()
+    above = Path(os.path.realpath(root)).parents
     roots = [root]
     while roots:
         for folder, inner, files in os.walk(roots.pop(0), onerror=_unlistable):
             if os.path.realpath(folder) in visited:
+                inner.clear()
+                continue
+            if Path(os.path.realpath(folder)) in above:
+                skipped[folder] = "it is a link to a folder above the one searched"
                 inner.clear()
                 continue
             visited.add(os.path.realpath(folder))
