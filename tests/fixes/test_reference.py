@@ -121,6 +121,13 @@ def test_a_change_behind_a_dead_layer_is_unverified(bias):
     assert outcome(behind, "Add", "Sub") == "unverified"
 
 
+def test_a_tensor_that_is_empty_by_its_shape_needs_no_check():
+    def joined(op):
+        return graph_of(lambda net, x: net("Concat", x, net(op, net("Slice", x, [0], [0], [1]), 1.0), axis=1))
+
+    assert outcome(joined, "Add", "Sum") == "verified"
+
+
 def test_an_equal_that_never_held_is_unverified():
     def found(factor):
         return graph_of(lambda net, x: net("Equal", net("Mul", x, factor), 1234.5))

@@ -90,7 +90,7 @@ def _follow_changes(
     reference: Graph, types: Types, candidate: Graph, old_names: Mapping[str, str], counterparts: Mapping[str, str]
 ) -> tuple[set[str], set[str]]:
     """The checkpoints, and all the candidate's tensors that lie behind a change."""
-    variable = input_dependent(reference)
+    variable = input_dependent(reference) - _always_empty(reference, types)
     checkpoints: set[str] = set()
     unchecked: set[str] = set()
     affected: set[str] = set()
@@ -124,6 +124,15 @@ def input_dependent(graph: Graph) -> set[str]:
         if node.op not in _READ_ONLY_SHAPES and not dependent.isdisjoint(node.reads):
             dependent.update(node.outputs)
     return dependent
+
+
+def _always_empty(graph: Graph, types: Types) -> set[str]:
+    """The tensors that hold no value by their shapes, such as the mask columns of a detector that has no masks."""
+    empty = {name for name, tensor_type in types.items() if 0 in (tensor_type.dims or ())}
+    for node in graph.nodes:
+        if node.op.startswith("Gather") and node.input(0) in empty:
+            empty.add(node.output)
+    return empty
 
 
 def _is_same_node(node: Node, candidate: Graph, reference: Graph, old_names: Mapping[str, str]) -> bool:
