@@ -43,7 +43,7 @@ CURES = {
     "expand-variable": lambda n, x: n("Add", n("Neg", n.input(1, 1, 6, 6)), n.random(1, 3, 1, 1)),
     "expand-hardmax": lambda n, x: n("Hardmax", x, axis=1),
     "arg-on-channels": lambda n, x: n("ArgMax", x, axis=3),
-    "plain-expand": lambda n, x: n("Expand", n("Reshape", x, [2, 1, 2, 1, 36]), [2, 2, 2, 2, 36]),
+    "plain-expand": lambda n, x: n("Add", x, n("Expand", n("Abs", n.input(1, 4, 1, 6)), IMAGE)),
     "plain-gather": lambda n, x: n("Gather", x, [[0, 2], [1, 1]], axis=2),
     "constant-scatter": lambda n, x: n("ScatterND", x, [[0, 2], [0, 0]], n("Neg", n.input(2, 6, 6))),
     "layer-norm-on-rows": lambda n, x: n("LayerNormalization", x, n.random(6, 6), n.random(6, 6), axis=2),
@@ -66,7 +66,7 @@ CURES = {
         "Transpose", n("Softmax", n("Transpose", x, perm=[0, 1, 3, 2]), axis=-1), perm=[0, 1, 3, 2]
     ),
 }
-OLD_RELEASES = {"pad-as-conv": "1.0", "reshape-as-flatten": "1.0"}
+OLD_RELEASES = {"plain-expand": "10.0", "pad-as-conv": "1.0", "reshape-as-flatten": "1.0"}
 
 
 def built(body):
@@ -100,6 +100,16 @@ def test_every_exact_rewrite_and_step_has_a_case(format):
     assert {entry.name for entry in (*kit.steps, *kit.rewrites()) if entry.safety == "exact"} <= named
 
 
+def test_a_new_operator_is_expanded_exactly():
+    if not onnx.defs.has("Attention"):
+        pytest.skip("this onnx has no Attention")
+    net = Net(23, 11)
+    net("Attention", *(net.input(1, 2, 4, 4) for _ in range(3)))
+    assert "expand-new-operators" in {use.name for use in rewritten(net.model())[1].uses}
+    # ONNX Runtime's kernel and ONNX's definition treat scores that are not finite differently.
+    assert_exact(net.model(), run, without=["inf", "-inf"])
+
+
 def box_filter(n, x):
     return n("Conv", x, np.ones((4, 1, 3, 3), F), kernel_shape=[3, 3], group=4)
 
@@ -121,14 +131,22 @@ DOUBTFUL = {
         lambda n, x: n("Where", n("Less", (y := bounded(n)), 0.1), n("Pow", n("Mul", y, 255.0), 20.0), 1.0),
     ),
     "a running sum": ("cumsum-as-matmul", "11.2", lambda n, x: n("CumSum", x, 3)),
-    "a log of zeros": ("reduce-from-supported", "11.2", lambda n, x: n("ReduceLogSumExp", n("Log", bounded(n)), axes=[1])),
-    "an erosion": ("average-from-supported", "11.2", lambda n, x: n("Equal", n("AveragePool", x, kernel_shape=[5, 5]), 1.0)),
+    "a log of zeros": (
+        "reduce-from-supported",
+        "11.2",
+        lambda n, x: n("ReduceLogSumExp", n("Log", bounded(n)), axes=[1]),
+    ),
+    "an erosion": (
+        "average-from-supported",
+        "11.2",
+        lambda n, x: n("Equal", n("AveragePool", x, kernel_shape=[5, 5]), 1.0),
+    ),
     "a cell's number": ("variable-first", "11.2", lambda n, x: n("Floor", n("Div", 41.0, x))),
     "a truncation": ("variable-first", "11.2", lambda n, x: n("Cast", n("Div", 41.0, x), to=6)),
     "a large loser": ("extreme-by-relu", "9.2", lambda n, x: n("Max", x, n.input(*IMAGE))),
     "a wide Clip": ("clip-as-relus", "1.0", lambda n, x: n("Clip", x, -1e9, 1e9)),
     "a magnified Tanh": ("activation-from-older", "8.2", lambda n, x: n("Mul", n("Tanh", n.input(*IMAGE)), 1e6)),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("case", DOUBTFUL)

@@ -40,7 +40,7 @@ def _with_holes(value):
 NON_FINITE = {str(value): _with_holes(value) for value in (np.inf, -np.inf, np.nan)}
 _ORDERING = {"MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK"}
 """No format says where NaN comes in an order, and runtimes answer by the order in which they compare."""
-_LARGEST = float(np.finfo(np.float32).max)
+_AS_GOOD_AS_INFINITE = 1e35
 
 
 @contextmanager
@@ -91,8 +91,8 @@ def assert_exact(source, run, *, original=None, without=(), **settings):
 
 
 def _assert_close(expected, actual, kind):
-    # Kernels start a maximum from the lowest float, or clamp to it.
-    expected, actual = (np.where(abs(x) == _LARGEST, np.copysign(np.inf, x), x) for x in (expected, actual))
+    # Kernels start a maximum from the lowest float, or clamp to it between layers.
+    expected, actual = (np.where(abs(x) > _AS_GOOD_AS_INFINITE, np.copysign(np.inf, x), x) for x in (expected, actual))
     is_defined = ~np.isnan(expected)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     np.testing.assert_allclose(actual[is_defined], expected[is_defined], rtol=0, atol=1e-4 * scale + 2e-6, err_msg=kind)

@@ -1,5 +1,6 @@
 """Which small changes of a tensor become large ones further on. Each search ends at a trained layer."""
 
+import math
 from dataclasses import dataclass, field
 
 from tidlcheck.analysis.ranges import Ranges, value_ranges
@@ -86,6 +87,9 @@ def _magnified(graph: Graph, node: Node, kind: str, ranges: Ranges) -> list[str]
     elif kind == "Mul":
         factors = (ranges[name].magnitude for name in node.inputs if name in graph.constants)
         return list(node.inputs) if max(factors, default=0) > _LARGE_FACTOR else []
+    elif kind == "BatchNormalization":
+        deviation = math.sqrt(max(ranges[node.input(4)].low + node.attrs.get("epsilon", 1e-5), 0))
+        return [node.input(0)] if ranges[node.input(1)].magnitude > _LARGE_FACTOR * deviation else []
     else:
         return []
     return [name for name in suspects if ranges[name].low < 1 / _LARGE_FACTOR]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.exactness import may_be_non_finite
 from tidlcheck.fixes.layout import require_float, shapes
 from tidlcheck.fixes.rewrite import Build, Match, exact_unless, require, rewrite
 
@@ -27,9 +28,12 @@ def clamp_grid(match: Match) -> Build:
             grid = b.op("Sub", 1.0, b.op("Abs", b.op("Sub", b.op("Sub", grid, 1.0), b.op("Mul", turns, 4.0))))
         b.update(match.node, [data, b.op("Min", b.op("Max", grid, -edge), edge)], padding_mode="zeros")
 
-    is_rounded = padding == "reflection" and match.attr("mode") == "nearest"
-    doubt = "folding the grid rounds it, which can pick the other pixel at a tie"
-    return exact_unless(doubt if is_rounded else None, build)
+    doubt = None
+    if match.attr("mode") != "nearest" and may_be_non_finite(match.graph, match.node.inputs[0]):
+        doubt = "its image may hold infinities or NaN, which a clamped position would take from a neighbour"
+    elif match.attr("mode") == "nearest" and padding == "reflection":
+        doubt = "folding the grid rounds it, which can pick the other pixel at a tie"
+    return exact_unless(doubt, build)
 
 
 REWRITES = (clamp_grid,)

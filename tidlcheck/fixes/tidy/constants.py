@@ -27,7 +27,9 @@ def store_constants(graph: Graph, bench: Bench) -> Rebuilt | None:
     if not moved and not dense and not graph.listed_constants:
         return None
     nodes = tuple(node for node in graph.nodes if node.output not in graph.constants)
-    stored = dataclasses.replace(graph, nodes=nodes, constants={**graph.constants, **dense}, listed_constants=frozenset())
+    stored = dataclasses.replace(
+        graph, nodes=nodes, constants={**graph.constants, **dense}, listed_constants=frozenset()
+    )
     return Rebuilt(stored, moved + sorted(graph.listed_constants | dense.keys()))
 
 
