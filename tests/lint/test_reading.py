@@ -73,7 +73,7 @@ BAD_FILES = {
     "is missing": with_external_weights("absent.data"),
     "outside the model's folder": with_external_weights("../secret.data"),
     "lies outside": with_external_weights("link.data"),
-    "holds 4 bytes": with_external_weights("short.data"),
+    "the file ends before the tensor does": with_external_weights("short.data"),
 }
 
 
