@@ -50,6 +50,7 @@ class InferenceSession:
             os.kill(os.getpid(), signal.SIGKILL)
         if FAULT == "invoke":
             print("ERROR: TIDLRT_invoke failed")
+        print("** 2 WARNINGS 1 ERRORS **" if FAULT == "model check" else "** 2 WARNINGS 0 ERRORS **")
         if FAULT == "dies at exit":
             import atexit; atexit.register(os._exit, 9)
         if len(self.seen["feeds"]) == self.seen["options"]["advanced_options:calibration_frames"]:
@@ -124,6 +125,7 @@ def test_an_image_gives_the_same_numbers_by_every_way():
         ("empty", "0 of 1 subgraphs"),
         ("exit 0", "compilation failed"),
         ("killed", "signal 9"),
+        ("model check", "1 ERRORS"),
         ("invoke", "TIDL printed 'TIDLRT_invoke failed'"),
     ],
 )
