@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import tidlcheck
@@ -106,13 +106,17 @@ def test_no_pad_is_left_on_1_0(shape, amounts):
     begin, end = ([0, max(amounts[at], 0), *amounts[at + 1 : at + 3]] for at in (0, 3))
     net("Relu", net("Pad", second(net, shape), begin + end))
     result = tidlcheck.fix(net.model(), release="1.0", config=False)
-    assert "Pad" not in ops(result.model) and result.report.verdict == "accelerated"
+    # An odd number of new lines takes an even kernel, which this release does not list.
+    is_odd = any((begin[axis] + end[axis]) % 2 for axis in (2, 3))
+    assert "Pad" not in ops(result.model) and result.report.verdict == ("unknown" if is_odd else "accelerated")
     assert_same_results(net.model(), result.model)
 
 
 @some
 @given(shape=images, axis=st.integers(1, 3), bounds=st.sampled_from([(0, -1), (1, 9), (1, 2)]))
 def test_slices_on_1_0(shape, axis, bounds):
+    lines = shape[axis] - len(range(shape[axis])[slice(*bounds)])
+    assume(axis == 1 or lines % 2 == 0)  # An odd number takes an even kernel, which this release does not list.
     net = Net(13)
     net("Slice", second(net, shape), [bounds[0]], [bounds[1]], [axis - 4])
     cured(net, "slice-as-conv", "1.0")

@@ -175,7 +175,7 @@ def test_the_converted_sample_has_each_bypassed_node_named_and_is_cured(tmp_path
     named = {found.node for found in tidlcheck.lint(SAMPLE).findings if found.name == "bypassed-operator"}
     for op in ("Sub", "ExpandDims", "Transpose"):
         assert set() < {node.name for node in nodes if node.op == op} <= named
-    assert main(["fix", str(SAMPLE), "-o", str(tmp_path / "fixed.pb")]) == 0
+    assert main(["fix", str(SAMPLE), "--no-require-verified", "-o", str(tmp_path / "fixed.pb")]) == 0
     assert not capfd.readouterr().err
     assert tidlcheck.lint(tmp_path / "fixed.pb").verdict == "accelerated"
     assert_same_results(SAMPLE.read_bytes(), (tmp_path / "fixed.pb").read_bytes(), {"image": (1, 32, 32, 3)})

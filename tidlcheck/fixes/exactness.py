@@ -119,7 +119,7 @@ def _has_new_zeros(graph: Graph, edit: Edit, new: Mapping[str, Constant]) -> boo
         for node in nodes:
             kind = role(graph, node)
             if kind in PRODUCTS or kind == "Mul":
-                count += sum(factor.size - np.count_nonzero(factor.value()) for factor in _factors(graph, node, new))
+                count += sum(int((factor.value() == 0).sum()) for factor in _factors(graph, node, new))
             elif kind == "LeakyRelu" and node.attrs.get("alpha") == 0:
                 count += 1
         return count
