@@ -112,7 +112,7 @@ def _whole_graph_facts(profile: Profile) -> dict[str, Fact | None]:
     release = profile.release
     partition = ("denied-node", "no-compute-run", "too-many-subgraphs", "subgraph-split", "unmatched-option")
     return {
-        "version-too-new": release.versions,
+        **dict.fromkeys(("version-too-new", "runtime-optimizer"), release.versions),
         "unsupported-device": release.devices,
         "unknown-support": release.basis,
         "leftover-pad": release.strict_pads,
