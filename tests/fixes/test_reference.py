@@ -128,6 +128,14 @@ def test_a_tensor_that_is_empty_by_its_shape_needs_no_check():
     assert outcome(joined, "Add", "Sum") == "verified"
 
 
+def test_a_mask_ahead_of_softmax_may_be_any_value_that_vanishes():
+    def masked(fill):
+        return graph_of(lambda net, x: net("Softmax", net("Where", np.arange(64) < 9, fill, x)))
+
+    assert outcome(masked, -np.inf, -1e4) == "verified"
+    assert outcome(masked, -np.inf, -1.0) == "t1"
+
+
 def test_an_equal_that_never_held_is_unverified():
     def found(factor):
         return graph_of(lambda net, x: net("Equal", net("Mul", x, factor), 1234.5))

@@ -42,6 +42,8 @@ class Probes:
     steps: tuple[Node, ...]
     """The reference's discontinuous steps that lie behind a change."""
     step_inputs: tuple[str, ...]
+    logits: frozenset[str]
+    """Read by a Softmax alone, whose result is compared too. Any value that vanishes there may stand for -inf."""
     random: tuple[str, ...]
     """Drawn afresh on each run, and so handed from the reference to the candidate."""
 
@@ -74,6 +76,12 @@ def find_probes(reference: Graph, types: Types, candidate: Graph, old_names: Map
                 ahead_of_steps.update(_paired_inputs(node, reference, types, candidate, counterparts))
 
     wanted = {*checkpoints, *ahead_of_steps, *step_inputs}.difference(random, reference.outputs)
+    logits = set()
+    for name in sorted(wanted):
+        consumer = reference.sole_reader(name)
+        if consumer is not None and consumer.op == "Softmax" and consumer.output in counterparts:
+            logits.add(name)
+            wanted.add(consumer.output)
     inner = [name for node in reference.live_nodes for name in node.outputs if name in wanted]
     compared = dict.fromkeys([*inner, *(name for name in reference.outputs if name not in random)])
     return Probes(
@@ -82,6 +90,7 @@ def find_probes(reference: Graph, types: Types, candidate: Graph, old_names: Map
         frozenset(checkpoints.intersection(compared)),
         tuple(steps),
         tuple(dict.fromkeys(step_inputs)),
+        frozenset(logits),
         tuple(random),
     )
 
