@@ -95,7 +95,8 @@ def test_quantizers_of_different_scales_are_not_shared():
 def clipped(low, high, zero, scale=SCALE):
     net = Net()
     bounds = np.array([low, high], zero.dtype)
-    dequantized(net, net("Clip", quantized(net, net.input(*SHAPE), scale, zero), *bounds), scale, zero)
+    x = net("Neg", pair(net, net.input(*SHAPE), scale, zero))
+    dequantized(net, net("Clip", quantized(net, x, scale, zero), *bounds), scale, zero)
     return net.model()
 
 
@@ -123,3 +124,11 @@ def test_codes_may_not_cross_the_border():
     codes = quantized(net, net.conv(pair(net, net.input(*SHAPE)), 4, 4))
     assert outcome(net) == ("wrong", {"dropped-scale"})
     assert outcome(net.model(codes, branch(net, dequantized(net, codes)))) == ("fails", {"unmerged-quantizer"})
+
+
+def test_a_subgraph_of_quantizers_alone_fails():
+    net = Net()
+    x = pair(net, net.input(*SHAPE))
+    net("Softsign", x)
+    assert outcome(net, ort_optimizer="off") == ("fails", {"unmerged-quantizer", "unsupported-operator"})
+    assert outcome(net, deny_types=["QuantizeLinear", "DequantizeLinear"])[0] == "partial"

@@ -107,8 +107,7 @@ def _check_node(network: Network, node: Node) -> None:
         for rule, seen in broken:
             hidden = effect == "wrong" and _why_harmless(network, node, rule.finding)
             subject.report_rule(node, rule, f"{seen}; {hidden}" if hidden else seen, "warning" if hidden else effect)
-        # A doubt does not hide a result that is known to be wrong.
-        if broken and effect != "unknown":
+        if broken:
             break
 
 

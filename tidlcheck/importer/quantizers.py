@@ -19,6 +19,11 @@ def check_quantizers(network: Network, nodes: Sequence[Node]) -> None:
     if not subject.prequantized:
         return
     graph = subject.graph
+    if subject.profile.is_osrt and network.nodes and all(node.op in QUANTIZERS for node in nodes):
+        for node in network.nodes:
+            message = "its subgraph holds nothing but Q/DQ nodes, so no layer is left once TIDL has merged them"
+            network.report("unmerged-quantizer", "fails", node, message)
+        return
     for node in nodes:
         if node.op not in QUANTIZERS or node.input(0) in graph.constants:
             continue

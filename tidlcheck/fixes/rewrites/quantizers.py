@@ -48,7 +48,7 @@ def clip_after_dequantizing(match: Match) -> Build:
 @rewrite("share-quantizer", cures=["unmerged-quantizer"], ops=["QuantizeLinear", "DequantizeLinear"])
 def share_quantizer(match: Match) -> Build:
     """Use one QuantizeLinear or DequantizeLinear in place of several equal ones on the same tensor."""
-    twin = known(earlier_twin(match.graph, match.node))
+    twin = known(earlier_twin(match.graph, match.node), "no other such node reads its input")
     is_equal = _same_parameters(match, twin, match.node) and twin.attrs == match.node.attrs
     require(is_equal, "the other node on this tensor has another scale or zero point")
     require(match.node.output not in match.graph.output_set, "its output is an output of the graph")
