@@ -150,6 +150,15 @@ def test_fix_leaves_the_optimizer_nothing_to_do(build):
     assert ops(tidlcheck.fix(model, ort_optimizer="off").model) == ops(model)
 
 
+def test_a_model_that_needs_the_optimizer_off_says_so_and_promises_no_cure():
+    net = Net()
+    quantization = (0.01, np.array(0, "uint8"))
+    x = net("QuantizeLinear", net("Clip", net.input(*IMAGE), 0.0, 6.0), *quantization)
+    net.conv(net("DequantizeLinear", x, *quantization), 4, 4)
+    (found,) = named(tidlcheck.fix(net.model()).report, "runtime-optimizer")
+    assert found.fix is None and "--ort-optimizer off" in found.help
+
+
 def test_a_limit_that_is_hit_only_with_the_optimizer_off_stops_a_default_pass():
     net, x = start()
     net("Conv", x, net("Identity", net.random(4, 4, 1, 1)), kernel_shape=[1, 1])

@@ -31,7 +31,7 @@ class Hinter:
 
     def __init__(self, graph: Graph, prediction: Prediction, profile: Profile) -> None:
         self._graph = graph
-        self._findings = prediction.findings
+        self._prediction = prediction
         self._types = prediction.types
         self._profile = profile
 

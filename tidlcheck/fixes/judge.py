@@ -43,6 +43,8 @@ def acceptable(
     outcome = {"wrong": "compute wrong results silently", "fails": "fail to import"}.get(verdict, f"be {verdict}")
     where = f" at {faults[0].node!r}" if faults[0].node else ""
     reason = f"with it the model would {outcome}: {faults[0].name}{where}, which nothing cures"
+    if all(found.name == "runtime-optimizer" for found in faults):
+        reason += " but compiling and running with --ort-optimizer off"
     # The cures of faults like these are the last to be suspected, and tidying comes before them.
     rewrites = [use for use in full.uses if use.answers not in (None, verdict)]
     tidying = [use for use in full.uses if use.answers is None and use.safety == "exact"]

@@ -1,22 +1,18 @@
 """Which findings the tidying of an ONNX model cures."""
 
-from dataclasses import replace
 from functools import cached_property
-
-import msgspec
 
 from tidlcheck.analysis.evaluate import is_foldable
 from tidlcheck.analysis.ranges import non_negative_tensors
-from tidlcheck.findings import Edge, Finding, Safety
+from tidlcheck.findings import Finding, Safety
 from tidlcheck.fixes.hints import Hinter
 from tidlcheck.fixes.tidy.names import is_safe_name
 from tidlcheck.fixes.tidy.no_ops import no_ops
-from tidlcheck.fixes.tidy.optimizer import blocked, can_block
+from tidlcheck.fixes.tidy.optimizer import can_block, curing_steps
 from tidlcheck.fixes.tidy.pads import plan_fold
 from tidlcheck.formats.onnx.save import needs_external_data
 from tidlcheck.formats.onnx.tensors import is_sparse
 from tidlcheck.graph import UNKNOWN, Node, Site
-from tidlcheck.importer import predict
 
 _ALWAYS_CURED_BY = {
     "unsorted-nodes": "sort-nodes",
@@ -60,7 +56,7 @@ class OnnxHinter(Hinter):
         if name := super()._of_the_node(found, node):
             return name
         if found.name == "runtime-optimizer":
-            return "block-optimizer" if found.edge in self._blockable else None
+            return self._stops_the_optimizer(found, node)
         if (node.domain, node.op) in graph.functions:
             return "inline-functions"
         if node.output in self._foldable:
@@ -106,22 +102,18 @@ class OnnxHinter(Hinter):
         site, readers = Site(self._graph, pad, self._types), self._graph.readers(pad.output)
         return bool(readers) and all(plan_fold(site, site.at(reader), self._non_negative) for reader in readers)
 
+    def _stops_the_optimizer(self, found: Finding, node: Node) -> str | None:
+        if node in self._optimizer_cures:
+            return self._optimizer_cures[node]
+        # The change waits for others, such as the folding of constants, which `fix` makes too.
+        return "block-optimizer" if found.edge and can_block(self._graph, found.edge, self._types) else None
+
     @cached_property
-    def _blockable(self) -> set[Edge]:
-        """The connections at which `fix` can stop the runtime's optimiser."""
-        serious = [found for found in self._findings if found.effect not in ("warning", "note")]
-        edges = [
-            found.edge
-            for found in self._findings
-            if found.name == "runtime-optimizer" and found.edge and can_block(self._graph, found.edge, self._types)
-        ]
+    def _optimizer_cures(self) -> dict[Node, str | None]:
+        serious = (found for found in self._prediction.findings if found.effect not in ("warning", "note"))
         # With other faults to cure, `fix` works on another graph, and a trial on this one says little.
-        if edges and all(found.name == "runtime-optimizer" for found in serious):
-            options = msgspec.structs.replace(self._profile.options, shape_inference=True, ort_optimizer="off")
-            trial = predict(blocked(self._graph, self._types, edges), replace(self._profile, options=options))
-            if trial.verdict != "accelerated":
-                return set()
-        return set(edges)
+        with_trial = all(found.name == "runtime-optimizer" for found in serious)
+        return curing_steps(self._graph, self._prediction.subject.truth, self._profile, with_trial)
 
     @cached_property
     def _no_ops(self) -> dict[Node, str]:

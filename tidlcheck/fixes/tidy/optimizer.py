@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 import msgspec
 import numpy as np
 
+from tidlcheck.analysis.shapes import Sweep
 from tidlcheck.edit.apply import apply_edits, pruned
 from tidlcheck.edit.builder import Builder, Workshop, safe_stem
 from tidlcheck.findings import Edge
@@ -19,7 +20,7 @@ from tidlcheck.fixes.exactness import doubt_of_rounding
 from tidlcheck.fixes.tidy.step import Rebuilt, step
 from tidlcheck.graph import UNKNOWN, Graph, Node, Types
 from tidlcheck.graph.order import topological
-from tidlcheck.importer import Prediction
+from tidlcheck.importer import Prediction, predict
 from tidlcheck.importer.optimizer import Change, Kind, optimize
 from tidlcheck.targets import Profile
 
@@ -50,7 +51,7 @@ def block_optimizer(graph: Graph, bench: Bench) -> Rebuilt | None:
     types, placements = bench.types(graph), bench.predict(graph).placements
     changes = []
     for change in _pending(graph, bench, profile):
-        if change.kind in _BLOCKED and change.edge is not None and can_block(graph, change.edge, types):
+        if change.edge is not None and _is_blockable(change, graph, types):
             ends = (change.node, graph.producers[change.edge.reader])
             if any(placements[node] == "accelerator" for node in ends):
                 changes.append(change)
@@ -59,6 +60,30 @@ def block_optimizer(graph: Graph, bench: Bench) -> Rebuilt | None:
         return blocked(graph, types, [change.edge for change in chosen if change.edge])
 
     return _with_harmless(graph, bench, changes, build)
+
+
+def curing_steps(graph: Graph, truth: Sweep, profile: Profile, with_trial: bool) -> dict[Node, str | None]:
+    """For each node that the optimiser changes at once, the step that deals with it. This reads no weights."""
+    changes = optimize(graph, truth, profile, allowed=()).record.changes
+    edges = [change.edge for change in changes if change.edge and _is_blockable(change, graph, truth.types)]
+    is_harmless = True
+    if edges and with_trial:
+        options = msgspec.structs.replace(profile.options, shape_inference=True, ort_optimizer="off")
+        off = dataclasses.replace(profile, options=options)
+        is_harmless = _is_no_worse(predict(blocked(graph, truth.types, edges), off), predict(graph, off))
+    steps: dict[Node, str | None] = {}
+    for change in changes:
+        if change.kind is Kind.INSERT_QUANTIZERS:
+            steps[change.node] = apply_optimizer.name
+        elif is_harmless and _is_blockable(change, graph, truth.types):
+            steps[change.node] = block_optimizer.name
+        else:
+            steps.setdefault(change.node, None)
+    return steps
+
+
+def _is_blockable(change: Change, graph: Graph, types: Types) -> bool:
+    return change.kind in _BLOCKED and change.edge is not None and can_block(graph, change.edge, types)
 
 
 def _optimizing_profile(bench: Bench) -> Profile | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tidlcheck.graph import Array, Constant
+from tidlcheck.graph import Array, Constant, Shape
 from tidlcheck.importer.optimizer.changes import Change, Kind
 from tidlcheck.importer.optimizer.no_ops import is_removable
 from tidlcheck.importer.optimizer.working import Op, WorkingGraph
@@ -24,7 +24,7 @@ def fold_into_conv(work: WorkingGraph, conv: Op) -> None:
         return
     channels, rank = weights.shape[0], len(weights.shape)
     per_channel = (channels, *(1,) * (rank - 2))
-    shapes = {
+    shapes: dict[str, list[Shape]] = {
         "Add": [per_channel, (1, *per_channel)],
         "Mul": [per_channel, (1, *per_channel), ()],
         "BatchNormalization": [(channels,)],
