@@ -27,6 +27,7 @@ def image_formats() -> dict[str, str]:
     """The formats that Pillow reads, by suffix."""
     from PIL import Image
 
+    Image.init()  # Older versions list only the common formats once one of those has been used.
     known = Image.registered_extensions()
     readable = {suffix: name for suffix, name in known.items() if name in Image.OPEN and name not in _NOT_DECODED}
     return {**readable, ".mpo": "JPEG"}
