@@ -99,6 +99,16 @@ class MergedLayer:
 
 
 @dataclass(frozen=True, eq=False)
+class MergedInput:
+    name: str
+    output: str
+    """The name under which layers read it, which differs if nodes have been merged into it."""
+    nodes: tuple[Node, ...]
+    activation: Activation | None
+    """The range of a QuantizeLinear that has been merged into it."""
+
+
+@dataclass(frozen=True, eq=False)
 class MergedNetwork:
     """One subgraph, in TIDL's order of processing."""
 
@@ -106,7 +116,7 @@ class MergedNetwork:
     """The graph that the layers' nodes belong to. Weights behind a DequantizeLinear count as its constants."""
     inferred: Sweep
     nodes: tuple[Node, ...]
-    inputs: tuple[str, ...]
+    inputs: tuple[MergedInput, ...]
     outputs: Mapping[str, str]
     """For each tensor that leaves the subgraph, the layer output that holds it."""
     layers: tuple[MergedLayer, ...]
@@ -123,7 +133,10 @@ def view_of(network: Network) -> MergedNetwork:
         graph=subject.graph,
         inferred=subject.truth,
         nodes=tuple(network.nodes),
-        inputs=tuple(network.inputs),
+        inputs=tuple(
+            MergedInput(layer.node.output, layer.output, tuple(layer.nodes), _activation(network, layer, layer.nodes))
+            for layer in network.of_kind("Input")
+        ),
         outputs={layer.node.output: layer.inputs[0] for layer in network.of_kind("Output")},
         layers=tuple(_view_of_layer(network, layer) for layer in network if layer.kind not in ("Input", "Output")),
     )

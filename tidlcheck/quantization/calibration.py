@@ -4,6 +4,7 @@ It starts from the ranges of a pass in float. Each further pass chooses all scal
 replaces the ranges by those that it saw, and may move the biases. The scales are then chosen once more.
 """
 
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
@@ -74,7 +75,12 @@ class Calibration:
             activation, width = self._activations[layer], self._widths[layer]
             if activation is not None and activation.is_clip:
                 self._ranges[layer] = Range(activation.low, activation.high)
-            inputs = tuple(layers[source].format for source in self._subgraph.sources(layer))
+            inputs = tuple(
+                dataclasses.replace(layers[source].format, bits=16)
+                if source in width.widened_sources
+                else layers[source].format
+                for source in self._subgraph.sources(layer)
+            )
             is_signed = output_is_signed(layer, activation, [source.is_signed for source in inputs])
             format = Format(width.output, is_signed)
             draft = FixedLayer(

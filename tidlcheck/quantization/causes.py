@@ -79,7 +79,7 @@ def _particular(meter: LayerMeter, facts: LayerFacts, sources: list[FixedLayer])
         yield Cause.COARSE_RECIPROCAL
     if function is not None and function.name == "Floor" and fixed.format.bits == 16:
         yield Cause.STRAIGHTENED_FLOOR
-    if layer.kind is Kind.OTHER and any(node.op.startswith("Scatter") for node in layer.nodes):
+    if layer.kind is Kind.SCATTER:
         yield Cause.SCATTER_SCALES
     if (facts.gain_error or 0) > _GAIN_ERROR * 2 ** (8 - fixed.format.bits):
         if layer.kind in (Kind.GLOBAL_POOL, Kind.AVERAGE_POOL):

@@ -18,7 +18,7 @@ def constrain(subgraph: Subgraph, ranges: dict[Layer, Range], activations: dict[
             _clip_to_top_values(subgraph, layer, ranges, activations)
     for layer in subgraph.layers:
         slices = only_slices(subgraph, layer)
-        if not slices or layer.kind in (Kind.TOP_VALUES, Kind.INDICES, Kind.OTHER):
+        if not slices or layer.kind in (Kind.TOP_VALUES, Kind.INDICES, Kind.SCATTER):
             continue
         span = Range(min(ranges[cut].low for cut in slices), max(FLOAT_MIN, *(ranges[cut].high for cut in slices)))
         ranges[layer] = span

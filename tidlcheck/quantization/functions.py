@@ -70,20 +70,27 @@ def evaluate(function: Function, values: Array) -> Array:
 
 
 def series_exp(values: Array) -> Array:
-    """TIDL's exponential, in float32."""
-    return series_exp2(values.astype(np.float32) * np.float32(math.log2(math.e)))
-
-
-def series_exp2(exponents: Array) -> Array:
-    """A shift for the whole part, and five terms of the series for the rest. It errs by up to 0.25%."""
+    """TIDL's exponential in float32: a shift for the whole powers of two, and five terms of the series for the rest."""
+    exponents = values.astype(np.float32) * np.float32(math.log2(math.e))
     whole = np.trunc(exponents)
-    first = (exponents - whole) * np.float32(math.log(2))
-    second = first * first
-    series = np.float32(1) + first + second * np.float32(0.5)
-    series += second * first * np.float32(0.1666667)
-    series += second * second * np.float32(0.0416667)
-    result = np.where(whole < -16, np.float32(0), series * np.exp2(whole))
+    result = np.where(whole < -16, np.float32(0), _series(exponents - whole, has_fifth_term=True) * np.exp2(whole))
     return np.where(whole > 14, np.finfo(np.float32).max, result).astype(np.float32)
+
+
+def short_series_exp2(exponents: Array) -> Array:
+    """The power of two in TIDL's 16-bit Sigmoid. With four terms, it errs by up to 2%."""
+    whole = np.trunc(exponents)
+    return np.asarray(_series(exponents - whole, has_fifth_term=False) * np.exp2(np.clip(whole, -14, 14)))
+
+
+def _series(fractions: Array, has_fifth_term: bool) -> Array:
+    first = fractions * np.float32(math.log(2))
+    second = first * first
+    series: Array = np.float32(1) + first + second * np.float32(0.5)
+    series += second * first * np.float32(0.1666667)
+    if has_fifth_term:
+        series += second * second * np.float32(0.0416667)
+    return series
 
 
 def series_tanh_of_half(values: Array) -> Array:

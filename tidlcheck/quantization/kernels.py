@@ -121,6 +121,8 @@ def _affine(fixed: FixedLayer, inputs: Sequence[Array]) -> Array:
     sums = _widened(fixed, inputs[0]) * fixed.weights
     if fixed.bias is not None and fixed.bias.any():
         sums = sums + fixed.bias.astype(sums.dtype)
+        if fixed.weight_bits == 16:
+            sums = Format(32, is_signed=True).wrap(sums)
     if fixed.slope is not None:
         sums = np.where(sums < 0, np.floor(sums * fixed.slope), sums)
     return _scale_down(fixed, sums)
@@ -186,7 +188,9 @@ def _normalization(fixed: FixedLayer, inputs: Sequence[Array]) -> Array:
     epsilon = single(single(layer.epsilon) * single(single(squared_scale * count) * count))
     factor = np.float32(fixed.format.scale) * (1 / np.sqrt(spread.astype(np.float32) + np.float32(epsilon)))
     centred = inputs[0] * np.float32(count) - total.astype(np.float32)
-    return fixed.format.saturate(np.rint(np.nan_to_num(centred * factor)))
+    # The kernel writes signed values even where the output is typed unsigned.
+    signed = Format(fixed.format.bits, is_signed=True).saturate(np.rint(np.nan_to_num(centred * factor)))
+    return signed if fixed.format.is_signed else fixed.format.wrap(signed)
 
 
 def _move(fixed: FixedLayer, inputs: Sequence[Array]) -> Array:
@@ -208,7 +212,15 @@ def _linear_resize(fixed: FixedLayer, inputs: Sequence[Array]) -> Array:
 
 
 def _arg_extreme(fixed: FixedLayer, inputs: Sequence[Array]) -> Array:
-    return np.asarray(np.mod(operators.run_piece(fixed.layer, inputs), fixed.format.limit))
+    return fixed.format.wrap(operators.run_piece(fixed.layer, inputs))
+
+
+def _scatter(fixed: FixedLayer, inputs: Sequence[Array]) -> Array:
+    """Data and updates are brought to one scale, but each keeps its sign, and is then read with the output's."""
+    operands = [format.real(values) for format, values in zip(fixed.inputs, inputs, strict=True)]
+    for at, source in enumerate(fixed.inputs[:2]):
+        operands[at] = source.saturate(np.atleast_1d(np.floor(operands[at] * fixed.format.scale + 0.5)))
+    return fixed.format.wrap(operators.run_piece(fixed.layer, operands))
 
 
 def _other(fixed: FixedLayer, inputs: Sequence[Array]) -> Array:
@@ -231,5 +243,6 @@ _KERNELS: dict[Kind, Callable[[FixedLayer, Sequence[Array]], Array]] = {
     Kind.NORMALIZATION: _normalization,
     Kind.LINEAR_RESIZE: _linear_resize,
     Kind.ARG_EXTREME: _arg_extreme,
+    Kind.SCATTER: _scatter,
     Kind.OTHER: _other,
 }

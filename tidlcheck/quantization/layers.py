@@ -44,6 +44,8 @@ class Kind(Enum):
     ARG_EXTREME = "arg extreme"
     INDICES = "indices"
     """Whole numbers of 32 bits: an integer input, or the indices of a TopK."""
+    SCATTER = "scatter"
+    """Its inputs are the data, the updates and, unless they are constant, the indices."""
     OTHER = "other"
     """A layer whose fixed-point kernel is not modelled. It computes in float, and rounds to its input's format."""
 

@@ -143,7 +143,7 @@ def _gain_error(fixed: FixedLayer) -> float | None:
         steps = 2 ** pool_bits(layer, fixed.weight_bits)
         count = math.prod(layer.window.kernel) if layer.window is not None else layer.pooled
         multiplier = steps // count if layer.window is not None else math.floor(steps / count + 0.5)
-        return abs(multiplier * count / steps - 1)
+        return float(abs(multiplier * count / steps - 1))
     if not fixed.multipliers or fixed.gain is not None:
         return None
     accumulator = fixed.format.scale * 2.0**fixed.shift

@@ -1,7 +1,7 @@
 """From the importer's merged layers to the layers that the device runs.
 
 The importer's model stops where verdicts do. TIDL goes on: it splits a LayerNormalization in three, makes a table and
-an Add of a Sub, and gives each constant operand a layer. Those steps decide where values are rounded, and are made here.
+an Add of a Sub, and gives each constant operand a layer. Those steps decide where values are rounded.
 """
 
 import dataclasses
@@ -55,16 +55,21 @@ class _Lowering:
                 self._uses[name] = self._uses.get(name, 0) + 1
 
     def subgraph(self) -> Subgraph:
-        inputs = [name for name in self._network.inputs if not self._is_constant(name)]
-        for name in inputs:
+        inputs = [input for input in self._network.inputs if not self._is_constant(input.name)]
+        for input in inputs:
+            name = input.name
             dtype = self._network.inferred.types[name].dtype or "float32"
             kind = Kind.INDICES if dtype in ("int32", "int64") else Kind.INPUT
             self._layers[name] = Layer(kind, name, (), self._shape(name), (), dtype=dtype)
+            if input.activation is not None:
+                self._layers[name] = dataclasses.replace(self._layers[name], activation=input.activation)
+            if input.output != name:
+                self._layers[input.output] = Layer(Kind.RESHAPE, input.output, (name,), self._shape(name), input.nodes)
         for merged in self._network.layers:
             self._merged = merged
             self._site = Site(self._graph, merged.node, self._network.inferred.types)
             self._lower()
-        return Subgraph(tuple(self._layers.values()), tuple(inputs), self._network.outputs)
+        return Subgraph(tuple(self._layers.values()), tuple(input.name for input in inputs), self._network.outputs)
 
     def _lower(self) -> None:
         role, op = self._merged.role, self._merged.node.op
@@ -88,6 +93,7 @@ class _Lowering:
             **dict.fromkeys(("ReduceMean", "ReduceSum"), self._reduction),
             **dict.fromkeys(("AveragePool", "GlobalAveragePool"), self._average),
             **dict.fromkeys(("Resize", "Upsample"), self._resize),
+            **dict.fromkeys(("ScatterND", "ScatterElements"), self._scatter),
             "Concat": self._concat,
             "Expand": self._expand,
             "InstanceNormalization": self._instance_norm,
@@ -401,6 +407,23 @@ class _Lowering:
         self._run_as_it_is(Kind.TOP_VALUES)
         if len(self._merged.outputs) > 1:
             self._run_as_it_is(Kind.INDICES, 1)
+
+    def _scatter(self) -> None:
+        node = self._merged.node
+        piece = self._cutter.piece([node], node.outputs)
+        places = (0, 2) if self._is_constant(node.input(1)) else (0, 2, 1)
+        names = tuple(node.input(place) for place in places)
+        if len(set(names)) < len(names):
+            self._run_as_it_is(Kind.OTHER)
+            return
+        piece = dataclasses.replace(
+            piece,
+            inputs=names,
+            constants={name: constant for name, constant in piece.constants.items() if name not in names},
+            stored={**piece.stored, **{name: self._site.type_of(name) for name in names}},
+            listed_constants=frozenset(),
+        )
+        self._finish(Kind.SCATTER, tuple(map(self._operand, places)), piece=piece)
 
     def _resize(self) -> None:
         resize = sampling(self._site)

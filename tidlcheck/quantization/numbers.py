@@ -100,6 +100,11 @@ class Format:
         np.minimum(values, self.highest, out=values)
         return values
 
+    def wrap(self, values: Array) -> Array:
+        """What is left of values in the type's bits."""
+        wrapped: Array = np.mod(values - self.lowest, 2**self.bits) + self.lowest
+        return wrapped.astype(values.dtype, copy=False)
+
     def real(self, integers: Array) -> Array:
         values: Array = integers * np.float32(quotient(1.0, self.scale))
         return values

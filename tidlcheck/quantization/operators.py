@@ -83,7 +83,7 @@ def window_sums(values: Array, window: Window, shape: Shape) -> tuple[Array, Arr
         end.append(max(int(starts[-1]) + kernel - size - begin, 0))
     planes, ones = values.reshape(-1, 1, *sizes), np.ones((1, 1, *window.kernel), np.float32)
     sums = _run("Conv", [planes, ones], strides=window.strides, pads=(*window.begin, *end))
-    kept = (..., *(slice(out) for out in shape[-count:]))
+    kept = tuple(slice(size) for size in (len(sums), 1, *shape[-count:]))
     return sums[kept].reshape(shape), np.maximum(divisors, 1)
 
 

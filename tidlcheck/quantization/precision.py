@@ -17,6 +17,8 @@ def output_is_signed(layer: Layer, activation: Activation | None, inputs_signed:
         return inputs_signed[0]
     if layer.kind in (Kind.SOFTMAX, Kind.ARG_EXTREME):
         return False
+    if layer.kind is Kind.SCATTER:
+        return inputs_signed[1]
     if layer.kind is Kind.NORMALIZATION:
         return inputs_signed[0]
     if activation is not None and activation.low >= 0:
@@ -46,6 +48,8 @@ class Width:
 
     output: int
     weights: int
+    widened_sources: frozenset[Layer] = frozenset()
+    """The 8-bit layers that it reads through a conversion to 16 bits, which keeps their scale."""
 
 
 def can_change_width(layer: Layer) -> bool:
@@ -61,16 +65,47 @@ def widths(subgraph: Subgraph, scheme: Scheme) -> dict[Layer, Width]:
     """The lists of 16-bit layers, after they have spread. A name that is no layer's output is ignored, as in TIDL."""
     if scheme.bits == 16:
         return dict.fromkeys(subgraph.layers, Width(16, 16))
-    spread = _Spread(subgraph)
-    for layer in named_layers(subgraph, scheme.outputs_16bit):
+    named = named_layers(subgraph, scheme.outputs_16bit)
+    converted = _converted_inputs(subgraph, set(named))
+    spread = _Spread(subgraph, converted)
+    for layer in named:
         spread.widen_output(layer)
     for layer in named_layers(subgraph, scheme.params_16bit):
         spread.widen_weights(layer)
     spread.settle()
     return {
-        layer: Width(16 if layer in spread.outputs else 8, 16 if layer in spread.weights else 8)
+        layer: Width(
+            output=16 if layer in spread.outputs else 8,
+            weights=16 if layer in spread.weights else 8,
+            widened_sources=frozenset(converted[layer] - spread.outputs if layer in spread.weights else ()),
+        )
         for layer in subgraph.layers
     }
+
+
+def _converted_inputs(subgraph: Subgraph, named: set[Layer]) -> dict[Layer, set[Layer]]:
+    """For each layer, the sources behind which TIDL puts a conversion, so that 16 bits do not spread back into them.
+
+    It settles these in one walk before the spreading (tidl_addDataConvertLayerForMPConstraining).
+    """
+    converted: dict[Layer, set[Layer]] = {layer: set() for layer in subgraph.layers}
+    wide: set[Layer] = set()
+    for layer in subgraph.layers:
+        if layer in named and can_change_width(layer):
+            wide.add(layer)
+            continue
+        sources = [source for source in subgraph.sources(layer) if source.kind is not Kind.CONSTANT]
+        if layer not in named and wide.isdisjoint(sources):
+            continue
+        if not can_change_width(layer):
+            wide.add(layer)
+        for source in (source for source in sources if source not in wide):
+            has_one_consumer = len(subgraph.consumers[source]) == 1 and source not in subgraph.last_layers
+            if has_one_consumer and (can_change_width(source) or source.kind is Kind.INPUT):
+                wide.add(source)
+            else:
+                converted[layer].add(source)
+    return converted
 
 
 def named_layers(subgraph: Subgraph, names: Sequence[str]) -> list[Layer]:
@@ -81,7 +116,11 @@ def named_layers(subgraph: Subgraph, names: Sequence[str]) -> list[Layer]:
 def skipped_tables(subgraph: Subgraph, width: Mapping[Layer, Width]) -> list[Layer]:
     """The tables that read one width and write another. TIDL leaves their function out."""
     tables = (layer for layer in subgraph.layers if layer.kind is Kind.TABLE)
-    return [layer for layer in tables if width[layer].output != width[subgraph.sources(layer)[0]].output]
+    return [layer for layer in tables if width[layer].output != input_bits(width, layer, subgraph.sources(layer)[0])]
+
+
+def input_bits(width: Mapping[Layer, Width], layer: Layer, source: Layer) -> int:
+    return 16 if source in width[layer].widened_sources else width[source].output
 
 
 def share_16bit(width: Mapping[Layer, Width]) -> float:
@@ -96,7 +135,8 @@ def share_16bit(width: Mapping[Layer, Width]) -> float:
 class _Spread:
     """Every consumer of a 16-bit tensor computes at 16 bits, and takes all its inputs at that width."""
 
-    def __init__(self, subgraph: Subgraph) -> None:
+    def __init__(self, subgraph: Subgraph, converted: Mapping[Layer, set[Layer]]) -> None:
+        self._converted = converted
         self.outputs: set[Layer] = set()
         self.weights: set[Layer] = set()
         self._subgraph = subgraph
@@ -125,4 +165,5 @@ class _Spread:
 
     def _widen_inputs(self, layer: Layer) -> None:
         for source in self._subgraph.sources(layer):
-            self.widen_output(source)
+            if source not in self._converted[layer]:
+                self.widen_output(source)

@@ -45,7 +45,7 @@ def scheme_of(profile: Profile, prequantized: bool = False) -> Scheme:
         )
     if scale_type == 4 and target.device == "tda4vm":
         raise SettingsError("TDA4VM has no quantization_scale_type 4; use 0 or 1")
-    level = options.accuracy_level
+    level: int | None = options.accuracy_level
     if level is None and profile.is_osrt:
         level = _DEFAULT_LEVEL
 

@@ -37,7 +37,7 @@ from tidlcheck.targets import Profile
 
 Stage: TypeAlias = Literal["float", "calibration", "simulation"]
 Progress: TypeAlias = Callable[[Stage, int, int], None]
-"""Called with a stage, how many of its steps are done, and how many it has. Calibration counts passes, others frames."""
+"""Called with a stage, how many of its steps are done, and how many it has. The steps are passes or frames."""
 _FAITHFUL_SNR = 60.0
 """The layers in float must give the model's own results at least this well."""
 

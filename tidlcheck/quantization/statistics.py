@@ -14,13 +14,13 @@ _CLIPPED_SHARE = single(0.01) / 100
 _MOST_ROWS = 64
 
 
-@dataclass
 class RunningRange:
     """Over the frames so far: the mean of each frame's extremes, and the true extremes."""
 
-    mean: Range = Range(0.0, 0.0)
-    extremes: Range = Range(math.inf, -math.inf)
-    count: int = 0
+    def __init__(self) -> None:
+        self.mean = Range(0.0, 0.0)
+        self.extremes = Range(math.inf, -math.inf)
+        self.count = 0
 
     def add(self, span: Range) -> None:
         self.count += 1

@@ -85,6 +85,8 @@ class SymmetricQuantizer:
             return dataclasses.replace(draft, format=Format(32, is_signed=True))
         if kind is Kind.ARG_EXTREME or draft.layer.dtype in ("uint8", "int8"):
             return draft
+        if kind is Kind.SCATTER:
+            return _with_scale(draft, min(source.scale for source in draft.inputs[:2]))
         if kind is Kind.SOFTMAX:
             return self._softmax(draft)
         if kind is Kind.NORMALIZATION:
@@ -173,7 +175,7 @@ class SymmetricQuantizer:
         integers = self._integer_weights(draft.layer, scale)
         fixed = self._shifted(draft, scale or 1.0, biases)
         if not fixed.format.is_signed:
-            integers = np.mod(integers, np.float32(fixed.format.limit))
+            integers = fixed.format.wrap(integers)
         return dataclasses.replace(fixed, weights=integers, weight_scale=scale or 1.0)
 
     def _weight_scale(self, draft: FixedLayer, span: Range, bias: Array | None, is_guarded: bool) -> float | None:
@@ -266,6 +268,8 @@ class SymmetricQuantizer:
         """Among the consumers: the largest bias over the largest weight."""
         largest = _LEAST_BIAS_RATIO
         for consumer in self._subgraph.consumers[layer]:
+            if layer in self._widths[consumer].widened_sources:
+                continue
             bias_scale = self._finest_scale(consumer, Range.of(biases[consumer])) if consumer in biases else None
             if bias_scale is None:
                 continue
