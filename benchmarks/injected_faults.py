@@ -17,7 +17,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tidlcheck.errors import ModelError
-from tidlcheck.fixes.tidy.inputs import pinned
+from tidlcheck.fixes.driver.input_shapes import pinned
 from tidlcheck.formats import read_model
 from tidlcheck.formats.onnx.write import to_proto
 from tidlcheck.runtimes.errors import CannotRun

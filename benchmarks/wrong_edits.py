@@ -19,8 +19,8 @@ from networks import models_in
 from onnx import helper, numpy_helper
 
 import tidlcheck
-from tidlcheck.fixes.bench import Bench
-from tidlcheck.fixes.verify import Mismatch, Verifier
+from tidlcheck.fixes.cache import AnalysisCache
+from tidlcheck.fixes.driver.verify import Mismatch, Verifier
 from tidlcheck.formats import read_model
 from tidlcheck.runtimes.errors import CannotRun
 from tidlcheck.runtimes.session import loadable
@@ -77,14 +77,14 @@ def trials(rng, model, count):
     """For each wrong edit: the ending, the fault, and what verification says."""
     clean = runner(model)
     frame = {name: picture(rng, clean.types[name].shape, clean.types[name].dtype) for name in clean.graph.inputs}
-    bench = Bench(load_settings(config=False).profile)
+    analyses = AnalysisCache(load_settings(config=False).profile)
     for index in range(count):
         ending = ENDINGS[index % len(ENDINGS)]
         faulty, kind, tensor = wrong_edit(rng, model, clean, frame)
         faulty = with_ending(faulty, ending)
         if index // len(ENDINGS) % 2:
             rename(faulty, tensor)
-        verifier = Verifier(read_model(with_ending(model, ending)), bench, None)
+        verifier = Verifier(read_model(with_ending(model, ending)), analyses, None)
         try:
             answer = "verified" if verifier.verify([], loadable(read_model(faulty))).verified else "unverified"
         except Mismatch as mismatch:

@@ -8,7 +8,7 @@ from tidlcheck.api.explain import finding_page, operator_page
 from tidlcheck.api.history import DOUBTFUL, LACKED, NOT_ALONE, TAKEN, own_tables, support
 from tidlcheck.api.targets import known_targets
 from tidlcheck.findings import codes
-from tidlcheck.fixes.kit import kit_for
+from tidlcheck.fixes.backend import backend_for
 from tidlcheck.graph import FORMATS
 from tidlcheck.render.pages import markdown_table, render_page_markdown
 from tidlcheck.render.releases import DEVICE_HEADER, RELEASE_HEADER, device_rows, release_row
@@ -73,7 +73,7 @@ def pages() -> dict[str, str]:
         ]
         rewrites = tuple(
             (f"`{entry.name}`", ", ".join(sorted(entry.ops)) or "any", entry.summary, entry.safety)
-            for entry in sorted(kit_for(format).rewrites(), key=lambda entry: entry.name)
+            for entry in sorted(backend_for(format).rewrites(), key=lambda entry: entry.name)
         )
         parts["rewrites.md"] += [
             f"## {title}",

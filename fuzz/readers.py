@@ -21,7 +21,7 @@ with atheris.instrument_imports(include=["tidlcheck"]):
 
     # These are otherwise imported on first use, too late to be instrumented.
     for package in map(
-        import_module, ("tidlcheck.formats", "tidlcheck.checks", "tidlcheck.importer", "tidlcheck.fixes.kits")
+        import_module, ("tidlcheck.formats", "tidlcheck.checks", "tidlcheck.importer", "tidlcheck.fixes")
     ):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.models import Net, run
-from tidlcheck.analysis.shapes import sweep
+from tidlcheck.analysis.shapes import infer_shapes
 from tidlcheck.formats import read_model
 
 INTS, FLOATS = np.arange(-6, 6).reshape(3, 4), np.linspace(-2.5, 3, 12, dtype="float32").reshape(3, 4)
@@ -21,7 +21,7 @@ def assert_folds(op, *operands, opset=17, **attrs):
     net = Net(opset)
     name = net(op, *operands, **attrs)
     model = net.model()
-    (expected,), actual = run(model), sweep(read_model(model)).values[name].value()
+    (expected,), actual = run(model), infer_shapes(read_model(model)).values[name].value()
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol=1e-6)
 

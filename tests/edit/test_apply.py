@@ -1,9 +1,9 @@
 import pytest
 
 from support.models import Net, assert_same_results
-from tidlcheck.analysis.shapes import sweep
+from tidlcheck.analysis.shapes import infer_shapes
 from tidlcheck.edit.apply import apply_edits
-from tidlcheck.edit.builder import Builder, Workshop
+from tidlcheck.edit.builder import Builder, EditContext
 from tidlcheck.formats import read_model
 from tidlcheck.formats.onnx.write import to_proto
 
@@ -14,8 +14,8 @@ def chain(*ops, opset=17):
     for op in ops:
         x = net(op, x)
     graph = read_model(net.model())
-    workshop = Workshop(graph, sweep(graph).types)
-    return net.model(), graph, [Builder(workshop, node) for node in graph.nodes]
+    edit_context = EditContext(graph, infer_shapes(graph).types)
+    return net.model(), graph, [Builder(edit_context, node) for node in graph.nodes]
 
 
 def test_neighbouring_edits_join_up_and_leave_the_old_graph_alone():

@@ -10,8 +10,7 @@ import tidlcheck
 from support.fixing import assert_cured
 from support.models import Net, assert_same_results, ops
 from tidlcheck.errors import ModelError, SettingsError
-from tidlcheck.fixes import simplify
-from tidlcheck.fixes.kits import onnx as kit
+from tidlcheck.fixes.onnx import backend, simplify
 from tidlcheck.fixes.rewrite import Declined, rewrite
 
 
@@ -24,7 +23,7 @@ def only(monkeypatch):
         def trial(match):
             return lambda builder: builder.replace(body(builder, match.node.inputs[0], match.node))
 
-        monkeypatch.setattr(kit, "catalogue", lambda: (trial,))
+        monkeypatch.setattr(backend, "catalogue", lambda: (trial,))
 
     return install
 

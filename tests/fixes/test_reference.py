@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from support.models import Net
-from tidlcheck.analysis.shapes import sweep
+from tidlcheck.analysis.shapes import infer_shapes
 from tidlcheck.formats import read_model
 from tidlcheck.verification.edits.reference import Reference
 from tidlcheck.verification.edits.trial import compare_results
@@ -36,7 +36,7 @@ def graph_of(build, shape=(4, 64), **input_options):
 
 
 def check(first, second, frames=None):
-    return Reference(first, sweep(first).types, frames).check(second)
+    return Reference(first, infer_shapes(first).types, frames).check(second)
 
 
 def outcome(make, right, other, frames=None):

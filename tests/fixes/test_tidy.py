@@ -11,7 +11,7 @@ import tidlcheck
 from support.extremes import tidied
 from support.models import Net, assert_same_results, ops
 from tidlcheck.errors import ModelError
-from tidlcheck.fixes.tidy import constants
+from tidlcheck.fixes.onnx.tidy import constants
 
 sizes = st.integers(4, 9)
 four_pads = st.lists(st.integers(0, 2), min_size=4, max_size=4)

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from support.models import Net, run
-from tidlcheck.analysis.shapes import sweep
+from tidlcheck.analysis.shapes import infer_shapes
 from tidlcheck.formats import read_model
 from tidlcheck.frames.seeded import DESCRIPTIONS, CannotSeed, seeded_frame
 
 
 def frame_of(net, kind, seed=0):
     graph = read_model(net.model())
-    return seeded_frame(graph, sweep(graph).types, kind, seed)
+    return seeded_frame(graph, infer_shapes(graph).types, kind, seed)
 
 
 @pytest.mark.parametrize(

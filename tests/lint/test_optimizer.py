@@ -13,10 +13,10 @@ import tidlcheck
 from support.fixing import assert_cured
 from support.linting import PASS, lint, named, outcome
 from support.models import Net, assert_same_results, ops, run
-from tidlcheck.analysis.shapes import sweep
+from tidlcheck.analysis.shapes import infer_shapes
 from tidlcheck.formats import read_model
 from tidlcheck.importer import predict
-from tidlcheck.importer.optimizer import optimize
+from tidlcheck.importer.frontends.onnx.optimizer import optimize
 from tidlcheck.targets.profile import Options, Target, resolve
 
 IMAGE = (1, 4, 6, 8)
@@ -73,7 +73,7 @@ def pool_behind_dequantize():
 
 def optimized(model, release="11.2"):
     graph = read_model(model)
-    return optimize(graph, sweep(graph), resolve(Target(release=release)))
+    return optimize(graph, infer_shapes(graph), resolve(Target(release=release)))
 
 
 def test_a_file_without_shapes_gets_one_finding_and_no_pass():

@@ -14,7 +14,7 @@ from support.models import Net, assert_same_results, run
 from support.tflite_models import on_disk
 from tidlcheck.formats.onnx.read import read_file
 from tidlcheck.formats.tflite.read import read_bytes
-from tidlcheck.importer.onnx_runtime import runtime_table
+from tidlcheck.importer.frontends.onnx.runtime import runtime_table
 from tidlcheck.targets import tables
 
 FLOWS = ("osrt", "standalone")

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import tidlcheck
 from support.models import Net, ops, run
-from tidlcheck.analysis.formats import sweep_any
+from tidlcheck.analysis.formats import infer_any_shapes
 from tidlcheck.cli import main
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.formats import read_model
@@ -32,7 +32,7 @@ def network(planted, blocks=100, batch=1):
 
 
 GRAPH = read_model(network({}))
-CUTTER = Cutter(GRAPH, sweep_any(GRAPH))
+CUTTER = Cutter(GRAPH, infer_any_shapes(GRAPH))
 
 
 @given(st.integers(0, 293), st.sampled_from([(0,), (0, 1), (0, 1, 2), (0, 3)]))

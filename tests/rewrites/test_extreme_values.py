@@ -10,7 +10,7 @@ import pytest
 import tidlcheck
 from support.extremes import assert_cured, assert_exact, finite_inputs, rewritten
 from support.models import Net, ops, run
-from tidlcheck.fixes.kit import kit_for
+from tidlcheck.fixes.backend import backend_for
 from tidlcheck.graph import FORMATS
 
 TESTS = Path(__file__).parents[1]
@@ -96,8 +96,8 @@ def test_every_exact_rewrite_and_step_has_a_case(format):
         )
         if is_of_format and "support.extremes" in (text := path.read_text()):
             named |= {node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)}
-    kit = kit_for(format)
-    assert {entry.name for entry in (*kit.steps, *kit.rewrites()) if entry.safety == "exact"} <= named
+    backend = backend_for(format)
+    assert {entry.name for entry in (*backend.steps, *backend.rewrites()) if entry.safety == "exact"} <= named
 
 
 def test_a_new_operator_is_expanded_exactly():

@@ -12,10 +12,10 @@ import onnx
 from support import fixing, models
 from tidlcheck.analysis import ranges
 from tidlcheck.analysis.roles import is_trained_layer, role
-from tidlcheck.fixes.bench import Bench
-from tidlcheck.fixes.choice import Choice, choose
-from tidlcheck.fixes.rounds import attempt
-from tidlcheck.fixes.tidy.inputs import pinned
+from tidlcheck.fixes.cache import AnalysisCache
+from tidlcheck.fixes.driver.input_shapes import pinned
+from tidlcheck.fixes.driver.rounds import attempt
+from tidlcheck.fixes.driver.selection import FixOptions, choose
 from tidlcheck.formats import read_model
 from tidlcheck.targets.settings import load_settings
 
@@ -59,9 +59,9 @@ def rewritten(source, select=(), **settings):
     """The model after the steps and rewrites, unverified, and the attempt that made it."""
     graph = pinned(read_model(source), {})[0]
     profiles = load_settings(**{"config": False, **settings}).profiles
-    bench = Bench(*(profile.for_format(graph.format) for profile in profiles))
-    done = attempt(graph, bench, choose(Choice(select=select), graph.format), {})
-    return bench.kit.model(bench.kit.as_written(bench.with_shapes(done.graph))), done
+    analyses = AnalysisCache(*(profile.for_format(graph.format) for profile in profiles))
+    done = attempt(graph, analyses, choose(FixOptions(select=select), graph.format), {})
+    return analyses.backend.model(analyses.backend.as_written(analyses.with_shapes(done.graph))), done
 
 
 def assert_exact(source, run, *, original=None, without=(), **settings):

@@ -12,8 +12,8 @@ import pytest
 import tflite
 
 import tidlcheck
-from tidlcheck.analysis.tflite.sweep import sweep
-from tidlcheck.edit.draft import Workshop
+from tidlcheck.analysis.tflite.shapes import infer_shapes
+from tidlcheck.edit.base import EditContext
 from tidlcheck.edit.tflite import TfliteBuilder
 from tidlcheck.formats.tflite.write import to_bytes
 from tidlcheck.graph import Graph, Node, TensorType
@@ -64,7 +64,7 @@ class Net(TfliteBuilder):
     def __init__(self, *shape):
         self._stored = {"input": TensorType("float32", shape)}
         super().__init__(
-            Workshop(Graph((), ("input",), (), {}, {}, format="tflite"), self._stored), Node("n", "", (), ())
+            EditContext(Graph((), ("input",), (), {}, {}, format="tflite"), self._stored), Node("n", "", (), ())
         )
         self._rng = np.random.default_rng(0)
         self.x = self.op("LEAKY_RELU", "input", alpha=0.5)
@@ -92,7 +92,7 @@ class Net(TfliteBuilder):
         stored, nodes = {**self._stored, **self.edit.stored}, tuple(self.edit.added)
         outputs = outputs or nodes[-1].outputs
         graph = Graph(nodes, ("input",), outputs, self.edit.constants, stored, native=_empty_file(), format="tflite")
-        return to_bytes(graph, {**stored, **sweep(graph).types})
+        return to_bytes(graph, {**stored, **infer_shapes(graph).types})
 
 
 def lint(model, **settings):

@@ -26,7 +26,7 @@ from support.tflite_models import (
     run,
     run_on,
 )
-from tidlcheck.analysis.tflite.sweep import sweep
+from tidlcheck.analysis.tflite.shapes import infer_shapes
 from tidlcheck.cli import main
 from tidlcheck.formats.tflite.read import read_bytes
 from tidlcheck.formats.tflite.write import to_bytes
@@ -339,7 +339,7 @@ def test_other_subgraphs_survive_an_edit_of_the_first():
     before = converted("keras-lstm-batch1")
     graph = read_bytes(before)
     edited = dataclasses.replace(graph, nodes=(msgspec.structs.replace(graph.nodes[0], native=None), *graph.nodes[1:]))
-    after = to_bytes(edited, sweep(edited).types)
+    after = to_bytes(edited, infer_shapes(edited).types)
     assert after != before and tflite.Model.GetRootAs(after, 0).SubgraphsLength() == 3
     assert_same_results(before, after)
 
@@ -351,7 +351,7 @@ def test_a_quantised_slice_is_rewritten_bit_for_bit():
     bounds = {"begin": Constant.of(np.int32([0, 0, 0, 1])), "size": Constant.of(np.int32([1, -1, -1, channels - 1]))}
     cut = Node("", "SLICE", (last.inputs[0], *bounds), (output,))
     sliced = dataclasses.replace(graph, nodes=(*graph.nodes[:-1], cut), constants={**graph.constants, **bounds})
-    before = to_bytes(sliced, sweep(sliced).types)
+    before = to_bytes(sliced, infer_shapes(sliced).types)
     after = assert_cured(before, "one-axis-slices").model
     assert run(before)[output].dtype == np.int8 and (run(before)[output] == run(after)[output]).all()
 

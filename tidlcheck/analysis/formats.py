@@ -2,13 +2,13 @@
 
 from importlib import import_module
 
-from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.graph import Graph
 
-_HOMES = {"onnx": "shapes", "tflite": "tflite.sweep", "tensorflow": "tensorflow"}
+_HOMES = {"onnx": "shapes", "tflite": "tflite.shapes", "tensorflow": "tensorflow"}
 
 
-def sweep_any(graph: Graph) -> Sweep:
+def infer_any_shapes(graph: Graph) -> InferredShapes:
     """By name, so that only the format in use is imported."""
-    found: Sweep = import_module(f"tidlcheck.analysis.{_HOMES[graph.format]}").sweep(graph)
+    found: InferredShapes = import_module(f"tidlcheck.analysis.{_HOMES[graph.format]}").infer_shapes(graph)
     return found

@@ -23,7 +23,7 @@ Evaluate: TypeAlias = Callable[
 
 
 @dataclass(frozen=True)
-class Sweep:
+class InferredShapes:
     """What one pass over the graph finds."""
 
     types: Types
@@ -57,9 +57,9 @@ class _Held:
                 self._room += self._values.pop(name).nbytes
 
 
-def sweep(
+def infer_shapes(
     graph: Graph, fold_bytes: int | None = None, inferrer: Infers | None = None, evaluate: Evaluate = evaluate
-) -> Sweep:
+) -> InferredShapes:
     """Infer every type from the inputs alone, folding constants on the way.
 
     By default only shape arithmetic is folded. With `fold_bytes`, everything constant is, as long as the results
@@ -96,7 +96,7 @@ def sweep(
         for name, result in zip(node.outputs, results, strict=True):
             if name:
                 types[name] = result if result.dims is not None else merged(graph.stored.get(name, UNKNOWN), result)
-    return Sweep(types, values, invalid, too_large)
+    return InferredShapes(types, values, invalid, too_large)
 
 
 def as_onnx_1_14_infers(graph: Graph, inferrer: Inferrer | None = None) -> Types:

@@ -14,7 +14,7 @@ from tidlcheck.api.lint import checked, lint_with
 from tidlcheck.api.sources import sources_of
 from tidlcheck.errors import ModelError
 from tidlcheck.findings import Report
-from tidlcheck.fixes.bench import Bench
+from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.render.annotations import annotations
 from tidlcheck.render.text import render_report
@@ -42,8 +42,8 @@ def write_annotated(
     graph = read_model(copy.deepcopy(model) if isinstance(model, onnx.ModelProto) else model)
     if graph.format != "onnx":
         raise ModelError(f"{report.path}: only an ONNX model can be annotated; --format html draws any")
-    bench = Bench(settings.profile)
-    bench.kit.admit(graph)
+    analyses = AnalysisCache(settings.profile)
+    analyses.backend.admit(graph)
     said = annotations(report)
     nodes = []
     for node in graph.nodes:
@@ -51,9 +51,9 @@ def write_annotated(
         _describe(node.native, description)
         nodes.append(msgspec.structs.replace(node, name=prefix + node.label) if prefix else node)
     _describe(graph.native, render_report(report))
-    annotated = dataclasses.replace(bench.with_shapes(graph), nodes=tuple(nodes))
+    annotated = dataclasses.replace(analyses.with_shapes(graph), nodes=tuple(nodes))
     inputs = [*sources_of(model, graph), *settings.sources, *protected]
-    bench.kit.save(bench.kit.as_written(annotated), Path(path), inputs, force=force)
+    analyses.backend.save(analyses.backend.as_written(annotated), Path(path), inputs, force=force)
 
 
 def _describe(message: onnx.NodeProto | onnx.ModelProto, description: str) -> None:

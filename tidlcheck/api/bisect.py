@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tidlcheck.analysis.formats import sweep_any
+from tidlcheck.analysis.formats import infer_any_shapes
 from tidlcheck.api.extract import with_sizes
 from tidlcheck.api.sources import sources_of
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError, SettingsError
-from tidlcheck.fixes.tidy.inputs import InputShapes
+from tidlcheck.fixes.driver.input_shapes import InputShapes
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.marks import content_digest
 from tidlcheck.formats.output import SUFFIXES, refuse_to_overwrite
@@ -78,7 +78,7 @@ def bisect(
                 search.notes += notes
             else:
                 sized = original
-            cutter = Cutter(sized, sweep_any(sized))
+            cutter = Cutter(sized, infer_any_shapes(sized))
             shrink(sized, partial(search.fails_on_nodes, cutter))
         except _OutOfRuns:
             finished = False
@@ -87,7 +87,7 @@ def bisect(
 
 
 def _whole(graph: Graph) -> Graph:
-    return Cutter(graph, sweep_any(graph)).piece(graph.nodes, graph.outputs)
+    return Cutter(graph, infer_any_shapes(graph)).piece(graph.nodes, graph.outputs)
 
 
 class _Search:

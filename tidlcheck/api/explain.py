@@ -10,7 +10,7 @@ from tidlcheck.checks import BoundRule
 from tidlcheck.errors import unknown_name
 from tidlcheck.findings import Code, codes
 from tidlcheck.findings.page import Page
-from tidlcheck.fixes.kit import kit_for
+from tidlcheck.fixes.backend import backend_for
 from tidlcheck.formats.onnx.nodes import schema_for
 from tidlcheck.graph import FORMATS, Format
 from tidlcheck.targets import Profile
@@ -46,7 +46,7 @@ def _code_names() -> list[str]:
 
 def _operators(profile: Profile, format: Format) -> list[str]:
     """Those with a layer, and those without that are known by name."""
-    rewritten = (op for rewrite in kit_for(format).rewrites() for op in sorted(rewrite.ops))
+    rewritten = (op for rewrite in backend_for(format).rewrites() for op in sorted(rewrite.ops))
     builtins = profile.release.tflite_runtime.newest if format == "tflite" else ()
     return [*profile.release.operators(format), *own_tables(format)[-1].operators, *rewritten, *builtins]
 
@@ -87,7 +87,9 @@ def _finding_page(code: Code, profile: Profile) -> Page:
     rules: dict[tuple[str, ...], list[str]] = {}
     sources: dict[str, None] = {}
     for reader in _by_format(profile):
-        if rewrites := [rewrite.name for rewrite in kit_for(reader.format).rewrites() if code.name in rewrite.cures]:
+        if rewrites := [
+            rewrite.name for rewrite in backend_for(reader.format).rewrites() if code.name in rewrite.cures
+        ]:
             paragraphs.append(
                 (_titled("rewrites", reader) if reader.format != "onnx" else "Rewrites", ", ".join(rewrites))
             )
@@ -135,7 +137,7 @@ def _whole_graph_facts(profile: Profile) -> dict[str, Fact | None]:
 
 def operator_page(op: str, profile: Profile) -> Page:
     operator = profile.operators.get(op)
-    rewrites = [rewrite for rewrite in kit_for(profile.format).rewrites() if op in rewrite.ops]
+    rewrites = [rewrite for rewrite in backend_for(profile.format).rewrites() if op in rewrite.ops]
     cures = [(f"Rewrite {rewrite.name}", rewrite.summary) for rewrite in rewrites]
     release, title = f"TIDL {profile.target.release}", _titled(op, profile)
     if profile.neighbours:

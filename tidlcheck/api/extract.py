@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tidlcheck.analysis.formats import sweep_any
+from tidlcheck.analysis.formats import infer_any_shapes
 from tidlcheck.api.sources import sources_of
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError, SettingsError
-from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
+from tidlcheck.fixes.driver.input_shapes import InputShapes, pinned
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.output import SUFFIXES
 from tidlcheck.graph import Graph, format_shape
@@ -47,7 +47,7 @@ def extract(
     original = read_model(model)
     graph, notes = with_sizes(original, input_shapes)
     starts, ends = ([names] if isinstance(names, str) else list(names) for names in (start, end))
-    part, extra = between(Cutter(graph, sweep_any(graph)), starts, ends)
+    part, extra = between(Cutter(graph, infer_any_shapes(graph)), starts, ends)
     for name in part.outputs:
         if part.format == "onnx" and part.stored[name].dims is None:
             raise ModelError(f"--to {name!r}: its shape is unknown; give --input-shape, or cut elsewhere")

@@ -6,11 +6,11 @@ from typing import Any
 from tidlcheck.api.lint import checked, report_on
 from tidlcheck.api.sources import sources_of
 from tidlcheck.errors import ModelError, SettingsError
-from tidlcheck.fixes.choice import Choice, choose
-from tidlcheck.fixes.cut import cut_and_fix
-from tidlcheck.fixes.driver import fix_graph
+from tidlcheck.fixes.driver.cut import cut_and_fix
+from tidlcheck.fixes.driver.input_shapes import InputShapes, pinned
+from tidlcheck.fixes.driver.run import fix_graph
+from tidlcheck.fixes.driver.selection import FixOptions, choose
 from tidlcheck.fixes.result import FixResult
-from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.frames.loader import Frames, Sources, load_frames
 from tidlcheck.frames.preprocessing import Numbers, Preprocessing, preprocessing
@@ -45,7 +45,7 @@ def fix(
     of `lint`. Raises ModelError if the model is unreadable or invalid, if an input's shape is missing, or if no result
     matches the original.
     """
-    choice = Choice(select or (), skip or (), unsafe, prelu_to_relu, simplify, cut_postprocessing)
+    choice = FixOptions(select or (), skip or (), unsafe, prelu_to_relu, simplify, cut_postprocessing)
     how = preprocessing(mean, scale, std, bgr, resize, allow_nan)
     return fix_with(model, checked(load_settings(**settings)), choice, input_shapes, data, how=how)
 
@@ -53,7 +53,7 @@ def fix(
 def fix_with(
     model: ModelSource,
     settings: Settings,
-    choice: Choice,
+    choice: FixOptions,
     input_shapes: InputShapes | None,
     data: Sources | None,
     name: str | None = None,
@@ -61,12 +61,12 @@ def fix_with(
 ) -> FixResult:
     """`name` is what the report calls the fixed model."""
     graph = read_model(model)
-    profiles, toolkit = [one.for_format(graph.format) for one in settings.profiles], choose(choice, graph.format)
+    profiles, selection = [one.for_format(graph.format) for one in settings.profiles], choose(choice, graph.format)
     frames = _frames(graph, input_shapes or {}, data, how or Preprocessing())
     protected = sources_of(model, graph).union(settings.sources, map(str, frames.files))
     try:
         fixer = cut_and_fix if choice.cut_postprocessing else fix_graph
-        outcome = fixer(graph, profiles, toolkit, input_shapes or {}, frames or None)
+        outcome = fixer(graph, profiles, selection, input_shapes or {}, frames or None)
     except MemoryError as error:
         raise ModelError("there is not enough memory to fix this model") from error
     reports = [report_on(outcome.graph, one, name) for one in settings.by_release()]

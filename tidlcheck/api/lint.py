@@ -11,13 +11,13 @@ import msgspec
 
 from tidlcheck.checks import rulebook
 from tidlcheck.errors import ModelError, TidlcheckError
+from tidlcheck.estimate.cuts import find_cuts, measure_work
 from tidlcheck.findings import Basis, Finding, NodeReport, Report, code_named, finding, worst
 from tidlcheck.findings.order import causes_first
 from tidlcheck.fixes.hints import fix_hints
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.graph import FORMATS, Graph
 from tidlcheck.importer import predict
-from tidlcheck.importer.cuts import find_cuts, measure_work
 from tidlcheck.render.text import render_report
 from tidlcheck.targets import Profile
 from tidlcheck.targets.settings import Settings, load_settings

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tidlcheck.analysis.formats import sweep_any
+from tidlcheck.analysis.formats import infer_any_shapes
 from tidlcheck.api.lint import checked, reports_on
 from tidlcheck.findings import Report, worst
 from tidlcheck.formats import ModelSource, read_model
@@ -71,7 +71,7 @@ def _views(graph: Graph | None, reports: Sequence[Report], name: str | None) -> 
 def _drawn(graph: Graph | None) -> tuple[Graph, Types] | None:
     if graph is None or len(graph.nodes) > MAX_DRAWN_NODES:
         return None
-    return graph, sweep_any(graph).types
+    return graph, infer_any_shapes(graph).types
 
 
 def _with_reason(view: View, graph: Graph | None) -> View:

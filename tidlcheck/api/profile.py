@@ -7,10 +7,10 @@ import msgspec
 
 from tidlcheck.api.lint import checked
 from tidlcheck.errors import ModelError, SettingsError
-from tidlcheck.findings.costs import Costs
+from tidlcheck.estimate.latency import measure_costs
+from tidlcheck.estimate.results import Costs
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.importer import predict
-from tidlcheck.importer.costs import measure_costs
 from tidlcheck.targets.settings import Settings, load_settings
 
 
@@ -27,7 +27,7 @@ def profile_with(model: ModelSource, settings: Settings) -> Costs:
         raise SettingsError("a profile is for one release; choose it with --release")
     graph = read_model(model)
     prediction = predict(graph, settings.profile.for_format(graph.format))
-    for node, fault in prediction.subject.truth.invalid.items():
+    for node, fault in prediction.context.inferred.invalid.items():
         raise ModelError(f"{node.op} node {node.label!r} is invalid: {fault}")
     costs = measure_costs(prediction, os.fspath(model) if isinstance(model, str | os.PathLike) else None)
     if any(found.name == "shapes-not-stored" and found.effect == "partial" for found in prediction.findings):

@@ -15,9 +15,9 @@ from tidlcheck.api.lint import checked, set_aside
 from tidlcheck.api.log import as_text, log_with
 from tidlcheck.errors import SettingsError
 from tidlcheck.findings import VERDICTS, Report, finding, verdict_of
-from tidlcheck.fixes.choice import Choice, choose
-from tidlcheck.fixes.driver import Outcome, fix_graph
-from tidlcheck.fixes.tidy.inputs import InputShapes
+from tidlcheck.fixes.driver.input_shapes import InputShapes
+from tidlcheck.fixes.driver.run import Outcome, fix_graph
+from tidlcheck.fixes.driver.selection import FixOptions, choose
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.marks import content_digest
 from tidlcheck.formats.output import refuse_to_overwrite, write_text, writing
@@ -143,7 +143,7 @@ def _planned(graph: Graph, settings: Settings, request: Request, fix: bool) -> t
     outcomes: list[Outcome] = []
 
     def fixed(part: Graph) -> Graph:
-        outcomes.append(fix_graph(part, [profile.for_format(graph.format)], choose(Choice(), graph.format), {}))
+        outcomes.append(fix_graph(part, [profile.for_format(graph.format)], choose(FixOptions(), graph.format), {}))
         return outcomes[0].graph
 
     profile = only_profile(settings)

@@ -8,12 +8,12 @@ from pathlib import Path
 import msgspec
 
 from tidlcheck.analysis.regions import region
-from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.api.lint import report_on, set_aside
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.findings import VERDICTS, Finding, Report, finding, verdict_of
 from tidlcheck.findings.order import causes_first
-from tidlcheck.fixes.bench import Bench
+from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.graph import Graph
 from tidlcheck.targets.settings import Settings
@@ -132,22 +132,22 @@ def _as_imported(
     graph: Graph, settings: Settings, config: Config | None, blocks: Sequence[prototxt.Block], findings: list[Finding]
 ) -> Graph:
     """Cut at the config's names and at the heads, with the config's sizes."""
-    bench = Bench(settings.profile.for_format(graph.format))
+    analyses = AnalysisCache(settings.profile.for_format(graph.format))
     absent = [found for block in blocks for found in meta.check_heads(block, graph)]
     findings += absent
     heads = [] if absent else [name for block in blocks for name in block.heads]
     whole = graph
     if config is not None and config.is_readable:
         apply.check_model_type(config, graph)
-        graph = apply.graph_under(config, graph, bench.sweep(graph).types, heads)
-        apply.check_data_conversion(config, graph, bench.profile)
+        graph = apply.graph_under(config, graph, analyses.infer_shapes(graph).types, heads)
+        apply.check_data_conversion(config, graph, analyses.profile)
         sized = {name: graph.stored[name] for name in whole.inputs if name in graph.inputs}
         whole = dataclasses.replace(whole, stored={**whole.stored, **sized})
     if not heads:
         return graph
-    truth = bench.sweep(whole)
-    _check_against(blocks, whole, truth, bench.profile.is_osrt, findings)
-    backbone = graph if config is not None else region(graph, graph.inputs, heads, truth.types)
+    inferred = analyses.infer_shapes(whole)
+    _check_against(blocks, whole, inferred, analyses.profile.is_osrt, findings)
+    backbone = graph if config is not None else region(graph, graph.inputs, heads, inferred.types)
     if count := sum(node.op != "Constant" for node in set(whole.nodes).difference(backbone.nodes)):
         message = f"the {count} nodes behind the heads give way to TIDL's detection layer, and are not judged"
         findings.append(finding("replaced-tail", "note", None, message, "source"))
@@ -155,10 +155,10 @@ def _as_imported(
 
 
 def _check_against(
-    blocks: Sequence[prototxt.Block], graph: Graph, truth: Sweep, is_osrt: bool, findings: list[Finding]
+    blocks: Sequence[prototxt.Block], graph: Graph, inferred: InferredShapes, is_osrt: bool, findings: list[Finding]
 ) -> None:
     for block in blocks:
-        if not truth.invalid and not any(meta.check_form(block)):
-            findings += meta.check_numbers(block, graph, truth)
+        if not inferred.invalid and not any(meta.check_form(block)):
+            findings += meta.check_numbers(block, graph, inferred)
     if is_osrt and graph.format == "onnx":
         findings += meta.check_outputs(blocks, graph)

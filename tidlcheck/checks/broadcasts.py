@@ -74,12 +74,12 @@ def same_batches(site: CheckSite) -> str | None:
 
 def is_unsigned(site: Site, tensor: str) -> bool:
     """Whether TIDL stores the tensor without a sign."""
-    while (maker := site.graph.producers.get(tensor)) is not None and maker.op in _KEEP_THE_SIGN:
-        tensor = maker.inputs[0]
-    if maker is not None and maker.op == "Clip":
-        lowest = clip_bounds(site.at(maker))[0]
+    while (producer := site.graph.producers.get(tensor)) is not None and producer.op in _KEEP_THE_SIGN:
+        tensor = producer.inputs[0]
+    if producer is not None and producer.op == "Clip":
+        lowest = clip_bounds(site.at(producer))[0]
         return lowest is not None and lowest >= 0
-    return maker is not None and maker.op in _UNSIGNED
+    return producer is not None and producer.op in _UNSIGNED
 
 
 @check("operand-signs", "of two variable operands one is unsigned, as after Softmax or Relu, and the other need not be")

@@ -120,9 +120,9 @@ def keeps_batch(site: CheckSite) -> str | None:
 
 @check("reshape-form", "it is neither in a shuffle nor makes a vector behind {after}")
 def merges_away(site: CheckSite, *, after: list[str]) -> str | None:
-    maker = site.graph.producers.get(site.node.input(0))
+    producer = site.graph.producers.get(site.node.input(0))
     shapes = (site.true.shape() or (), site.true.out_shape() or ())
-    if maker is not None and maker.op in after and all(sum(dim > 1 for dim in shape) <= 1 for shape in shapes):
+    if producer is not None and producer.op in after and all(sum(dim > 1 for dim in shape) <= 1 for shape in shapes):
         return None
     return f"TIDL has no layer for Reshape, and merges one only behind {listing(after)}, or into a shuffle"
 

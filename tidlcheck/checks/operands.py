@@ -34,9 +34,14 @@ def readable_constants(site: CheckSite, *, first: int = 0, ignored: tuple[str, .
             return f"it has a constant of type {site.dtype(index)}; TIDL reads {listing(readable, 'and')}"
         if is_sparse(site.graph.constants[site.node.input(index)]):
             return f"'{site.node.input(index)}' is stored as a sparse tensor, which TIDL does not read"
-        maker = site.graph.producers.get(site.node.input(index))
-        if not site.profile.is_osrt and maker is not None and maker.op == "Constant" and "value" not in maker.attrs:
-            return f"it reads a Constant node written as {next(iter(maker.attrs))}, and not as a tensor"
+        producer = site.graph.producers.get(site.node.input(index))
+        if (
+            not site.profile.is_osrt
+            and producer is not None
+            and producer.op == "Constant"
+            and "value" not in producer.attrs
+        ):
+            return f"it reads a Constant node written as {next(iter(producer.attrs))}, and not as a tensor"
     return None
 
 
@@ -121,9 +126,9 @@ def never(site: CheckSite, *, why: str) -> str | None:
 
 @check("pass-through", "another node makes its input")
 def reads_graph_input(site: CheckSite) -> str | None:
-    maker = site.graph.producers.get(site.node.input(0))
+    producer = site.graph.producers.get(site.node.input(0))
     # ONNX Runtime turns Constant nodes into initializers before TIDL looks.
-    if maker is None or (maker.op == "Constant" and site.profile.is_osrt):
+    if producer is None or (producer.op == "Constant" and site.profile.is_osrt):
         return None
     return f"TIDL takes {site.node.op} only on a graph input"
 
@@ -181,8 +186,8 @@ def operand_types(site: CheckSite, *, allowed: list[str]) -> str | None:
 
 @check("pass-through", "it follows {ops}")
 def not_after(site: CheckSite, *, ops: list[str], then: str) -> str | None:
-    maker = site.graph.producers.get(site.node.input(0))
-    return f"it follows a {maker.op}, and {then}" if maker is not None and maker.op in ops else None
+    producer = site.graph.producers.get(site.node.input(0))
+    return f"it follows a {producer.op}, and {then}" if producer is not None and producer.op in ops else None
 
 
 @check("attribute-value", "it has peepholes, `clip`, other activations than the default, or shortened sequences")

@@ -21,8 +21,8 @@ def pool_form(site: CheckSite, *, forms: list[Form]) -> str | None:
     seen = planar(site)
     if seen is None or _taken_for_global(site):
         return None
-    maker = site.graph.producers.get(site.node.input(0))
-    merged = padding(site.at(maker)) if site.merged and maker is not None and maker.op == "Pad" else None
+    producer = site.graph.producers.get(site.node.input(0))
+    merged = padding(site.at(producer)) if site.merged and producer is not None and producer.op == "Pad" else None
     pads = {*seen.pads} if merged is None else {a + b for a, b in zip(seen.begin, merged.begin[-2:], strict=False)}
     if any(form.admits(seen.kernel, seen.strides) and (form.pad is None or pads == {form.pad}) for form in forms):
         return None

@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from tidlcheck.api.fix import fix_with
-    from tidlcheck.fixes.choice import Choice
+    from tidlcheck.fixes.driver.selection import FixOptions
     from tidlcheck.formats.output import refuse_to_overwrite
     from tidlcheck.frames.files import files_behind
     from tidlcheck.frames.preprocessing import preprocessing
@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
         raise SettingsError("name the file to write with -o OUT, or use --dry-run")
     shapes = input_shapes_from(args)
     settings = settings_from(args)
-    choice = Choice(args.select, args.skip, args.unsafe, args.prelu_to_relu, args.simplify, args.cut_postprocessing)
+    choice = FixOptions(args.select, args.skip, args.unsafe, args.prelu_to_relu, args.simplify, args.cut_postprocessing)
     how = preprocessing(**preprocessing_keywords(args))
     inputs = [args.model, *files_behind(args.data or ()), *settings.sources]
     if written:

@@ -6,9 +6,7 @@ from typing import Any
 
 from tidlcheck.errors import SettingsError
 
-FRAME_SOURCES = (
-    "images, .npy, .npz or bare .bin files, or a folder or text list of them; may be repeated"
-)
+FRAME_SOURCES = "images, .npy, .npz or bare .bin files, or a folder or text list of them; may be repeated"
 
 
 def add_input_shape_argument(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import msgspec
 
-from tidlcheck.edit.draft import Edit
+from tidlcheck.edit.base import Edit
 from tidlcheck.formats.onnx.annotations import quantization_annotations, with_notes
 from tidlcheck.formats.onnx.nodes import make_node
 from tidlcheck.graph import Graph, Node

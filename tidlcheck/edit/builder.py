@@ -5,20 +5,20 @@ from typing import Any
 
 import msgspec
 
-from tidlcheck.edit.draft import Draft, Edit, Operand, Workshop, safe_stem
+from tidlcheck.edit.base import BaseBuilder, Edit, EditContext, Operand, safe_stem
 from tidlcheck.formats.onnx.annotations import with_notes
 from tidlcheck.formats.onnx.nodes import make_node
 from tidlcheck.graph import Node
 
-__all__ = ["Builder", "Edit", "Operand", "Workshop", "safe_stem"]
+__all__ = ["Builder", "Edit", "EditContext", "Operand", "safe_stem"]
 
 
-class Builder(Draft):
+class Builder(BaseBuilder):
     """Each method that adds a node returns its output's name, whose type is inferred at once."""
 
-    def __init__(self, workshop: Workshop, anchor: Node) -> None:
-        super().__init__(workshop, anchor)
-        self.opset = workshop.graph.opset
+    def __init__(self, edit_context: EditContext, anchor: Node) -> None:
+        super().__init__(edit_context, anchor)
+        self.opset = edit_context.graph.opset
 
     def ints(self, values: Sequence[int]) -> str:
         return self.constant(list(values), "int64")

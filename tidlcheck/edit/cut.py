@@ -4,17 +4,17 @@ import dataclasses
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cached_property
 
-from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.graph import UNKNOWN, Graph, Node, Types
 
 
 class Cutter:
     """A cut costs time in proportion to the piece, and not to the whole graph."""
 
-    def __init__(self, graph: Graph, sweep: Sweep) -> None:
+    def __init__(self, graph: Graph, infer_shapes: InferredShapes) -> None:
         self.graph = graph
-        self.types = sweep.types
-        self.values = sweep.values
+        self.types = infer_shapes.types
+        self.values = infer_shapes.values
         """Stored constants, and what follows from them and from fixed shapes."""
         self.places = {node: place for place, node in enumerate(graph.nodes)}
 

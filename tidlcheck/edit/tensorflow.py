@@ -8,7 +8,7 @@ import numpy as np
 
 from tidlcheck.analysis.tensorflow.affines import Affine
 from tidlcheck.analysis.tensorflow.inference import Inferrer
-from tidlcheck.edit.draft import Draft, Operand
+from tidlcheck.edit.base import BaseBuilder, Operand
 from tidlcheck.formats.tensorflow.nodes import make_node, with_attrs
 from tidlcheck.graph import Node
 
@@ -16,7 +16,7 @@ _EPSILON = 2**-10
 """With a variance of 1 less this, a batch norm divides by exactly 1."""
 
 
-class Builder(Draft):
+class Builder(BaseBuilder):
     """Each method that adds a node returns its output's name, whose type is inferred at once."""
 
     def ints(self, values: Any) -> str:

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 
 from tidlcheck.analysis.tflite.inference import output_shapes
-from tidlcheck.edit.draft import Draft, Operand
+from tidlcheck.edit.base import BaseBuilder, Operand
 from tidlcheck.graph import Array, Node, Shape, Site, TensorType
 
 
-class TfliteBuilder(Draft):
+class TfliteBuilder(BaseBuilder):
     """Each method that adds a node returns its output's name, whose type is inferred at once."""
 
     def op(self, op: str, *operands: Operand, **attrs: Any) -> str:

@@ -8,7 +8,7 @@ from tidlcheck.fixes.rewrite import Rewrite
 
 
 @cache
-def catalogue(package: str = "tidlcheck.fixes.rewrites") -> tuple[Rewrite, ...]:
+def catalogue(package: str = "tidlcheck.fixes.onnx.rewrites") -> tuple[Rewrite, ...]:
     """Exact rewrites come before the others, and those for particular operators before the general ones.
 
     They are the REWRITES of the package's modules; by default ONNX's.

@@ -12,7 +12,7 @@ import numpy as np
 from tidlcheck.analysis.ranges import Risk, value_ranges
 from tidlcheck.analysis.roles import MOVES, PICKS, PRODUCTS, is_trained_layer, role
 from tidlcheck.analysis.sensitivity import flipped_step, sensitivity
-from tidlcheck.edit.draft import Draft, Edit, Workshop
+from tidlcheck.edit.base import BaseBuilder, Edit, EditContext
 from tidlcheck.graph import Constant, Graph, Node, Site
 
 _NEVER_ROUND = {
@@ -88,23 +88,23 @@ def doubt_of_build(site: Site, build: Callable[[Any], None]) -> str | None:
     return None
 
 
-def _builder(site: Site) -> Draft:
-    """For an edit that is thrown away. One Workshop serves a graph, as making it takes a pass over the nodes."""
+def _builder(site: Site) -> BaseBuilder:
+    """For an edit that is thrown away. One EditContext serves a graph, as making it takes a pass over the nodes."""
     graph = site.graph
-    workshop = graph.analyses.get(Workshop)
-    if not isinstance(workshop, Workshop) or workshop.types is not site.types:
-        workshop = graph.analyses[Workshop] = Workshop(graph, site.types)
+    edit_context = graph.analyses.get(EditContext)
+    if not isinstance(edit_context, EditContext) or edit_context.types is not site.types:
+        edit_context = graph.analyses[EditContext] = EditContext(graph, site.types)
     if graph.format == "tflite":
         from tidlcheck.edit.tflite import TfliteBuilder
 
-        return TfliteBuilder(workshop, site.node)
+        return TfliteBuilder(edit_context, site.node)
     if graph.format == "tensorflow":
         from tidlcheck.edit.tensorflow import Builder as TensorFlowBuilder
 
-        return TensorFlowBuilder(workshop, site.node)
+        return TensorFlowBuilder(edit_context, site.node)
     from tidlcheck.edit.builder import Builder
 
-    return Builder(workshop, site.node)
+    return Builder(edit_context, site.node)
 
 
 def _factors(graph: Graph, node: Node, new: Mapping[str, Constant]) -> list[Constant]:

@@ -5,7 +5,7 @@ from functools import cached_property
 import msgspec
 
 from tidlcheck.findings import Finding, FixHint, Safety
-from tidlcheck.fixes.kit import kit_for
+from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.rewrite import Inexact, Match
 from tidlcheck.graph import Graph, Node
 from tidlcheck.importer import Prediction
@@ -19,14 +19,14 @@ def fix_hints(graph: Graph, prediction: Prediction, profile: Profile) -> tuple[F
     """The prediction's findings, each with the step or rewrite that answers it, if there is one."""
     if not prediction.findings:
         return ()
-    hinter = kit_for(graph.format).hinter(graph, prediction, profile)
+    cure_finder = backend_for(graph.format).cure_finder(graph, prediction, profile)
     return tuple(
-        msgspec.structs.replace(found, fix=FixHint(*cure)) if (cure := hinter.cure(found)) else found
+        msgspec.structs.replace(found, fix=FixHint(*cure)) if (cure := cure_finder.cure(found)) else found
         for found in prediction.findings
     )
 
 
-class Hinter:
+class CureFinder:
     """Knows of the rewrites. A format's own hinter adds what its tidying cures."""
 
     def __init__(self, graph: Graph, prediction: Prediction, profile: Profile) -> None:
@@ -57,7 +57,7 @@ class Hinter:
         if found.effect == "note":
             return None
         inexact: tuple[str, Safety] | None = None
-        for entry in kit_for(self._graph.format).rewrites():
+        for entry in backend_for(self._graph.format).rewrites():
             if entry.answers(found):
                 try:
                     entry.plan(match)

@@ -8,8 +8,8 @@ from typing import Any
 
 from tidlcheck.errors import ModelError
 from tidlcheck.findings import Report, worst
-from tidlcheck.fixes.driver import Outcome
-from tidlcheck.fixes.kit import kit_for
+from tidlcheck.fixes.backend import backend_for
+from tidlcheck.fixes.driver.run import Outcome
 from tidlcheck.formats.output import refuse_to_overwrite
 from tidlcheck.graph import Graph
 from tidlcheck.targets.settings import FailOn
@@ -99,12 +99,12 @@ class FixResult:
     @cached_property
     def model(self) -> Any:
         """The fixed model, with all its weights in memory: an `onnx.ModelProto`, or for other formats bytes."""
-        return kit_for(self._graph.format).model(self._graph)
+        return backend_for(self._graph.format).model(self._graph)
 
     @cached_property
     def tail(self) -> Any:
         """With `cut_postprocessing`, the `onnx.ModelProto` that turns the outputs of `model` into the original's."""
-        return None if self._tail is None else kit_for(self._tail.format).model(self._tail)
+        return None if self._tail is None else backend_for(self._tail.format).model(self._tail)
 
     def tail_path(self, path: str | os.PathLike[str]) -> Path | None:
         """Where `save(path)` puts the tail, if there is one."""
@@ -129,4 +129,4 @@ class FixResult:
         for _, target in files:
             refuse_to_overwrite(target, self._protected, force=force)
         for graph, target in files:
-            kit_for(graph.format).save(graph, target, self._protected, force=force)
+            backend_for(graph.format).save(graph, target, self._protected, force=force)

@@ -8,22 +8,22 @@ from tidlcheck.checks import rulebook
 from tidlcheck.findings import Finding, finding
 from tidlcheck.findings.finding import LIKELY
 from tidlcheck.graph import Node
-from tidlcheck.importer.subject import Subject
+from tidlcheck.importer.context import ImportContext
 from tidlcheck.targets import Evidence, Profile
 
 
-def report_unknown_support(subject: Subject, offloaded: Sequence[Node]) -> None:
+def report_unknown_support(context: ImportContext, offloaded: Sequence[Node]) -> None:
     """Such operators were taken as accepted, so that the rest of the model is judged too."""
-    profile = subject.profile
+    profile = context.profile
     reader, release = profile.release.readers[profile.format], f"release {profile.target.release}"
     if not reader.known:
         message = f"no list of the {reader.title} operators of {release} was found; it is judged by a later one"
         advice = "Try the import, or convert the model to ONNX."
-        subject.findings.append(finding("unknown-support", "unknown", None, message, "inferred", help=advice))
+        context.findings.append(finding("unknown-support", "unknown", None, message, "inferred", help=advice))
     for node in offloaded:
-        if (operator := subject.operator(node)) is not None and operator.supported == "unknown":
+        if (operator := context.operator(node)) is not None and operator.supported == "unknown":
             message = f"nothing says whether {release} takes {node.op}"
-            subject.findings.append(finding("unknown-support", "unknown", node, message, operator.evidence))
+            context.findings.append(finding("unknown-support", "unknown", node, message, operator.evidence))
 
 
 def as_known(found: Finding, profile: Profile) -> Finding:

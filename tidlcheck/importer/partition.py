@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from tidlcheck.graph import Node
-from tidlcheck.importer.subject import Subject
+from tidlcheck.importer.context import ImportContext
 
 Group = list[Node]
 
@@ -22,15 +22,15 @@ class Partition:
 
 
 class Partitioner:
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
-        self._pattern_of = {node: members for members in reversed(subject.patterns) for node in members}
-        present = set(subject.nodes)
-        self._makers = {name: node for name, node in subject.graph.producers.items() if node in present}
+    def __init__(self, context: ImportContext) -> None:
+        self._subject = context
+        self._pattern_of = {node: members for members in reversed(context.patterns) for node in members}
+        present = set(context.nodes)
+        self._producers = {name: node for name, node in context.graph.producers.items() if node in present}
         self._order = self._visiting_order()
-        rules, options = subject.profile.release.partition, subject.profile.options
+        rules, options = context.profile.release.partition, context.profile.options
         self.max_subgraphs = options.max_num_subgraphs or rules.max_subgraphs
-        default_nodes = rules.max_nodes_prequantized if subject.prequantized else rules.max_nodes
+        default_nodes = rules.max_nodes_prequantized if context.prequantized else rules.max_nodes
         self.max_nodes = options.max_num_subgraph_nodes or default_nodes
 
     def in_pattern(self, node: Node) -> bool:
@@ -49,7 +49,7 @@ class Partitioner:
     def _visiting_order(self) -> list[Node]:
         """Breadth-first, from one source at a time. What nested graphs read is not seen."""
         graph = self._subject.graph
-        waiting = {node: len(self._makers.keys() & node.inputs) for node in self._subject.nodes}
+        waiting = {node: len(self._producers.keys() & node.inputs) for node in self._subject.nodes}
         order = []
         for source in [node for node, count in waiting.items() if not count]:
             queue = deque([source])
@@ -87,9 +87,14 @@ class Partitioner:
         outside = -1
         sources: list[set[int]] = []
         for run in runs:
-            read = {name for node in run for name in node.inputs if name in self._makers or name not in graph.constants}
+            read = {
+                name for node in run for name in node.inputs if name in self._producers or name not in graph.constants
+            }
             sources.append(
-                {run_of.get(self._makers[name], outside) if name in self._makers else outside for name in read - {""}}
+                {
+                    run_of.get(self._producers[name], outside) if name in self._producers else outside
+                    for name in read - {""}
+                }
             )
         readers: list[set[int]] = [set() for _ in runs]
         for at, needed in enumerate(sources):
@@ -141,8 +146,8 @@ class Partitioner:
 class TflitePartitioner:
     """TFLite's runtime does the grouping, and TIDL keeps the first groups."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._nodes, profile = subject.nodes, subject.profile
+    def __init__(self, context: ImportContext) -> None:
+        self._nodes, profile = context.nodes, context.profile
         self.max_subgraphs = profile.options.max_num_subgraphs or profile.release.partition.max_subgraphs
 
     def partition(self, refused: Container[str | None]) -> Partition:
@@ -160,5 +165,5 @@ class TflitePartitioner:
         return Partition(ordered[: self.max_subgraphs], [], ordered[self.max_subgraphs :], [])
 
 
-def partitioner_for(subject: Subject) -> Partitioner | TflitePartitioner:
-    return TflitePartitioner(subject) if subject.graph.format == "tflite" else Partitioner(subject)
+def partitioner_for(context: ImportContext) -> Partitioner | TflitePartitioner:
+    return TflitePartitioner(context) if context.graph.format == "tflite" else Partitioner(context)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from tidlcheck.findings import Effect, Finding, Placement, Verdict
 from tidlcheck.graph import Node, Types
-from tidlcheck.importer.subject import Subject
+from tidlcheck.importer.context import ImportContext
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Prediction:
     subgraphs: Sequence[Sequence[Node]]
     types: Types
     """The true types."""
-    subject: Subject
+    context: ImportContext
     parts: tuple["Prediction", ...] = ()
     """Where several releases were asked, the answer of each, oldest first."""
     optimizer_level: Literal["on", "off"] = "on"

@@ -42,8 +42,8 @@ def _nearest_first(graph: Graph, needed: Sequence[Node], others: Sequence[Node])
     pending = deque(ranks)
     while pending:
         node = pending.popleft()
-        makers = [graph.producers[name] for name in node.reads if name in graph.producers]
-        for neighbour in (*makers, *(reader for name in node.outputs for reader in graph.readers(name))):
+        producers = [graph.producers[name] for name in node.reads if name in graph.producers]
+        for neighbour in (*producers, *(reader for name in node.outputs for reader in graph.readers(name))):
             if neighbour not in ranks:
                 ranks[neighbour] = len(ranks)
                 pending.append(neighbour)

@@ -7,7 +7,7 @@ import flatbuffers
 import numpy as np
 import tflite
 
-from tidlcheck.analysis.tflite.sweep import sweep
+from tidlcheck.analysis.tflite.shapes import infer_shapes
 from tidlcheck.errors import ModelError
 from tidlcheck.formats.tflite.read import corruption_refused
 from tidlcheck.formats.tflite.write import to_bytes
@@ -36,7 +36,7 @@ def packed(graph: Graph, disguise: Disguise) -> bytes:
     for node in graph.nodes:
         if node.op in _CALLS:
             raise ModelError(f"{node.op} node {node.label!r} calls another subgraph; cut the part without it")
-    data = to_bytes(graph, sweep(graph).types)
+    data = to_bytes(graph, infer_shapes(graph).types)
     with corruption_refused():
         old = schema.ModelT.InitFromPackedBuf(data, 0)
     main, model = old.subgraphs[0], schema.ModelT()

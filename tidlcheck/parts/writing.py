@@ -1,6 +1,6 @@
 """A part as the bytes of a file, with nothing in it of the rest of the model."""
 
-from tidlcheck.analysis.formats import sweep_any
+from tidlcheck.analysis.formats import infer_any_shapes
 from tidlcheck.errors import ModelError
 from tidlcheck.formats.onnx.save import needs_external_data
 from tidlcheck.graph import Graph
@@ -25,4 +25,4 @@ def as_it_was(graph: Graph) -> bytes:
         return to_bytes(graph, Disguise())
     from tidlcheck.formats.tflite import write
 
-    return write.to_bytes(graph, sweep_any(graph).types)
+    return write.to_bytes(graph, infer_any_shapes(graph).types)

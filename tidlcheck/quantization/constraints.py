@@ -3,7 +3,7 @@
 Each becomes a Clip on the layer. That Clip stays for all later passes, and can only narrow.
 """
 
-from tidlcheck.importer.parameters import Activation
+from tidlcheck.importer.layers.parameters import Activation
 from tidlcheck.quantization.layers import ELEMENTWISE, Kind, Layer, Subgraph
 from tidlcheck.quantization.numbers import FLOAT_MIN, Range, single
 

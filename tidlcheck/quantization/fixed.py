@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tidlcheck.graph import Array
-from tidlcheck.importer.parameters import Activation
+from tidlcheck.importer.layers.parameters import Activation
 from tidlcheck.quantization.layers import Layer
 from tidlcheck.quantization.numbers import Format, Range
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.errors import ModelError
 from tidlcheck.graph import Graph, Node
 from tidlcheck.importer import predict
-from tidlcheck.importer.parameters import MergedNetwork, merged_networks
+from tidlcheck.importer.layers.parameters import MergedNetwork, merged_networks
 from tidlcheck.importer.prediction import Prediction
 from tidlcheck.targets import Profile
 
@@ -20,7 +20,7 @@ class ImportedModel:
     prediction: Prediction
     graph: Graph
     """In ONNX nodes, with the inputs and outputs of the model."""
-    inferred: Sweep
+    inferred: InferredShapes
     networks: Sequence[MergedNetwork]
     is_prequantized: bool = False
     stand_ins: Mapping[Node, Node] = field(default_factory=dict)
@@ -40,8 +40,8 @@ def import_model(graph: Graph, profile: Profile) -> ImportedModel:
     # Between two releases, the later one's layers are nearer to those whose arithmetic is known.
     side = profile.sides[-1]
     prediction = predict(graph, dataclasses.replace(side, options=msgspec.structs.replace(side.options, **changes)))
-    subject = prediction.subject
-    if subject.truth.invalid:
-        node, reason = next(iter(subject.truth.invalid.items()))
+    context = prediction.context
+    if context.inferred.invalid:
+        node, reason = next(iter(context.inferred.invalid.items()))
         raise ModelError(f"{node.op} {node.label!r} is not valid: {reason}")
-    return ImportedModel(prediction, graph, subject.truth, merged_networks(prediction), subject.prequantized)
+    return ImportedModel(prediction, graph, context.inferred, merged_networks(prediction), context.prequantized)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from tidlcheck.graph import Array, Graph, Node, Shape
 from tidlcheck.graph.views import Window
-from tidlcheck.importer.parameters import Activation, Parameters
+from tidlcheck.importer.layers.parameters import Activation, Parameters
 
 
 class Kind(Enum):

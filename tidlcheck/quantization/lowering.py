@@ -16,7 +16,7 @@ from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError
 from tidlcheck.graph import Array, Node, Shape, Site, TensorType
 from tidlcheck.graph.views import Window, padding, permutation, reduced_axes, sampling, softmax_axis, window
-from tidlcheck.importer.parameters import MergedLayer, MergedNetwork, Parameters, Role
+from tidlcheck.importer.layers.parameters import MergedLayer, MergedNetwork, Parameters, Role
 from tidlcheck.quantization.layers import Function, Kind, Layer, Subgraph
 
 _TABLES = frozenset(

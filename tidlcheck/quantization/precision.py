@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tidlcheck.importer.parameters import Activation
+from tidlcheck.importer.layers.parameters import Activation
 from tidlcheck.quantization.layers import ELEMENTWISE, KEEP_THE_FORMAT, Kind, Layer, Subgraph
 from tidlcheck.quantization.scheme import Scheme
 

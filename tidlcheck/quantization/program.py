@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array, Graph, Node, Types
-from tidlcheck.importer.parameters import MergedNetwork
+from tidlcheck.importer.layers.parameters import MergedNetwork
 from tidlcheck.quantization.layers import Subgraph
 from tidlcheck.quantization.lowering import lower
 from tidlcheck.quantization.operators import session_of
@@ -61,7 +61,7 @@ class Program:
         return tensors
 
 
-def program_of(graph: Graph, inferred: Sweep, networks: Sequence[MergedNetwork]) -> Program:
+def program_of(graph: Graph, inferred: InferredShapes, networks: Sequence[MergedNetwork]) -> Program:
     """Every node that is in none of the networks runs on the CPU."""
     cutter = Cutter(graph, inferred)
     subgraphs = [lower(network) for network in networks]

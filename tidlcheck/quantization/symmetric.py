@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tidlcheck.graph import Array
-from tidlcheck.importer.parameters import Activation
+from tidlcheck.importer.layers.parameters import Activation
 from tidlcheck.quantization import weights as rules
 from tidlcheck.quantization.fixed import FixedLayer
 from tidlcheck.quantization.layers import ELEMENTWISE, KEEP_THE_FORMAT, WEIGHTED, Kind, Layer, Subgraph

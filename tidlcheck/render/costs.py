@@ -9,8 +9,8 @@ from typing import Any
 from tabulate import tabulate
 
 from tidlcheck.errors import plain
+from tidlcheck.estimate.results import Cost, Costs, Estimate, GroupCost, LayerCost
 from tidlcheck.findings import Tensor
-from tidlcheck.findings.costs import Cost, Costs, Estimate, GroupCost, LayerCost
 from tidlcheck.graph import format_shape
 from tidlcheck.render.json import SCHEMA, dumps
 from tidlcheck.render.text import HEADLINES, counted

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tidlcheck.errors import plain
-from tidlcheck.fixes.record import Change, Skip
+from tidlcheck.fixes.driver.record import Change, Skip
 from tidlcheck.fixes.result import FixResult
 from tidlcheck.render.json import SCHEMA, dumps
 from tidlcheck.render.text import render_report

@@ -155,8 +155,8 @@ def layer_lines(result: Comparison, verbose: bool) -> Iterator[str]:
     roles = (f"{_MARKS[role]} {meaning}: {counts[role]}" for role, meaning in MEANINGS.items() if role in counts)
     yield f"layers ({', '.join(roles)})"
     yield from plot(layers)
-    makers = [layer for layer in layers if layer.role == "makes"]
-    if verbose or len(makers) > 1:
+    producers = [layer for layer in layers if layer.role == "makes"]
+    if verbose or len(producers) > 1:
         rows = [
             [
                 str(layer.depth),
@@ -165,7 +165,7 @@ def layer_lines(result: Comparison, verbose: bool) -> Iterator[str]:
                 figure(layer.measure),
                 figure(layer.own) if layer.own else "",
             ]
-            for layer in (layers if verbose else makers[:_SHOWN])
+            for layer in (layers if verbose else producers[:_SHOWN])
         ]
         yield ""
         yield from _table(("depth", "node", "role", "between the runs", "on equal inputs"), rows)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tidlcheck.analysis.tflite.sweep import sweep
+from tidlcheck.analysis.tflite.shapes import infer_shapes
 from tidlcheck.formats.tflite.write import to_bytes
 from tidlcheck.graph import Array, Graph
 from tidlcheck.runtimes.errors import LOOP_SECONDS, CannotRun, timed_out
@@ -21,7 +21,7 @@ class Session:
         runtime = _import_runtime()
         self._graph = graph
         self._has_loop = any(node.op == "WHILE" for node in graph.nodes)
-        model = to_bytes(graph, sweep(graph).types)
+        model = to_bytes(graph, infer_shapes(graph).types)
         kernels = runtime.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         try:
             self._interpreter = runtime.Interpreter(model_content=model, experimental_op_resolver_type=kernels)

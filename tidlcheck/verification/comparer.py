@@ -243,22 +243,22 @@ class Comparer:
         return [pair.name for pair in dead]
 
     def _first(self, layers: Layers, agree: bool, tolerance: Tolerance) -> Layer | None:
-        makers = layers.with_role("makes")
+        producers = layers.with_role("makes")
         if undone := layers.with_role("undone"):
             self._notes.append(
                 f"{undone[0].output!r}{f' (and {len(undone) - 1} more)' * (len(undone) > 1)} holds something else "
                 "under the same name on each side, and later nodes make up for it"
             )
         if not agree:
-            return next(iter(makers or layers.with_role("differs", "amplifies")), None)
+            return next(iter(producers or layers.with_role("differs", "amplifies")), None)
         if tolerance.precision == "float" and tolerance.max_error is not None:
             limit = _PLAINLY * tolerance.max_error
-            for row in makers:
+            for row in producers:
                 is_read = any(row.output in sources for sources in layers.sources.values())
                 if is_read and row.own is not None and (row.own.error is None or row.own.error > limit):
                     return row
-        if makers:
-            self._notes.append(f"the outputs agree, though {makers[0].node!r} is outside the tolerance by itself")
+        if producers:
+            self._notes.append(f"the outputs agree, though {producers[0].node!r} is outside the tolerance by itself")
         return None
 
     def _missing(self, outputs: Outputs) -> list[str]:

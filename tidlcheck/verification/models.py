@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tidlcheck.analysis.formats import sweep_any
+from tidlcheck.analysis.formats import infer_any_shapes
 from tidlcheck.compare import Precision
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError, SettingsError, unknown_name
@@ -45,7 +45,7 @@ class Model:
             raise unknown_name("back end", backend, BACKENDS)
         if backend not in fitting:
             raise SettingsError(f"{path}: {backend} does not run this format; choose {' or '.join(fitting)}")
-        found = sweep_any(graph)
+        found = infer_any_shapes(graph)
         for node, fault in found.invalid.items():
             raise ModelError(f"{path}: {node.op} node {node.label!r} is invalid: {fault}")
         for name in graph.inputs:

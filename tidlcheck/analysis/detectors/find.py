@@ -11,7 +11,7 @@ from tidlcheck.analysis.detectors.fit import fit
 from tidlcheck.analysis.detectors.heads import Head, find_heads, levels_of
 from tidlcheck.analysis.detectors.probe import Layout, Probe
 from tidlcheck.analysis.detectors.tail import Tail
-from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.graph import UNKNOWN, Graph, Node
 
 _MAX_ANCHORS = 16
@@ -40,31 +40,33 @@ class Detector:
     suppression: Suppression
 
 
-def image_size(graph: Graph, truth: Sweep) -> tuple[int, int] | None:
+def image_size(graph: Graph, inferred: InferredShapes) -> tuple[int, int] | None:
     """Width and height of the first input that is an image. A converter to ONNX may have left it as NHWC."""
-    for shape in (truth.types.get(name, UNKNOWN).shape or () for name in graph.inputs):
+    for shape in (inferred.types.get(name, UNKNOWN).shape or () for name in graph.inputs):
         if len(shape) == 4:
             return (shape[2], shape[1]) if graph.format != "onnx" or shape[3] <= 4 < shape[1] else (shape[3], shape[2])
     return None
 
 
-def find_detector(graph: Graph, truth: Sweep) -> Detector | None:
+def find_detector(graph: Graph, inferred: InferredShapes) -> Detector | None:
     """None for a graph that shows no sign of being one."""
-    image = image_size(graph, truth)
-    heads = find_heads(graph, truth) if graph.format == "onnx" else []
+    image = image_size(graph, inferred)
+    heads = find_heads(graph, inferred) if graph.format == "onnx" else []
     if image is None or not heads or any(len(head.shape) != 4 or 0 in head.shape for head in heads):
         return None
-    levels, tail = levels_of(heads), Tail(graph, truth, [head.tensor for head in heads])
+    levels, tail = levels_of(heads), Tail(graph, inferred, [head.tensor for head in heads])
     computes = any(node.op in _ARITHMETIC for node in tail.nodes)
     is_small = sum(math.prod(head.shape) for head in heads) <= _MAX_HEAD_VALUES
-    decoding = _decoding(tail, levels, image, truth) if levels and computes and is_small else None
+    decoding = _decoding(tail, levels, image, inferred) if levels and computes and is_small else None
     if decoding is None and len({head.shape[2:] for head in heads}) < 2:
         return None
-    return Detector(image, levels, computes, decoding, _suppression(tail.nodes, truth))
+    return Detector(image, levels, computes, decoding, _suppression(tail.nodes, inferred))
 
 
-def _decoding(tail: Tail, levels: Sequence[Sequence[Head]], image: tuple[int, int], truth: Sweep) -> Decoding | None:
-    sizes = {size for node in tail.nodes for size in truth.types.get(node.output, UNKNOWN).dims or ()}
+def _decoding(
+    tail: Tail, levels: Sequence[Sequence[Head]], image: tuple[int, int], inferred: InferredShapes
+) -> Decoding | None:
+    sizes = {size for node in tail.nodes for size in inferred.types.get(node.output, UNKNOWN).dims or ()}
     for layout in layouts(levels):
         # Each anchor's channels are set apart somewhere in the tail, so their number shows in a shape.
         if len(levels[0]) == 1 and layout.anchors[0] > 1 and not sizes & {layout.classes + 5, layout.classes}:
@@ -103,9 +105,9 @@ def layouts(levels: Sequence[Sequence[Head]]) -> Iterator[Layout]:
                     yield Layout(ordered, counts, 4, classes)
 
 
-def _suppression(nodes: Sequence[Node], truth: Sweep) -> Suppression:
+def _suppression(nodes: Sequence[Node], inferred: InferredShapes) -> Suppression:
     def scalar(name: str) -> float | None:
-        value = truth.values.get(name)
+        value = inferred.values.get(name)
         return float(f"{value.value().item():.6g}") if value is not None and value.size == 1 else None
 
     nms = next((node for node in nodes if node.op == "NonMaxSuppression"), None)
@@ -114,7 +116,7 @@ def _suppression(nodes: Sequence[Node], truth: Sweep) -> Suppression:
     most, iou, score = (scalar(nms.input(at)) for at in (2, 3, 4))
     before, after = nodes[: nodes.index(nms)], nodes[nodes.index(nms) :]
     bounds = [score, *(scalar(node.input(1)) for node in before if node.op in ("Greater", "GreaterOrEqual"))]
-    counts = [scalar(node.input({"TopK": 1, "Slice": 2}[node.op])) for node in after if _cuts_rows(node, truth)]
+    counts = [scalar(node.input({"TopK": 1, "Slice": 2}[node.op])) for node in after if _cuts_rows(node, inferred)]
     plausible = [int(count) for count in (most, *counts) if count is not None and 1 <= count < 2**16]
     return Suppression(
         max((bound for bound in bounds if bound is not None and 0 < bound < 1), default=None),
@@ -123,8 +125,8 @@ def _suppression(nodes: Sequence[Node], truth: Sweep) -> Suppression:
     )
 
 
-def _cuts_rows(node: Node, truth: Sweep) -> bool:
+def _cuts_rows(node: Node, inferred: InferredShapes) -> bool:
     """Whether the node keeps the first so many of a list whose length is not fixed."""
-    dims = truth.types.get(node.input(0), UNKNOWN).dims
+    dims = inferred.types.get(node.input(0), UNKNOWN).dims
     is_open_list = dims is not None and len(dims) == 1 and not isinstance(dims[0], int)
     return node.op == "TopK" or (node.op == "Slice" and is_open_list)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tidlcheck.analysis.regions import region
-from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.graph import UNKNOWN, Graph, Node, Shape
 
 _TRAINED = frozenset({"Conv", "ConvTranspose", "DeformConv", "Gemm", "MatMul", "LSTM", "GRU", "RNN"})
@@ -26,20 +26,20 @@ class Head:
         return self.shape[1]
 
 
-def variables(graph: Graph, truth: Sweep) -> set[str]:
+def variables(graph: Graph, inferred: InferredShapes) -> set[str]:
     """The tensors that depend on the values of the inputs, and not only on their shapes."""
     found = set(graph.inputs)
     for node in graph.nodes:
-        if node.output not in truth.values and not found.isdisjoint(node.reads):
+        if node.output not in inferred.values and not found.isdisjoint(node.reads):
             found.update(node.outputs)
     return found
 
 
-def find_heads(graph: Graph, truth: Sweep) -> list[Head]:
+def find_heads(graph: Graph, inferred: InferredShapes) -> list[Head]:
     """The results of the trained layers that no other trained layer follows, in the graph's order."""
-    variable = variables(graph, truth)
+    variable = variables(graph, inferred)
     nodes = [node for node in graph.live_nodes if node.output in variable]
-    trained = {node for node in nodes if _is_trained(graph, node, variable, truth)}
+    trained = {node for node in nodes if _is_trained(graph, node, variable, inferred)}
     depths: dict[str, int] = {}
     for node in nodes:
         depth = max(depths.get(name, 0) for name in node.reads) + (node in trained)
@@ -49,11 +49,11 @@ def find_heads(graph: Graph, truth: Sweep) -> list[Head]:
         if node in trained or not inner.isdisjoint(node.outputs):
             inner.update(node.reads)
     last = [node for node in nodes if node in trained and inner.isdisjoint(node.outputs)]
-    ends = [(_after_scaling(graph, node.output, variable, truth), depths[node.output]) for node in last]
-    return [Head(name, truth.types.get(name, UNKNOWN).shape or (), depth) for name, depth in ends]
+    ends = [(_after_scaling(graph, node.output, variable, inferred), depths[node.output]) for node in last]
+    return [Head(name, inferred.types.get(name, UNKNOWN).shape or (), depth) for name, depth in ends]
 
 
-def _is_trained(graph: Graph, node: Node, variable: set[str], truth: Sweep) -> bool:
+def _is_trained(graph: Graph, node: Node, variable: set[str], inferred: InferredShapes) -> bool:
     """A product of constants with a Softmax takes the mean of a distribution, which is decoding."""
     if node.op not in _TRAINED or (node.op == "MatMul" and variable.issuperset(node.inputs)):
         return False
@@ -63,11 +63,11 @@ def _is_trained(graph: Graph, node: Node, variable: set[str], truth: Sweep) -> b
     return source is None or source.op != "Softmax"
 
 
-def _after_scaling(graph: Graph, tensor: str, variable: set[str], truth: Sweep) -> str:
+def _after_scaling(graph: Graph, tensor: str, variable: set[str], inferred: InferredShapes) -> str:
     """A bias or a scale for each channel, as in YOLOv7's implicit layers, is still part of the layer."""
     while (reader := graph.sole_reader(tensor)) is not None and len(variable.intersection(reader.reads)) == 1:
-        shape = truth.types.get(tensor, UNKNOWN).shape or ()
-        others = [truth.types.get(name, UNKNOWN).shape for name in reader.reads if name != tensor]
+        shape = inferred.types.get(tensor, UNKNOWN).shape or ()
+        others = [inferred.types.get(name, UNKNOWN).shape for name in reader.reads if name != tensor]
         per_channel = all(dims is not None and all(size == 1 for size in dims[-2:]) for dims in others)
         is_bias = reader.op == "Add" and graph.producers[tensor].op == "MatMul"
         scales = reader.op in ("Add", "Mul") and per_channel and len(shape) == 4
@@ -93,25 +93,25 @@ def levels_of(heads: Sequence[Head]) -> list[list[Head]]:
     return [sorted(level, key=lambda head: (head.channels, heads.index(head))) for level in levels]
 
 
-def split_at_heads(graph: Graph, truth: Sweep) -> tuple[Graph, Graph | None]:
+def split_at_heads(graph: Graph, inferred: InferredShapes) -> tuple[Graph, Graph | None]:
     """The backbone, and the tail that turns its outputs into the graph's. No tail if nothing follows the heads."""
-    heads = [_through_activation(graph, head.tensor) for head in find_heads(graph, truth)]
-    variable = variables(graph, truth)
-    made = {name for node in region(graph, (), heads, truth.types).nodes for name in node.outputs} & variable
+    heads = [_through_activation(graph, head.tensor) for head in find_heads(graph, inferred)]
+    variable = variables(graph, inferred)
+    made = {name for node in region(graph, (), heads, inferred.types).nodes for name in node.outputs} & variable
     if not heads or made.issuperset(graph.outputs):
         return graph, None
     # The tail gets the shapes that it asks for as constants, so that no tensor crosses for its shape alone.
-    asked = {node.output: truth.values[node.output] for node in graph.nodes if _asks_for_shape(node, truth)}
+    asked = {node.output: inferred.values[node.output] for node in graph.nodes if _asks_for_shape(node, inferred)}
     nodes = tuple(node for node in graph.nodes if node.output not in asked and made.isdisjoint(node.outputs))
     rest = dataclasses.replace(graph, nodes=nodes, constants={**graph.constants, **asked})
     read = [*(name for node in rest.live_nodes for name in node.reads), *graph.outputs]
     crossing = list(dict.fromkeys([*heads, *(name for name in read if name in made)]))
-    backbone = region(graph, graph.inputs, crossing, truth.types)
-    return backbone, region(rest, crossing, graph.outputs, truth.types)
+    backbone = region(graph, graph.inputs, crossing, inferred.types)
+    return backbone, region(rest, crossing, graph.outputs, inferred.types)
 
 
-def _asks_for_shape(node: Node, truth: Sweep) -> bool:
-    return node.op in ("Shape", "Size") and node.output in truth.values
+def _asks_for_shape(node: Node, inferred: InferredShapes) -> bool:
+    return node.op in ("Shape", "Size") and node.output in inferred.values
 
 
 def _through_activation(graph: Graph, head: str) -> str:

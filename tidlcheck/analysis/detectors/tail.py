@@ -8,7 +8,7 @@ from tidlcheck.analysis.detectors.heads import QUANTIZERS
 from tidlcheck.analysis.evaluate import evaluate
 from tidlcheck.analysis.inference import Inferrer, InvalidNode
 from tidlcheck.analysis.regions import region
-from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.formats.onnx.nodes import has_nested_graphs
 from tidlcheck.graph import Array, Constant, Graph, Node, Site
 
@@ -18,14 +18,14 @@ _MAX_BYTES = 2**28
 class Tail:
     """Runs as far as it can, and never through NonMaxSuppression. Clamps and quantisation are left out."""
 
-    def __init__(self, graph: Graph, truth: Sweep, heads: Sequence[str]) -> None:
+    def __init__(self, graph: Graph, inferred: InferredShapes, heads: Sequence[str]) -> None:
         self._graph = graph
         self._inferrer = Inferrer(graph)
-        self._types = dict(truth.types)
-        self._values: dict[str, Constant] = dict(truth.values)
+        self._types = dict(inferred.types)
+        self._values: dict[str, Constant] = dict(inferred.values)
         self._fed: dict[str, Array] = {}
         self._varying = set(heads)
-        self.nodes = region(graph, [*heads, *truth.values], graph.outputs, truth.types).nodes
+        self.nodes = region(graph, [*heads, *inferred.values], graph.outputs, inferred.types).nodes
         for node in self.nodes:
             if not self._varying.isdisjoint(node.reads):
                 self._varying.update(node.outputs)

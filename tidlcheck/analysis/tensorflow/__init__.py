@@ -6,5 +6,5 @@ from tidlcheck.analysis.tensorflow.values import evaluate
 from tidlcheck.graph import Graph
 
 
-def sweep(graph: Graph, fold_bytes: int | None = None) -> shapes.Sweep:
-    return shapes.sweep(graph, fold_bytes, Inferrer(graph), evaluate)
+def infer_shapes(graph: Graph, fold_bytes: int | None = None) -> shapes.InferredShapes:
+    return shapes.infer_shapes(graph, fold_bytes, Inferrer(graph), evaluate)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.graph import UNKNOWN, Constant, Graph, Node, Shape, Site, TensorType
 from tidlcheck.graph.tflite import (
     ARITHMETIC,
@@ -45,7 +45,7 @@ _NUMBERS = ("float32", "int32", "int8", "uint8")
 @dataclass(frozen=True)
 class Twin:
     graph: Graph
-    truth: Sweep
+    inferred: InferredShapes
     layers: Mapping[Node, list[Node]]
     """For each TFLite node, its layer, and then its fused activation if that is a ReLU or ReLU6."""
 
@@ -65,21 +65,21 @@ def nominal_plane(site: Site, seen: Window, plane: Shape) -> Shape:
     return tuple((length + 2 * pad - extent) // stride + 1 for length, pad, extent, stride in axes)
 
 
-def twin_of(graph: Graph, truth: Sweep) -> Twin:
-    maker = _Maker(graph, truth)
-    layers = {node: maker.layers(Site(graph, node, truth.types)) for node in graph.nodes}
+def twin_of(graph: Graph, inferred: InferredShapes) -> Twin:
+    producer = _Maker(graph, inferred)
+    layers = {node: producer.layers(Site(graph, node, inferred.types)) for node in graph.nodes}
     nodes = tuple(layer for made in layers.values() for layer in made)
-    twin = Graph(nodes, graph.inputs, graph.outputs, maker.constants, maker.types, {"": _OPSET})
-    return Twin(twin, Sweep(maker.types, maker.constants, {}, {}), layers)
+    twin = Graph(nodes, graph.inputs, graph.outputs, producer.constants, producer.types, {"": _OPSET})
+    return Twin(twin, InferredShapes(producer.types, producer.constants, {}, {}), layers)
 
 
 class _Maker:
-    def __init__(self, graph: Graph, truth: Sweep) -> None:
+    def __init__(self, graph: Graph, inferred: InferredShapes) -> None:
         self._graph = graph
         self.constants: dict[str, Constant] = {}
         self.types = {
             name: TensorType(tensor.dtype, None if tensor.shape is None else channels_first(tensor.shape))
-            for name, tensor in truth.types.items()
+            for name, tensor in inferred.types.items()
         }
 
     def layers(self, site: Site) -> list[Node]:

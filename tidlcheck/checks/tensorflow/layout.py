@@ -28,8 +28,8 @@ def equal_ranks(site: CheckSite) -> str | None:
 
 @check("rank-limit", "its input neither has 4 dims, nor comes from a MatMul that nothing else reads")
 def bias_has_channels(site: CheckSite) -> str | None:
-    maker = source_of(site.graph, site.node.input(0))
-    is_dense = maker is not None and maker.op == "MatMul" and sole_user(site.graph, maker.output) is site.node
+    producer = source_of(site.graph, site.node.input(0))
+    is_dense = producer is not None and producer.op == "MatMul" and sole_user(site.graph, producer.output) is site.node
     return None if is_dense else four_dims(site)
 
 

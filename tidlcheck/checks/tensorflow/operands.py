@@ -14,9 +14,9 @@ def _stored(site: CheckSite, index: int) -> Constant | None:
 @check("computed-parameter", "its {roles} is not a Const of type {dtype}")
 def const_parameters(site: CheckSite, *, roles: list[str], dtype: str = "float32") -> str | None:
     for index, role in enumerate(roles, 1):
-        maker = site.graph.producers.get(site.node.inputs[index])
+        producer = site.graph.producers.get(site.node.inputs[index])
         if site.constant(index) is None:
-            return f"its {role} is not a Const: it comes from {f'{maker.op} {maker.label!r}' if maker else 'an input'}"
+            return f"its {role} is not a Const: it comes from {f'{producer.op} {producer.label!r}' if producer else 'an input'}"
         if site.dtype(index) != dtype:
             return f"its {role} is {site.dtype(index)}; TIDL reads {dtype}"
     return None

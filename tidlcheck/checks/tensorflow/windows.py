@@ -104,9 +104,9 @@ def averaged_cells(site: CheckSite, *, cells: int) -> str | None:
 
 def _size_as_read(site: CheckSite, plane: Shape, guess: int) -> Shape:
     """From a Const itself, or as the factors that are the second operand of a Mul."""
-    maker = site.graph.producers.get(site.node.inputs[1])
-    is_product = maker is not None and maker.op == "Mul"
-    constant = site.at(maker).constant(1) if maker and is_product else None if maker else site.constant(1)
+    producer = site.graph.producers.get(site.node.inputs[1])
+    is_product = producer is not None and producer.op == "Mul"
+    constant = site.at(producer).constant(1) if producer and is_product else None if producer else site.constant(1)
     if constant is None or constant.file or constant.size != 2 or constant.dtype != "int32" or not is_packed(constant):
         return tuple(side * guess for side in plane)
     numbers = constant.value().ravel().tolist()

@@ -5,18 +5,18 @@ import dataclasses
 from tidlcheck.analysis.tflite.inference import SIZING_INPUTS
 from tidlcheck.edit.apply import pruned
 from tidlcheck.findings import Finding
-from tidlcheck.fixes.bench import Bench
-from tidlcheck.fixes.hints import Hinter
-from tidlcheck.fixes.tidy.step import Rebuilt, step
+from tidlcheck.fixes.cache import AnalysisCache
+from tidlcheck.fixes.hints import CureFinder
+from tidlcheck.fixes.step import Rebuilt, step
 from tidlcheck.graph import Graph, Node
 from tidlcheck.importer import Prediction
 from tidlcheck.targets import Profile
 
 
 @step("fold-constants")
-def fold_constants(graph: Graph, bench: Bench) -> Rebuilt | None:
+def fold_constants(graph: Graph, analyses: AnalysisCache) -> Rebuilt | None:
     """Store float16 weights as float32, and the sizes that are computed from fixed shapes."""
-    values = bench.sweep(graph).values
+    values = analyses.infer_shapes(graph).values
     folded = {name: values[name] for name in graph.producers if name in values and name not in graph.output_set}
     if not folded:
         return None
@@ -30,10 +30,10 @@ STEPS = (fold_constants,)
 _ALWAYS_CURED_BY = {"unsorted-nodes": "sort-nodes", "external-data": "inline-data"}
 
 
-class TfliteHinter(Hinter):
+class TfliteHinter(CureFinder):
     def __init__(self, graph: Graph, prediction: Prediction, profile: Profile) -> None:
         super().__init__(graph, prediction, profile)
-        self._values = prediction.subject.truth.values
+        self._values = prediction.context.inferred.values
 
     def _of_the_graph(self, found: Finding) -> str | None:
         return _ALWAYS_CURED_BY.get(found.name) or super()._of_the_graph(found)

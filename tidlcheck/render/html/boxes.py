@@ -57,17 +57,17 @@ def _drawing_order(graph: Graph, fixed: set[str]) -> list[Node]:
                 order[node] = None
             elif node not in order and node not in visited:
                 visited.add(node)
-                makers = [graph.producers[name] for name in reversed(node.reads) if name in graph.producers]
-                pending += [(node, True), *((maker, False) for maker in makers)]
+                producers = [graph.producers[name] for name in reversed(node.reads) if name in graph.producers]
+                pending += [(node, True), *((producer, False) for producer in producers)]
     return list(order)
 
 
 def _origin(graph: Graph, name: str, fixed: set[str]) -> str:
-    maker = graph.producers.get(name)
+    producer = graph.producers.get(name)
     if (constant := graph.constants.get(name)) is not None:
-        where = "in a Constant node" if maker else "outside the file" if constant.file else "in the file"
+        where = "in a Constant node" if producer else "outside the file" if constant.file else "in the file"
         return f"stored {where}{_values(constant)}"
-    if maker is None:
+    if producer is None:
         return "an input of the graph"
     return ("not stored, but computed from constants: " if name in fixed else "") + describe_route(graph, name)
 

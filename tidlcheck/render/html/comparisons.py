@@ -24,8 +24,8 @@ def comparison_view(result: Comparison, drawn: tuple[Graph, Types] | None) -> Vi
     groups += [group(Note("error", one.name, one.message, one.help), *one.tensors) for one in result.diagnoses]
     if not result.matches and not result.diagnoses:
         groups.append(Group(Note("unknown", "no diagnosis", text.NO_DIAGNOSIS, text.next_step(first))))
-    makers = (layer for layer in result.layers if layer.role == "makes" and layer != first)
-    groups += [group(_fault("another error", layer), layer.output) for layer in makers]
+    producers = (layer for layer in result.layers if layer.role == "makes" and layer != first)
+    groups += [group(_fault("another error", layer), layer.output) for layer in producers]
     for output in result.outputs:
         label = "note" if output.measure.matches else "warning"
         groups.append(group(Note(label, f"output {output.name}", text.figure(output.measure)), output.name))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tidlcheck.analysis.formats import sweep_any
+from tidlcheck.analysis.formats import infer_any_shapes
 from tidlcheck.errors import SettingsError
 from tidlcheck.frames.convert import Normalisation, normalisations
 from tidlcheck.frames.inputs import Input
@@ -73,7 +73,7 @@ def _frames_of_jobs(sources: Sequence[Source]) -> list[Path]:
 
 def random_frames(graph: Graph) -> Frames:
     """Enough to see whether an import goes through. The ranges that come of them mean nothing."""
-    types = sweep_any(graph).types
+    types = infer_any_shapes(graph).types
     try:
         frames = [seeded_frame(graph, types, "unit", seed) for seed in range(2)]
     except CannotSeed as error:

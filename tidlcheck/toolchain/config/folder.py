@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from tidlcheck.fixes.kit import kit_for
+from tidlcheck.fixes.backend import backend_for
 from tidlcheck.formats.marks import is_marked
 from tidlcheck.formats.output import SUFFIXES, staged_folder
 from tidlcheck.toolchain.config.osrt import SCRIPT, SCRIPT_ASIDE, script_text, write_osrt
@@ -80,6 +80,6 @@ def _write_standalone(plan: Plan, scratch: Path, folder: Path, model: str | None
 
 def _write_model(plan: Plan, target: Path, source: Path | None) -> None:
     if plan.is_changed or source is None or plan.graph.format == "onnx" or source.is_dir():
-        kit_for(plan.graph.format).save(plan.graph, target, ())
+        backend_for(plan.graph.format).save(plan.graph, target, ())
     else:
         shutil.copyfile(source, target)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import msgspec
 
 from tidlcheck.analysis.regions import region
-from tidlcheck.analysis.shapes import as_onnx_1_14_infers, sweep
+from tidlcheck.analysis.shapes import as_onnx_1_14_infers, infer_shapes
 from tidlcheck.errors import ModelError, SettingsError
-from tidlcheck.fixes.deny import deny_list
-from tidlcheck.fixes.kit import kit_for
-from tidlcheck.fixes.tidy.inputs import InputShapes, pinned
+from tidlcheck.fixes.backend import backend_for
+from tidlcheck.fixes.driver.deny import deny_list
+from tidlcheck.fixes.driver.input_shapes import InputShapes, pinned
 from tidlcheck.frames.inputs import inputs_of
 from tidlcheck.frames.loader import Frames, Source
 from tidlcheck.frames.preprocessing import Preprocessing
@@ -73,14 +73,14 @@ def make_plan(given: Graph, profile: Profile, request: Request, fix: Callable[[G
         graph = meta_arch.graph if meta_arch else graph
         # The runtime infers no shapes for TIDL, and the stand-alone importer reads those that are stored.
         if is_changed := graph is not given or profile.is_osrt:
-            graph = kit_for("onnx").as_written(dataclasses.replace(graph, stored=as_onnx_1_14_infers(graph)))
+            graph = backend_for("onnx").as_written(dataclasses.replace(graph, stored=as_onnx_1_14_infers(graph)))
     inputs = inputs_of(graph, {new: old for old, new in renames.items()})
     feeding = plan_feeding(graph, inputs, request.preprocessing, profile.is_osrt)
     frames = calibration_frames(request.calibration, feeding, request.preprocessing)
     notes += frames.notes
     if request.preprocessing.changes_values and not feeding.in_network:
         notes.append("The mean and scale are no part of the compiled network: the application must apply them.")
-    judged = region(graph, graph.inputs, meta_arch.block.heads, sweep(graph).types) if meta_arch else graph
+    judged = region(graph, graph.inputs, meta_arch.block.heads, infer_shapes(graph).types) if meta_arch else graph
     if fix is not None:
         graph = judged = fix(judged)
         is_changed = True

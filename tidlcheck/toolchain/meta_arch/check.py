@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from tidlcheck.analysis.detectors.decoding import box_channels, disagreement
 from tidlcheck.analysis.detectors.find import find_detector, image_size
-from tidlcheck.analysis.shapes import Sweep
+from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.findings import Effect, Finding, finding
 from tidlcheck.graph import UNKNOWN, Graph, Shape, format_shape
 from tidlcheck.toolchain.facts import meta_arch_facts
@@ -116,9 +116,9 @@ def check_outputs(blocks: Sequence[Block], graph: Graph) -> Iterator[Finding]:
         yield _found("outputs", "fails", message)
 
 
-def check_numbers(block: Block, graph: Graph, truth: Sweep) -> list[Finding]:
+def check_numbers(block: Block, graph: Graph, inferred: InferredShapes) -> list[Finding]:
     """For a planar block of sound form, whose heads exist."""
-    shapes = {name: truth.types.get(name, UNKNOWN).shape for name in block.heads}
+    shapes = {name: inferred.types.get(name, UNKNOWN).shape for name in block.heads}
     if None in shapes.values():
         return [_found("size", "unknown", "the heads have open shapes, so their sizes are not checked")]
     if flat := [f"'{name}' is {format_shape(shape)}" for name, shape in shapes.items() if len(shape or ()) != 4]:
@@ -127,22 +127,25 @@ def check_numbers(block: Block, graph: Graph, truth: Sweep) -> list[Finding]:
     planes = {name: tuple(shape[axis] for axis in order) for name, shape in shapes.items() if shape}
     faults = [
         *_squashed(block, graph),
-        *(_found("size", "wrong", text) for text in _sizes(block, graph, truth, planes)),
+        *(_found("size", "wrong", text) for text in _sizes(block, graph, inferred, planes)),
     ]
-    return faults or list(_boxes(block, graph, truth, planes))
+    return faults or list(_boxes(block, graph, inferred, planes))
 
 
 def _squashed(block: Block, graph: Graph) -> Iterator[Finding]:
     for name in block.heads if block.scores != "identity" else ():
         node = graph.producers[name]
-        makers = [graph.producers.get(part) for part in node.inputs] if node.op == "Concat" else [node]
-        if any(maker is not None and maker.op in ("Sigmoid", "Softmax", "LOGISTIC", "SOFTMAX") for maker in makers):
+        producers = [graph.producers.get(part) for part in node.inputs] if node.op == "Concat" else [node]
+        if any(
+            producer is not None and producer.op in ("Sigmoid", "Softmax", "LOGISTIC", "SOFTMAX")
+            for producer in producers
+        ):
             yield _found("head", "wrong", f"the head '{name}' holds scores already, and TIDL squashes them once more")
 
 
-def _sizes(block: Block, graph: Graph, truth: Sweep, planes: dict[str, Shape]) -> Iterator[str]:
+def _sizes(block: Block, graph: Graph, inferred: InferredShapes, planes: dict[str, Shape]) -> Iterator[str]:
     fields, most = block.fields, meta_arch_facts()
-    after, image = fields.detection_output_param, image_size(graph, truth)
+    after, image = fields.detection_output_param, image_size(graph, inferred)
     if image is not None and image != (fields.in_width, fields.in_height):
         yield f"in_width x in_height is {fields.in_width} x {fields.in_height}; the input is {image[0]} x {image[1]}"
     box = box_channels(block.coding or "offsets") + after.num_keypoint * (2 + after.keypoint_confidence)
@@ -167,8 +170,8 @@ def _sizes(block: Block, graph: Graph, truth: Sweep, planes: dict[str, Shape]) -
             yield f"the head '{heads[0]}' has more than TIDL's {most.max_anchors} anchors or {most.max_cells} cells"
 
 
-def _boxes(block: Block, graph: Graph, truth: Sweep, planes: dict[str, Shape]) -> Iterator[Finding]:
-    detector = find_detector(graph, truth)
+def _boxes(block: Block, graph: Graph, inferred: InferredShapes, planes: dict[str, Shape]) -> Iterator[Finding]:
+    detector = find_detector(graph, inferred)
     stated = decoding_of(block, {name: (plane[2], plane[1]) for name, plane in planes.items()})
     if detector is None or detector.decoding is None or stated is None:
         yield _found("boxes", "note", "no decoding was found in the model, so the anchors are taken on trust")

@@ -7,7 +7,7 @@ from google.protobuf import text_format
 
 from tidlcheck.analysis.detectors.decoding import Decoding
 from tidlcheck.analysis.detectors.find import Detector, find_detector
-from tidlcheck.analysis.shapes import sweep
+from tidlcheck.analysis.shapes import infer_shapes
 from tidlcheck.errors import SettingsError
 from tidlcheck.graph import Graph
 from tidlcheck.toolchain.facts import meta_arch_facts
@@ -37,7 +37,7 @@ class MetaArch:
 
 def describe(graph: Graph, answers: Answers, is_osrt: bool, notes: list[str]) -> MetaArch | None:
     """`notes` gets what was assumed or changed, and what to give."""
-    detector = None if answers.detector == "none" else find_detector(graph, sweep(graph))
+    detector = None if answers.detector == "none" else find_detector(graph, infer_shapes(graph))
     if detector is None:
         if answers.detector not in (None, "none") or answers.anchors:
             raise SettingsError("no detector's heads were found in the model")

@@ -43,8 +43,8 @@ def sub_to_add(match: Match) -> AnyBuild:
     """Subtract a tensor by adding its negative; x - |x|, as in a spelt-out PRelu, becomes one Relu."""
     _require_maps(match)
     x, y = match.node.inputs
-    maker = match.graph.producers.get(y)
-    if maker is not None and (maker.op, maker.inputs) == ("Abs", (x,)):
+    producer = match.graph.producers.get(y)
+    if producer is not None and (producer.op, producer.inputs) == ("Abs", (x,)):
         return lambda builder: builder.replace(_negative_part(builder, x, 2))
     return lambda builder: builder.replace(builder.op("Add", x, builder.scale(y, -1)))
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from tidlcheck.edit.tensorflow import Builder
 from tidlcheck.fixes.rewrite import AnyBuild, Declined, Match, known, require, rewrite
-from tidlcheck.fixes.tensorflow.folds import repad
-from tidlcheck.fixes.tensorflow.no_ops import reshape_from
+from tidlcheck.fixes.tensorflow.tidy.folds import repad
+from tidlcheck.fixes.tensorflow.tidy.no_ops import reshape_from
 from tidlcheck.graph.tensorflow import CONVOLUTIONS, is_channels_first, is_non_negative, padded_same, window
 from tidlcheck.graph.views import Window
 

@@ -1,0 +1,1 @@
+"""Estimates of what a model costs on the device: latency, and the traffic at the cuts between subgraphs."""

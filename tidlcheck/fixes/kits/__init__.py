@@ -1,1 +1,0 @@
-"""One module per model format, each with its Kit."""

@@ -1,0 +1,1 @@
+"""The tidying and the rewrites of ONNX models."""

@@ -1,0 +1,132 @@
+"""Q/DQ graphs, in forms that TIDL's pre-quantised mode can merge."""
+
+import numpy as np
+
+from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.graph import Graph, Node, Site
+from tidlcheck.graph.views import clip_bounds
+from tidlcheck.importer.layers.passes.quantizers import REJOINED_COPIES, earlier_twin
+
+_SMALLEST_SCALE, _LARGEST_SCALE = 1e-30, 1e30
+"""Between these, quantising a dequantised value gives back the same code."""
+
+
+@rewrite("clip-after-dequantizing", cures=["quantized-clip", "clip-range"], ops=["Clip"])
+def clip_after_dequantizing(match: Match) -> Build:
+    """Replace a Clip between QuantizeLinear and DequantizeLinear by Max and Min on the dequantised values."""
+    graph = match.graph
+    quantize, dequantize = graph.producers.get(match.node.input(0)), graph.sole_reader(match.node.output)
+    reason = "it does not lie between a QuantizeLinear and one DequantizeLinear"
+    quantize, dequantize = known(quantize, reason), known(dequantize, reason)
+    require((quantize.op, dequantize.op) == ("QuantizeLinear", "DequantizeLinear"), reason)
+    require(quantize.input(0) not in graph.constants, "it clips a weight")
+    known(match.shape())
+    _require_round_trip(match, quantize, dequantize)
+    codes = np.iinfo(known(match.dtype()))
+    low, high = (known(bound, "its bounds are computed while the model runs") for bound in clip_bounds(match))
+    scale, zero = np.float32(known(match.at(quantize).scalar(1))), match.at(quantize).scalar(2) or 0
+    # A float Clip would not do: the QuantizeLinear behind it merges into it, and replaces its bounds.
+    limits = []
+    if low > codes.min:
+        limits.append(("Max", np.float32(low - zero) * scale))
+    if high < codes.max:
+        limits.append(("Min", np.float32(high - zero) * scale))
+
+    def build(b: Builder) -> None:
+        x = b.op("DequantizeLinear", quantize.output, *dequantize.inputs[1:])
+        for op, bound in limits:
+            limited = b.op(op, x, np.full(b.shape(x)[-1:], bound, np.float32))
+            x = b.op("DequantizeLinear", b.op("QuantizeLinear", limited, *quantize.inputs[1:]), *dequantize.inputs[1:])
+        b.edit.removed.append(match.node)
+        b.edit.is_proven = True
+        b.replace(x, node=dequantize)
+
+    return build
+
+
+@rewrite("share-quantizer", cures=["unmerged-quantizer"], ops=["QuantizeLinear", "DequantizeLinear"])
+def share_quantizer(match: Match) -> Build:
+    """Use one QuantizeLinear or DequantizeLinear in place of several equal ones on the same tensor."""
+    twin = known(earlier_twin(match.graph, match.node), "no other such node reads its input")
+    is_equal = _same_parameters(match, twin, match.node) and twin.attrs == match.node.attrs
+    require(is_equal, "the other node on this tensor has another scale or zero point")
+    require(match.node.output not in match.graph.output_set, "its output is an output of the graph")
+
+    def build(b: Builder) -> None:
+        b.edit.is_proven = True
+        b.replace(twin.output)
+
+    return build
+
+
+@rewrite("spread-dequantizer", cures=["copied-dequantizer"], ops=["DequantizeLinear"])
+def spread_dequantizer(match: Match) -> Build:
+    """Give the further readers of a DequantizeLinear their own Q/DQ pairs, with the same scale."""
+    graph, node = match.graph, match.node
+    quantize = known(graph.producers.get(node.input(0)))
+    is_weight = quantize.op == "QuantizeLinear" and quantize.input(0) in graph.constants
+    readers = graph.readers(node.output)
+    require(not any(node.output in reader.captures for reader in readers), "a nested graph reads it")
+    require(quantize.op == "QuantizeLinear" or node.output not in graph.output_set, "it is an output of the graph")
+    require(quantize.op != "Clip", "the Clip before it must go first")
+    if not is_weight:
+        _require_round_trip(match, node, node)
+        require(node.input(2) or match.dtype() == "uint8", "it has no zero point")
+
+    def copy_of(b: Builder, x: str) -> str:
+        if is_weight:
+            codes = b.op("QuantizeLinear", *quantize.inputs, **quantize.attrs)
+        else:
+            codes = b.op("QuantizeLinear", b.barrier(x), *node.inputs[1:])
+        return b.op("DequantizeLinear", codes, *node.inputs[1:], **node.attrs)
+
+    def build(b: Builder) -> None:
+        b.edit.is_proven = True
+        uses = _uses(graph, node.output)
+        inputs = {reader: list(reader.inputs) for reader in readers}
+        current = node.output
+        # Only a DequantizeLinear straight behind a QuantizeLinear can serve one use and feed the next pair too.
+        if quantize.op != "QuantizeLinear":
+            current = copy_of(b, current)
+        for served, use in enumerate(uses):
+            if use is not None:
+                reader, index = use
+                inputs[reader][index] = current
+            if len(uses) - served > REJOINED_COPIES or (is_weight and served + 1 < len(uses)):
+                current = copy_of(b, current)
+        for reader, names in inputs.items():
+            if tuple(names) != reader.inputs:
+                b.update(reader, names)
+
+    return build
+
+
+def _uses(graph: Graph, tensor: str) -> list[tuple[Node, int] | None]:
+    """Each reader with the input's index. None stands for an output of the graph, and comes first."""
+    uses: list[tuple[Node, int] | None] = [None] if tensor in graph.output_set else []
+    for reader in graph.readers(tensor):
+        uses += [(reader, index) for index, name in enumerate(reader.inputs) if name == tensor]
+    return uses
+
+
+def _require_round_trip(site: Site, quantize: Node, dequantize: Node) -> None:
+    scale = known(site.at(dequantize).scalar(1), "its scale is not one stored number")
+    require(site.at(dequantize).dtype(1) == "float32", "its scale is not float32")
+    require(site.at(dequantize).dtype(0) in ("int8", "uint8"), "it is not quantised to 8 bits")
+    require(_SMALLEST_SCALE <= scale <= _LARGEST_SCALE, f"its scale is {scale:g}")
+    require(_same_parameters(site, quantize, dequantize), "its scales or zero points differ, or are not stored")
+
+
+def _same_parameters(site: Site, one: Node, other: Node) -> bool:
+    """Whether both have the same stored scale and zero point."""
+    for index in (1, 2):
+        if not one.input(index) and not other.input(index):
+            continue
+        left, right = site.at(one).value(index), site.at(other).value(index)
+        if left is None or right is None or left.dtype != right.dtype or not np.array_equal(left, right):
+            return False
+    return True
+
+
+REWRITES = (clip_after_dequantizing, share_quantizer, spread_dequantizer)

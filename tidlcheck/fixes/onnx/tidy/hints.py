@@ -1,0 +1,147 @@
+"""Which findings the tidying of an ONNX model cures."""
+
+from functools import cached_property
+
+from tidlcheck.analysis.evaluate import is_foldable
+from tidlcheck.analysis.ranges import non_negative_tensors
+from tidlcheck.findings import Finding, Safety
+from tidlcheck.fixes.hints import CureFinder
+from tidlcheck.fixes.onnx.tidy.names import is_safe_name
+from tidlcheck.fixes.onnx.tidy.no_ops import no_ops
+from tidlcheck.fixes.onnx.tidy.optimizer import can_block, curing_steps
+from tidlcheck.fixes.onnx.tidy.pads import plan_fold
+from tidlcheck.formats.onnx.save import needs_external_data
+from tidlcheck.formats.onnx.tensors import is_sparse
+from tidlcheck.graph import UNKNOWN, Node, Site
+
+_ALWAYS_CURED_BY = {
+    "unsorted-nodes": "sort-nodes",
+    "duplicate-node-name": "mend-names",
+    "stale-shapes": "write-shapes",
+    "shapes-not-stored": "write-shapes",
+    "unrecorded-shape": "write-shapes",
+}
+_ABOUT_PADS = frozenset({"pad-merge", "merged-pad", "unmerged-pad", "leftover-pad"})
+_SIZED_BY_DATA = frozenset({"NonZero", "NonMaxSuppression", "Unique", "Compress", "Loop"})
+
+
+class OnnxHinter(CureFinder):
+    def _last_resort(self, found: Finding, node: Node | None) -> tuple[str, Safety] | None:
+        is_about_types = found.name in ("boundary-type", "constant-type")
+        tensors = node.reads + node.outputs if node else self._graph.inputs + self._graph.outputs
+        if is_about_types and any(self._types.get(name, UNKNOWN).dtype in ("float16", "float64") for name in tensors):
+            return "float32", "unsafe"
+        return None
+
+    def _of_the_graph(self, found: Finding) -> str | None:
+        graph, versions = self._graph, self._profile.release.versions
+        if found.name == "version-too-new":
+            return "lower-opset" if graph.opset > versions.max_opset else "lower-ir-version"
+        if found.name == "unvalidated-opset":
+            if versions.documented_opsets and found.node is None:
+                return "lower-opset" if graph.opset > min(versions.documented_opsets) else "raise-opset"
+            return "lower-opset" if graph.opset > versions.standalone_opset else "sort-domains"
+        if found.name == "operator-opset":
+            return "lower-opset" if graph.opset > min(versions.best_opsets, default=0) else "raise-opset"
+        if found.name == "no-cpu-kernel" and graph.opset == 19 and found.op != "DeformConv":
+            return "lower-opset"
+        if found.name == "no-cpu-kernel" and graph.opset < 7:
+            return "raise-opset"
+        if found.name == "external-data" and not needs_external_data(graph):
+            return "inline-data"
+        return _ALWAYS_CURED_BY.get(found.name) or super()._of_the_graph(found)
+
+    def _of_the_node(self, found: Finding, node: Node) -> str | None:
+        graph = self._graph
+        if name := super()._of_the_node(found, node):
+            return name
+        if found.name == "runtime-optimizer":
+            return self._stops_the_optimizer(found, node)
+        if (node.domain, node.op) in graph.functions:
+            return "inline-functions"
+        if node.output in self._foldable:
+            return "store-constants" if node.op == "Constant" else "fold-constants"
+        if node.op == "If" and node.input(0) in self._foldable:
+            return "fold-branches"
+        if node in self._no_ops:
+            return "remove-no-ops"
+        if found.name == "computed-parameter" and self._parameters_fold(node):
+            return "fold-constants"
+        if found.name == "constant-type" and any(self._is_untensored(name) for name in node.reads):
+            return "store-constants"
+        if found.name == "unknown-shape":
+            return self._gives_shapes(node)
+        if found.name == "unsafe-name" and self._has_only_inner_unsafe_names(node):
+            return "mend-names"
+        return "fold-pad" if found.name in _ABOUT_PADS and self._pad_folds(node) else None
+
+    def _parameters_fold(self, node: Node) -> bool:
+        computed = [name for name in node.inputs[1:] if name and name not in self._graph.constants]
+        return bool(computed) and all(name in self._foldable for name in computed)
+
+    def _is_untensored(self, name: str) -> bool:
+        if name in self._graph.constants and is_sparse(self._graph.constants[name]):
+            return True
+        source = self._graph.producers.get(name)
+        return source is not None and source.op == "Constant" and "value" not in source.attrs
+
+    def _gives_shapes(self, node: Node) -> str | None:
+        shapes = [self._types.get(name, UNKNOWN).shape for name in (node.input(0), node.output)]
+        if all(shape is not None and 0 not in shape for shape in shapes):
+            return "fold-constants"
+        return "pin-shapes" if self._has_open_inputs and node.output not in self._data_dependent else None
+
+    def _has_only_inner_unsafe_names(self, node: Node) -> bool:
+        border = (name for name in node.reads + node.outputs if name in (*self._graph.inputs, *self._graph.outputs))
+        return all(is_safe_name(name, self._profile) for name in border)
+
+    def _pad_folds(self, node: Node) -> bool:
+        pad = node if node.op == "Pad" else self._graph.producers.get(node.input(0))
+        if pad is None or pad.op != "Pad":
+            return False
+        site, readers = Site(self._graph, pad, self._types), self._graph.readers(pad.output)
+        return bool(readers) and all(plan_fold(site, site.at(reader), self._non_negative) for reader in readers)
+
+    def _stops_the_optimizer(self, found: Finding, node: Node) -> str | None:
+        if node in self._optimizer_cures:
+            return self._optimizer_cures[node]
+        # The change waits for others, such as the folding of constants, which `fix` makes too.
+        return "block-optimizer" if found.edge and can_block(self._graph, found.edge, self._types) else None
+
+    @cached_property
+    def _optimizer_cures(self) -> dict[Node, str | None]:
+        serious = (found for found in self._prediction.findings if found.effect not in ("warning", "note"))
+        # With other faults to cure, `fix` works on another graph, and a trial on this one says little.
+        with_trial = all(found.name == "runtime-optimizer" for found in serious)
+        return curing_steps(self._graph, self._prediction.context.inferred, self._profile, with_trial)
+
+    @cached_property
+    def _no_ops(self) -> dict[Node, str]:
+        return no_ops(self._graph, self._types)
+
+    @cached_property
+    def _non_negative(self) -> frozenset[str]:
+        return non_negative_tensors(self._graph)
+
+    @cached_property
+    def _has_open_inputs(self) -> bool:
+        return any(self._types.get(name, UNKNOWN).shape is None for name in self._graph.inputs)
+
+    @cached_property
+    def _data_dependent(self) -> set[str]:
+        """The tensors whose shapes may stay open however the inputs are pinned."""
+        found: set[str] = set()
+        for node in self._graph.nodes:
+            if node.op in _SIZED_BY_DATA or node.domain or not found.isdisjoint(node.reads):
+                found.update(node.outputs)
+        return found
+
+    @cached_property
+    def _foldable(self) -> set[str]:
+        """The constants, and what would become one."""
+        found = set(self._graph.constants)
+        for node in self._graph.nodes:
+            is_pinned = node.op in ("Shape", "Size") and self._has_open_inputs
+            if is_foldable(node, self._types, found) or (is_pinned and node.output not in self._data_dependent):
+                found.update(node.outputs)
+        return found

@@ -1,0 +1,137 @@
+"""Compiling one network: the whole graph stand-alone, or one subgraph in osrt. There is no fallback from here on."""
+
+from collections.abc import Sequence
+
+from tidlcheck.findings import Effect
+from tidlcheck.graph import Node
+from tidlcheck.importer.context import QUANTIZERS, ImportContext
+from tidlcheck.importer.frontends.onnx.missing_shapes import check_unrecorded_shapes
+from tidlcheck.importer.layers.capacity import check_capacity, check_layer_count
+from tidlcheck.importer.layers.network import CHANNELS, Network
+from tidlcheck.importer.layers.passes import affines, batches, fusions, matrices, merges, shapes, slices
+from tidlcheck.importer.layers.passes import pad_merges as windows
+from tidlcheck.importer.layers.passes import padded_buffers as padded
+from tidlcheck.importer.layers.passes import unsupported_pads as pads
+from tidlcheck.importer.layers.passes.quantizers import check_quantizers
+from tidlcheck.targets.schema import Stage
+
+# In the importer's order: each pass sees the result of those before it.
+_PASSES = (
+    affines.convert_arithmetic,
+    merges.merge_quantizers,
+    fusions.fuse_shuffles,
+    fusions.fuse_logits,
+    fusions.fuse_layer_norms,
+    fusions.fuse_gelus,
+    fusions.fuse_silus,
+    merges.merge_clips,
+    pads.merge_pads,
+    shapes.propagate_first_shapes,
+    fusions.fuse_swishes,
+    fusions.fuse_patch_merging,
+    slices.check_split_readers,
+    slices.join_slices,
+    merges.remove_identities,
+    merges.merge_relus,
+    affines.merge_affines,
+    windows.convert_negative_pads,
+    merges.merge_relus,
+    matrices.convert_matrix_layers,
+    matrices.fuse_weighted_sums,
+    affines.remove_no_ops,
+    merges.remove_unit_layers,
+    affines.convert_depthwise_scales,
+    shapes.convert_pooled_convs,
+    shapes.merge_flattens,
+    affines.fold_into_convs,
+    batches.check_batch_slot,
+    batches.check_batch_groups,
+    batches.check_large_batches,
+    batches.check_shared_inputs,
+    shapes.check_moved_columns,
+    merges.remove_squeezes,
+    shapes.join_transposes,
+    matrices.check_sliced_products,
+    windows.check_windows,
+    padded.check_padded_tensors,
+    check_unrecorded_shapes,
+    check_layer_count,
+)
+EFFECTS: dict[Stage, Effect] = {"late": "fails", "unpredictable": "unknown", "silent": "wrong", "warning": "warning"}
+
+
+def compile_network(context: ImportContext, nodes: Sequence[Node]) -> None:
+    computing = [node for node in nodes if not _is_constant(context, node)]
+    network = Network(context, computing)
+    check_capacity(network, nodes)
+    check_quantizers(network, nodes)
+    for run_pass in _PASSES:
+        run_pass(network)
+    context.networks.append(network)
+    if any(node.op == "Concat" and _has_outer_dims(network, node) for node in computing):
+        network.batched_concats = batches.concats_in_batch_dim(network)
+    for node in reversed(computing) if not context.profile.is_osrt else computing:
+        _check_node(network, node)
+
+
+def _has_outer_dims(network: Network, node: Node) -> bool:
+    return max((network.shape(node.output) or ())[:CHANNELS], default=1) > 1
+
+
+def _is_constant(context: ImportContext, node: Node) -> bool:
+    """Whether the node is left out of the layers for having only constant inputs, which is mostly fatal."""
+    if not context.is_constant_node(node) and node.output not in context.graph.constants:
+        return False
+    if node.op in QUANTIZERS:
+        if context.profile.is_osrt and not context.prequantized:
+            message = "without pre-quantised mode, TIDL cannot merge the quantisation of a weight"
+            context.report_fault("quantized-model", "fails", node, message)
+    elif node.op != "Transpose":
+        message = "all its inputs are constant; TIDL folds nothing, and takes it for an input without a shape"
+        context.report_fault("constant-node", "fails", node, message)
+    return True
+
+
+def _check_node(network: Network, node: Node) -> None:
+    """The model check on a node that is still a layer of its own type, then what the node alone gets wrong."""
+    context = network.context
+    if node in network.fused:
+        return
+    if node not in network.dissolved and (broken := list(context.broken_rules(node, "constraint", merged=True))):
+        for rule, seen in broken:
+            context.report_rule(node, rule, seen, "fails")
+        return
+    if node.domain or ("", node.op) in context.graph.functions:
+        _report_shadowing(context, node)
+    for stage, effect in EFFECTS.items():
+        broken = list(context.broken_rules(node, stage, merged=True))
+        if node in network.batched_concats:
+            broken = [(rule, seen) for rule, seen in broken if rule.finding != "outer-concat"]
+        for rule, seen in broken:
+            hidden = effect == "wrong" and _why_harmless(network, node, rule.finding)
+            context.report_rule(node, rule, f"{seen}; {hidden}" if hidden else seen, "warning" if hidden else effect)
+        if broken:
+            break
+
+
+def _why_harmless(network: Network, node: Node, name: str) -> str | None:
+    """Why no value depends on a fault in this network, if none does."""
+    if node.op == "PRelu" and node.input(0) in network.context.non_negative:
+        return "here that changes nothing, as its input is never negative"
+    if name == "wrong-default" and node.op.startswith("Reduce") and not shapes.shape_readers(network, node.output):
+        return "here that changes only the shape, and no value"
+    return None
+
+
+def _report_shadowing(context: ImportContext, node: Node) -> None:
+    function = context.graph.functions.get((node.domain, node.op))
+    message = f"TIDL ignores its domain '{node.domain}', and runs its own {node.op}"
+    if function is None:
+        if node.op not in QUANTIZERS:
+            context.report_fault("shadowed-operator", "unknown", node, message)
+        return
+    operators = context.profile.release.onnx
+    body = [inner.op_type for inner in function.node]
+    # A wrapper of the very operator that TIDL runs, as a Logistic around Sigmoid, does no harm.
+    if body not in ([node.op], [operators[node.op].layer]) or function.node[0].attribute:
+        context.report_fault("shadowed-operator", "wrong", node, f"{message} instead of the local function")
