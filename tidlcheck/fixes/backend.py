@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class FormatBackend(ABC):
-    """`tidlcheck.fixes.<format>.backend` holds one as BACKEND. The format's runtime is `tidlcheck.runtimes.<format>`."""
+    """`tidlcheck.fixes.<format>.backend` holds one as BACKEND. Its runtime is `tidlcheck.runtimes.<format>`."""
 
     builder: type[BaseBuilder]
     cure_finder: type["CureFinder"]

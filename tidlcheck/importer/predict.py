@@ -30,7 +30,7 @@ _UNREADABLE_NODE = (LookupError, TypeError, ValueError, ArithmeticError)
 class Stages(Protocol):
     """What the package `tidlcheck.importer.<format>` offers, for each format but ONNX."""
 
-    def infer_shapes(self, graph: Graph) -> InferredShapes: ...
+    def shapes_of(self, graph: Graph) -> InferredShapes: ...
 
     def run(self, context: ImportContext) -> tuple[list[list[Node]], list[Node]]:
         """Gather all findings on the subject. Answers the subgraphs, and the nodes that are refused."""
@@ -43,7 +43,7 @@ def predict(graph: Graph, profile: Profile) -> Prediction:
     if graph.format == "onnx":
         return _predict_onnx(graph, profile)
     stages = cast(Stages, import_module(f"tidlcheck.importer.frontends.{graph.format}"))
-    context = ImportContext(graph, profile, stages.infer_shapes(graph))
+    context = ImportContext(graph, profile, stages.shapes_of(graph))
     return _prediction(context, *stages.run(context))
 
 

@@ -16,7 +16,8 @@ def const_parameters(site: CheckSite, *, roles: list[str], dtype: str = "float32
     for index, role in enumerate(roles, 1):
         producer = site.graph.producers.get(site.node.inputs[index])
         if site.constant(index) is None:
-            return f"its {role} is not a Const: it comes from {f'{producer.op} {producer.label!r}' if producer else 'an input'}"
+            origin = f"{producer.op} {producer.label!r}" if producer else "an input"
+            return f"its {role} is not a Const: it comes from {origin}"
         if site.dtype(index) != dtype:
             return f"its {role} is {site.dtype(index)}; TIDL reads {dtype}"
     return None

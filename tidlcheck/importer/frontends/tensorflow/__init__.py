@@ -11,7 +11,7 @@ from tidlcheck.importer.frontends.tensorflow.parser import parse
 from tidlcheck.importer.frontends.tensorflow.setup import check_file, check_soundness
 
 
-def infer_shapes(graph: Graph) -> InferredShapes:
+def shapes_of(graph: Graph) -> InferredShapes:
     """The import config gives the batch, so an open one is taken as 1."""
     stored = {
         name: TensorType(given.dtype, (1, *given.dims[1:])) if given.dims and given.dims[0] is None else given

@@ -1,6 +1,6 @@
 """TIDL's two readers of TFLite files: the delegate (osrt) and the stand-alone importer."""
 
-from tidlcheck.analysis.tflite.shapes import infer_shapes as infer_shapes
+from tidlcheck.analysis.tflite.shapes import infer_shapes as shapes_of
 from tidlcheck.graph import Node
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.frontends.tflite.delegate import run_delegate
@@ -8,7 +8,7 @@ from tidlcheck.importer.frontends.tflite.judge import Judge
 from tidlcheck.importer.frontends.tflite.setup import check_setup, check_soundness
 from tidlcheck.importer.frontends.tflite.standalone import run_standalone
 
-__all__ = ["run", "truth_of"]
+__all__ = ["run", "shapes_of"]
 
 
 def run(context: ImportContext) -> tuple[list[list[Node]], list[Node]]:

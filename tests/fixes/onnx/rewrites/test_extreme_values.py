@@ -1,7 +1,6 @@
 """A rewrite is applied only where it keeps the results, and every exact one is held to that by some test."""
 
 import ast
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,10 +9,11 @@ import pytest
 import tidlcheck
 from support.extremes import assert_cured, assert_exact, finite_inputs, rewritten
 from support.models import Net, ops, run
+from support.paths import ROOT
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.graph import FORMATS
 
-TESTS = Path(__file__).parents[1]
+TESTS = ROOT / "tests"
 IMAGE = (1, 4, 6, 6)
 F = np.float32
 
@@ -90,7 +90,7 @@ def test_every_exact_rewrite_and_step_has_a_case(format):
     """A case names what it must apply, in a file whose harness runs it on extreme values."""
     folder = {"tflite": "tflite_files", "tensorflow": "tensorflow_graphs"}
     named = set()
-    for path in TESTS.glob("*/test_*.py"):
+    for path in TESTS.rglob("test_*.py"):
         is_of_format = (
             path.parent.name == folder[format] if format in folder else path.parent.name not in folder.values()
         )

@@ -10,6 +10,7 @@ import tflite
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support.paths import ROOT
 from support.tflite_models import FLOWS, Net, converted, lint, on_disk, outcome
 from tidlcheck.cli import main
 from tidlcheck.findings import VERDICTS
@@ -139,5 +140,5 @@ def test_linting_onnx_does_not_load_this_reader_and_linting_tflite_no_runtime():
         "import sys, tidlcheck; tidlcheck.lint(sys.argv[1]); assert 'tflite' not in sys.modules\n"
         "assert tidlcheck.lint(sys.argv[2]).nodes; assert not {'ai_edge_litert', 'tensorflow'} & set(sys.modules)"
     )
-    onnx_file = __file__.rpartition("tests")[0] + "sample_models/clean.onnx"
+    onnx_file = str(ROOT / "sample_models" / "clean.onnx")
     assert subprocess.run([sys.executable, "-c", script, onnx_file, on_disk(PLAIN)]).returncode == 0

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.models import Net, run
+from support.paths import ROOT
 from tidlcheck.analysis.shapes import infer_shapes
 from tidlcheck.formats import read_model
 
@@ -57,7 +57,7 @@ def test_slices(start, end, axis, step):
 
 
 def test_lint_loads_only_what_an_onnx_model_needs():
-    sample = Path(__file__).parents[2] / "sample_models" / "segmenter.onnx"
+    sample = ROOT / "sample_models" / "segmenter.onnx"
     code = "import sys; from tidlcheck.cli import main; main(['lint', sys.argv[1]]); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code, sample], capture_output=True, text=True).stdout.split()
     unneeded = {"onnx.reference", "onnxruntime", "tabulate", "tidlcheck.checks.tflite", "tidlcheck.render.html", "tqdm"}

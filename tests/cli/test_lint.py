@@ -4,7 +4,6 @@ import json
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import onnx
 import pytest
@@ -12,11 +11,12 @@ import pytest
 import tidlcheck
 from support.linting import single
 from support.models import Net, assert_same_results, ops
+from support.paths import ROOT
 from tidlcheck.cli import main
 from tidlcheck.findings import codes
 from tidlcheck.targets import resolve
 
-SAMPLES = Path(__file__).parents[2] / "sample_models"
+SAMPLES = ROOT / "sample_models"
 CLEAN, SEGMENTER = str(SAMPLES / "clean.onnx"), str(SAMPLES / "segmenter.onnx")
 
 

@@ -1,7 +1,6 @@
 """Every step and rewrite of frozen graphs, run by TensorFlow before and after."""
 
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,12 +10,13 @@ from hypothesis import strategies as st
 import tidlcheck
 from support.extremes import assert_exact, finite_inputs
 from support.graphdefs import Frozen, assert_cured, assert_same_results, fix, lint, run
+from support.paths import ROOT
 from tidlcheck.cli import main
 from tidlcheck.errors import ModelError
 from tidlcheck.formats import read_model
 from tidlcheck.formats.tensorflow.schema import GraphDef
 
-SAMPLE = Path(__file__).parents[2] / "sample_models" / "converted_from_onnx.pb"
+SAMPLE = ROOT / "sample_models" / "converted_from_onnx.pb"
 TO_NCHW, TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
 
 

@@ -3,7 +3,6 @@
 import inspect
 import sys
 import tarfile
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -13,6 +12,7 @@ from onnx import helper
 import tidlcheck
 from support.linting import lint
 from support.models import Net
+from support.paths import ROOT
 from tidlcheck.graph import bounds
 
 FLOAT = onnx.TensorProto.FLOAT
@@ -75,7 +75,7 @@ def test_counts_on_both_sides(monkeypatch, limit, exact, word):
 
 @pytest.mark.parametrize(("corpus", "suffix"), [("tflite", ".tflite"), ("tensorflow", ".pb")])
 def test_the_other_formats_have_the_same_limit(monkeypatch, tmp_path, corpus, suffix):
-    with tarfile.open(Path(__file__).parents[1] / "corpus" / f"{corpus}.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests" / "corpus" / f"{corpus}.tar.xz") as archive:
         member = next(member for member in archive if member.name.endswith(suffix))
         (path := tmp_path / "model").write_bytes(archive.extractfile(member).read())
     assert refusal(path) is None

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tarfile
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,12 +14,11 @@ from google.protobuf import text_format
 
 import tidlcheck
 from support.graphdefs import Frozen, fix, lint, run
+from support.paths import ROOT
 from tidlcheck.errors import ModelError
 from tidlcheck.formats.tensorflow.nodes import make_node
 from tidlcheck.formats.tensorflow.schema import SavedModel
 from tidlcheck.formats.tensorflow.tensors import tensor_of
-
-ROOT = Path(__file__).parents[2]
 
 
 def plain():

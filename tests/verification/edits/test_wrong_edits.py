@@ -2,9 +2,8 @@
 
 import importlib
 import shutil
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from support.paths import ROOT
 
 
 def test_no_wrong_edit_is_verified_and_every_honest_one_is(tmp_path, monkeypatch, capsys):

@@ -10,10 +10,11 @@ import onnx
 import pytest
 
 from support.models import Net, random_feeds, run
+from support.paths import ROOT
 from support.verifying import classifier, node_of, with_weights_changed
 from tidlcheck.cli import main
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 EXAMPLES = re.findall(
     r"```console\n\$ tidlcheck (verify .*)\n([^`]*)```", (DOCS / "verify-examples.md").read_text("utf-8")
 )
