@@ -11,12 +11,13 @@ import numpy as np
 
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array
+from tidlcheck.quantization.asymmetric import AsymmetricQuantizer
 from tidlcheck.quantization.constraints import constrain
 from tidlcheck.quantization.execution import FixedSubgraph, walk
 from tidlcheck.quantization.fixed import FixedLayer
 from tidlcheck.quantization.layers import Kind, Layer, Subgraph
 from tidlcheck.quantization.numbers import Format, Range
-from tidlcheck.quantization.precision import output_is_signed, widths
+from tidlcheck.quantization.precision import Width, output_is_signed, widths
 from tidlcheck.quantization.scheme import Scheme
 from tidlcheck.quantization.statistics import Statistics, channel_means, integer_range
 from tidlcheck.quantization.symmetric import SymmetricQuantizer
@@ -35,12 +36,16 @@ class Calibration:
         self._scheme = scheme
         self._in_float = in_float
         self._widths = widths(subgraph, scheme)
-        self._quantizer = SymmetricQuantizer(subgraph, scheme, self._widths)
+        self._asymmetric = AsymmetricQuantizer(subgraph, scheme, self._widths) if scheme.asymmetric else None
+        self._quantizer = self._asymmetric or SymmetricQuantizer(subgraph, scheme, self._widths)
+        self._fitted = self._asymmetric.fitted if self._asymmetric else set()
         self._activations = {layer: layer.activation for layer in subgraph.layers}
         self._biases: dict[Layer, Array] = {}
         for layer in subgraph.layers:
             if layer.parameters is not None and layer.parameters.bias is not None:
                 self._biases[layer] = layer.parameters.bias
+            elif layer in self._fitted and layer in in_float.means:
+                self._biases[layer] = np.zeros_like(in_float.means[layer])
         self._ranges: dict[Layer, Range] = {}
         self._take_ranges(in_float)
 
@@ -49,7 +54,7 @@ class Calibration:
         scheme = self._scheme
         seen: dict[tuple[object, ...], Statistics] = {}
         for index in range(scheme.passes):
-            layers = self._quantize()
+            layers = self._quantize(is_final=False)
             fingerprint = tuple(fixed.fingerprint() for fixed in layers.values())
             if fingerprint not in seen:
                 seen[fingerprint] = self._observe(FixedSubgraph(self._subgraph, layers, scheme.device), frames)
@@ -57,7 +62,7 @@ class Calibration:
             if scheme.calibrates_biases:
                 self._move_biases(layers, seen[fingerprint], index)
             on_pass()
-        return FixedSubgraph(self._subgraph, self._quantize(), scheme.device)
+        return FixedSubgraph(self._subgraph, self._quantize(is_final=True), scheme.device)
 
     def _take_ranges(self, statistics: Statistics) -> None:
         for layer, activation in self._activations.items():
@@ -68,29 +73,25 @@ class Calibration:
             else:
                 self._ranges[layer] = statistics.range_of(layer, self._scheme.true_extremes)
 
-    def _quantize(self) -> dict[Layer, FixedLayer]:
+    def _quantize(self, is_final: bool) -> dict[Layer, FixedLayer]:
         constrain(self._subgraph, self._ranges, self._activations)
+        if self._asymmetric is not None:
+            self._asymmetric.constrain(self._ranges, self._activations)
         layers: dict[Layer, FixedLayer] = {}
         for layer in self._subgraph.layers:
             activation, width = self._activations[layer], self._widths[layer]
             if activation is not None and activation.is_clip:
                 self._ranges[layer] = Range(activation.low, activation.high)
-            inputs = tuple(
-                dataclasses.replace(layers[source].format, bits=16)
-                if source in width.widened_sources
-                else layers[source].format
-                for source in self._subgraph.sources(layer)
-            )
-            is_signed = output_is_signed(layer, activation, [source.is_signed for source in inputs])
-            format = Format(width.output, is_signed)
+            sources = [layers[source] for source in self._subgraph.sources(layer)]
             draft = FixedLayer(
-                layer,
-                format,
-                inputs,
-                self._ranges[layer],
-                width.weights,
-                activation,
+                layer=layer,
+                format=Format(width.output, output_is_signed(layer, activation, [s.format.is_signed for s in sources])),
+                inputs=tuple(_as_read(source, width) for source in sources),
+                range=self._ranges[layer],
+                weight_bits=width.weights,
+                activation=activation,
                 wanted_bias=self._biases.get(layer),
+                conversion_gains=tuple(_conversion_gain(source, width, is_final) for source in sources),
             )
             with np.errstate(all="ignore"):
                 layers[layer] = self._quantizer.quantize(draft, self._ranges, self._biases)
@@ -106,6 +107,8 @@ class Calibration:
                     statistics.add_range(layer, fixed.range)
                 else:
                     statistics.add_range(layer, integer_range(integers, fixed.format, self._scheme.clips_activations))
+                    if layer in self._fitted and layer.kind is not Kind.INPUT:
+                        statistics.ranges[layer].widen_if_saturated(Range.of(integers), fixed.format)
                 if self._scheme.calibrates_biases and layer in self._biases:
                     statistics.add_means(layer, channel_means(layer, integers) / np.float32(fixed.format.scale))
         return statistics
@@ -122,7 +125,7 @@ class Calibration:
 
     def _is_calibrated(self, fixed: FixedLayer, bias: Array) -> bool:
         if fixed.layer.kind is Kind.DENSE:
-            return False
+            return fixed.layer in self._fitted
         if fixed.layer.kind is not Kind.AFFINE:
             return True
         if fixed.slope is not None or (fixed.activation is not None and fixed.activation.is_clip):
@@ -130,3 +133,19 @@ class Calibration:
         assert fixed.weights is not None
         stored_bias = quantize_bias(bias, fixed.weight_bits, self._scheme.power_of_two)[0]
         return bool(np.ptp(fixed.weights) or np.ptp(stored_bias))
+
+
+def _as_read(source: FixedLayer, consumer: Width) -> Format:
+    if source.layer in consumer.converted_sources:
+        return dataclasses.replace(source.format, bits=16)
+    return source.format
+
+
+def _conversion_gain(source: FixedLayer, consumer: Width, is_final: bool) -> float:
+    """A conversion multiplies by 2^k and shifts by k, where k is its source's shift. The multiplier has only 16 bits.
+
+    One whose source turns out to have 16 bits is removed, but only after calibration.
+    """
+    if source.layer not in consumer.converted_sources or (is_final and source.format.bits == 16):
+        return 1.0
+    return min(Format(16, is_signed=True).highest / 2.0**source.shift, 1.0)

@@ -40,4 +40,7 @@ class FixedSubgraph:
 
     def run_layer(self, layer: Layer, inputs: Sequence[Array]) -> Array:
         """From integers to integers."""
+        gains = self.layers[layer].conversion_gains
+        if min(gains, default=1) < 1:
+            inputs = [np.floor(x * np.float64(g) + 0.5).astype(np.float32) for x, g in zip(inputs, gains, strict=True)]
         return self._kernels[layer](inputs)

@@ -37,6 +37,8 @@ class FixedLayer:
     """Of each input of an element-wise layer or Concat, on its way into the accumulator."""
     offsets: tuple[float, ...] = ()
     """Added to each input of an asymmetric Concat before its multiplier."""
+    conversion_gains: tuple[float, ...] = ()
+    """Of each input. It is 1 unless a conversion to 16 bits goes wrong."""
     guard_bits: int = 0
     """How much of the shift is there only so that a consumer's bias fits."""
 

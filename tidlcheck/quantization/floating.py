@@ -47,7 +47,8 @@ def _before_activation(layer: Layer, inputs: Sequence[Array]) -> Array:
         sums, divisors = operators.window_sums(x, layer.window, layer.shape)
         return sums / divisors.astype(np.float32)
     if kind is Kind.SOFTMAX:
-        return softmax(x, layer.axes[0])
+        grown = np.exp(x - x.max(axis=layer.axes, keepdims=True))
+        return np.asarray(grown / grown.sum(axis=layer.axes, keepdims=True))
     if kind is Kind.NORMALIZATION:
         centred = x - x.mean(axis=layer.axes, keepdims=True)
         variance = np.square(centred).mean(axis=layer.axes, keepdims=True)
@@ -64,8 +65,3 @@ def _weighted(layer: Layer, inputs: Sequence[Array], weights: Array, bias: Array
     if bias is not None:
         result = result + bias
     return result if layer.slope is None else np.where(result < 0, result * layer.slope, result)
-
-
-def softmax(values: Array, axis: int) -> Array:
-    grown = np.exp(values - values.max(axis=axis, keepdims=True))
-    return np.asarray(grown / grown.sum(axis=axis, keepdims=True))

@@ -9,22 +9,22 @@ import msgspec
 from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.errors import ModelError
 from tidlcheck.graph import Graph, Node
+from tidlcheck.graph.tflite import quantization
 from tidlcheck.importer import predict
-from tidlcheck.importer.layers.parameters import MergedNetwork, merged_networks
+from tidlcheck.importer.layers.parameters import MergedNetwork, merged_as_one, merged_networks
 from tidlcheck.importer.prediction import Prediction
+from tidlcheck.quantization.tflite import as_onnx
 from tidlcheck.targets import Profile
 
 
 @dataclass(frozen=True, eq=False)
 class ImportedModel:
     prediction: Prediction
-    graph: Graph
-    """In ONNX nodes, with the inputs and outputs of the model."""
     inferred: InferredShapes
     networks: Sequence[MergedNetwork]
     is_prequantized: bool = False
     stand_ins: Mapping[Node, Node] = field(default_factory=dict)
-    """For a node of `graph` that is not the model's own, the one that it stands for."""
+    """For a TFLite model, whose networks are made of ONNX nodes: the node that each of those stands for."""
 
     def origins(self, nodes: Iterable[Node]) -> list[Node]:
         return list(dict.fromkeys(self.stand_ins.get(node, node) for node in nodes))
@@ -32,9 +32,11 @@ class ImportedModel:
 
 def import_model(graph: Graph, profile: Profile) -> ImportedModel:
     """With inferred shapes, as in the copy of the model that `config` writes."""
-    if graph.format != "onnx":
+    if graph.format == "tensorflow":
         raise ModelError("only ONNX and float TFLite models can be simulated; convert this one")
-    changes: dict[str, object] = {"shape_inference": True, "ort_optimizer": "off"}
+    if graph.format == "tflite" and any(quantization(graph, node.output) for node in graph.nodes):
+        raise ModelError("a quantised TFLite file keeps its own scales in TIDL; run it with 'tidlcheck verify' instead")
+    changes: dict[str, object] = {"shape_inference": True, "ort_optimizer": "off"} if graph.format == "onnx" else {}
     if profile.options.quantization_scale_type == 4:
         changes["pre_batchnorm_fold"] = 0
     # Between two releases, the later one's layers are nearer to those whose arithmetic is known.
@@ -44,4 +46,12 @@ def import_model(graph: Graph, profile: Profile) -> ImportedModel:
     if context.inferred.invalid:
         node, reason = next(iter(context.inferred.invalid.items()))
         raise ModelError(f"{node.op} {node.label!r} is not valid: {reason}")
-    return ImportedModel(prediction, graph, context.inferred, merged_networks(prediction), context.prequantized)
+    if graph.format == "onnx":
+        return ImportedModel(prediction, context.inferred, merged_networks(prediction), context.prequantized)
+    networks, stand_ins = [], {}
+    for nodes in prediction.subgraphs:
+        converted, origins = as_onnx(graph, context.inferred, nodes)
+        if converted.nodes:
+            networks.append(merged_as_one(converted, context.profile))
+            stand_ins.update(origins)
+    return ImportedModel(prediction, context.inferred, networks, stand_ins=stand_ins)

@@ -13,7 +13,7 @@ import numpy as np
 from tidlcheck.graph import Array
 from tidlcheck.quantization import operators
 from tidlcheck.quantization.fixed import FixedLayer
-from tidlcheck.quantization.floating import COMBINE, run_float, softmax
+from tidlcheck.quantization.floating import COMBINE, run_float
 from tidlcheck.quantization.functions import series_exp
 from tidlcheck.quantization.layers import Kind
 from tidlcheck.quantization.numbers import Format, round_away, single
@@ -165,9 +165,10 @@ def _average_pool(fixed: FixedLayer, inputs: Sequence[Array]) -> Array:
 def _softmax(fixed: FixedLayer, inputs: Sequence[Array]) -> Array:
     """Each exponential is rounded to the layer's bits, and the reciprocal of their sum to an 8-bit mantissa."""
     source, axis = fixed.inputs[0], fixed.layer.axes[0]
-    if fixed.format.bits == 32:
-        return softmax(source.real(inputs[0]), axis)
     below_peak = inputs[0] - inputs[0].max(axis=axis, keepdims=True)
+    if fixed.format.bits == 32:
+        grown = series_exp(source.real(below_peak))
+        return np.asarray(grown / grown.sum(axis=axis, keepdims=True))
     if source.bits == 8:
         grown = round_away(np.exp(below_peak.astype(np.float64) / source.scale) / single(1 / 255))
     else:

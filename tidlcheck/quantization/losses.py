@@ -134,6 +134,7 @@ def _bias_error(fixed: FixedLayer) -> float | None:
         return None
     with np.errstate(all="ignore"):
         applied = fixed.bias / (np.asarray(fixed.weight_scale) * fixed.inputs[0].scale)
+        applied = applied - fixed.format.zero_point / fixed.format.scale
         return float(np.nan_to_num(np.abs(applied - fixed.wanted_bias).max() * fixed.format.scale))
 
 

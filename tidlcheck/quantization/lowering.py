@@ -33,13 +33,14 @@ _RUN_AS_THEY_ARE = {
 _ELEMENTWISE = {"Add": Kind.ADD, "Sum": Kind.ADD, "Mul": Kind.MUL, "Max": Kind.MAX, "Min": Kind.MIN}
 
 
-def lower(network: MergedNetwork) -> Subgraph:
+def lower(network: MergedNetwork, is_asymmetric: bool = False) -> Subgraph:
     """Reads no large weights. Raises ModelError if a tensor's shape is not known."""
-    return _Lowering(network).subgraph()
+    return _Lowering(network, is_asymmetric).subgraph()
 
 
 class _Lowering:
-    def __init__(self, network: MergedNetwork) -> None:
+    def __init__(self, network: MergedNetwork, is_asymmetric: bool) -> None:
+        self._is_asymmetric = is_asymmetric
         self._network = network
         self._graph = network.graph
         self._cutter = Cutter(network.graph, network.inferred)
@@ -294,6 +295,9 @@ class _Lowering:
     def _leaky(self) -> None:
         if self._merged.node.op == "PRelu":
             slope = self._values(1)
+        elif self._is_asymmetric:
+            self._table()
+            return
         else:
             slope = np.full(1, self._site.attr("alpha", _DEFAULT_ALPHAS["LeakyRelu"]), np.float32)
         unit = Parameters.of(np.ones(1, np.float32), np.zeros(1, np.float32))

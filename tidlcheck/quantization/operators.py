@@ -16,7 +16,7 @@ from tidlcheck.graph.model import once_per_graph
 from tidlcheck.graph.views import Window
 from tidlcheck.quantization.layers import Kind, Layer
 from tidlcheck.runtimes.onnx import Session
-from tidlcheck.runtimes.session import loadable
+from tidlcheck.runtimes.session import Runner, loadable, open_session
 
 _OPSET = 13
 _BYTE = 256
@@ -88,8 +88,8 @@ def window_sums(values: Array, window: Window, shape: Shape) -> tuple[Array, Arr
 
 
 @once_per_graph
-def session_of(piece: Graph) -> Session:
-    return Session(loadable(piece))
+def session_of(piece: Graph) -> Runner:
+    return open_session(loadable(piece))
 
 
 def run_piece(layer: Layer, inputs: Sequence[Array]) -> Array:

@@ -48,8 +48,8 @@ class Width:
 
     output: int
     weights: int
-    widened_sources: frozenset[Layer] = frozenset()
-    """The 8-bit layers that it reads through a conversion to 16 bits, which keeps their scale."""
+    converted_sources: frozenset[Layer] = frozenset()
+    """The layers that it reads through a conversion to 16 bits, which keeps their scale."""
 
 
 def can_change_width(layer: Layer) -> bool:
@@ -65,10 +65,10 @@ def widths(subgraph: Subgraph, scheme: Scheme) -> dict[Layer, Width]:
     """The lists of 16-bit layers, after they have spread. A name that is no layer's output is ignored, as in TIDL."""
     if scheme.bits == 16:
         return dict.fromkeys(subgraph.layers, Width(16, 16))
-    named = named_layers(subgraph, scheme.outputs_16bit)
-    converted = _converted_inputs(subgraph, set(named))
+    # In placing conversions, TIDL overlooks the last name of the list.
+    converted = _converted_inputs(subgraph, set(named_layers(subgraph, scheme.outputs_16bit[:-1])))
     spread = _Spread(subgraph, converted)
-    for layer in named:
+    for layer in named_layers(subgraph, scheme.outputs_16bit):
         spread.widen_output(layer)
     for layer in named_layers(subgraph, scheme.params_16bit):
         spread.widen_weights(layer)
@@ -77,7 +77,7 @@ def widths(subgraph: Subgraph, scheme: Scheme) -> dict[Layer, Width]:
         layer: Width(
             output=16 if layer in spread.outputs else 8,
             weights=16 if layer in spread.weights else 8,
-            widened_sources=frozenset(converted[layer] - spread.outputs if layer in spread.weights else ()),
+            converted_sources=frozenset(converted[layer] if layer in spread.weights else ()),
         )
         for layer in subgraph.layers
     }
@@ -120,7 +120,7 @@ def skipped_tables(subgraph: Subgraph, width: Mapping[Layer, Width]) -> list[Lay
 
 
 def input_bits(width: Mapping[Layer, Width], layer: Layer, source: Layer) -> int:
-    return 16 if source in width[layer].widened_sources else width[source].output
+    return 16 if source in width[layer].converted_sources else width[source].output
 
 
 def share_16bit(width: Mapping[Layer, Width]) -> float:

@@ -11,11 +11,12 @@ from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError
 from tidlcheck.frames.frame import Frame
-from tidlcheck.graph import Array, Graph, Node, Types
+from tidlcheck.graph import Array, Graph, Node, Shape, Types
 from tidlcheck.importer.layers.parameters import MergedNetwork
 from tidlcheck.quantization.layers import Subgraph
 from tidlcheck.quantization.lowering import lower
 from tidlcheck.quantization.operators import session_of
+from tidlcheck.quantization.tflite import TO_NCHW, TO_NHWC
 
 SubgraphRunner: TypeAlias = Callable[[Subgraph, Frame], Frame]
 """From a subgraph's inputs to the real values of its last layers."""
@@ -28,6 +29,8 @@ class Program:
     outputs: tuple[str, ...]
     constant_outputs: Mapping[str, Array]
     types: Types
+    is_channels_last: bool
+    """Whether the model's tensors of rank 4 are NHWC. Inside a subgraph they are NCHW."""
 
     @property
     def subgraphs(self) -> list[Subgraph]:
@@ -44,27 +47,35 @@ class Program:
         if not subgraphs:
             return {}
         tensors = self._run_steps(self.steps[: self.steps.index(subgraphs[-1])], frame, run_subgraph)
-        return {subgraph: {name: tensors[name] for name in subgraph.inputs} for subgraph in subgraphs}
+        return {subgraph: self._inputs_of(subgraph, tensors) for subgraph in subgraphs}
+
+    def _inputs_of(self, subgraph: Subgraph, tensors: Frame) -> Frame:
+        return {name: self._transposed(tensors[name], TO_NCHW) for name in subgraph.inputs}
+
+    def _transposed(self, values: Array, order: Shape) -> Array:
+        return np.ascontiguousarray(values.transpose(order)) if self.is_channels_last and values.ndim == 4 else values
 
     def _run_steps(self, steps: Sequence[Subgraph | Graph], frame: Frame, run_subgraph: SubgraphRunner) -> Frame:
         tensors = {**self.constant_outputs, **frame}
         for step in steps:
-            inputs = {name: tensors[name] for name in step.inputs}
             if isinstance(step, Graph):
-                tensors.update(session_of(step).run(inputs))
+                tensors.update(session_of(step).run(tensors))
                 continue
-            results = run_subgraph(step, inputs)
+            results = run_subgraph(step, self._inputs_of(step, tensors))
             with np.errstate(all="ignore"):
                 for name, inner in step.outputs.items():
                     declared = self.types[name]
-                    tensors[name] = results[inner].reshape(declared.shape or ()).astype(declared.dtype, copy=False)
+                    values = self._transposed(results[inner], TO_NHWC)
+                    tensors[name] = values.reshape(declared.shape or ()).astype(declared.dtype, copy=False)
         return tensors
 
 
-def program_of(graph: Graph, inferred: InferredShapes, networks: Sequence[MergedNetwork]) -> Program:
+def program_of(
+    graph: Graph, inferred: InferredShapes, networks: Sequence[MergedNetwork], is_asymmetric: bool = False
+) -> Program:
     """Every node that is in none of the networks runs on the CPU."""
     cutter = Cutter(graph, inferred)
-    subgraphs = [lower(network) for network in networks]
+    subgraphs = [lower(network, is_asymmetric) for network in networks]
     from_subgraphs = {name for subgraph in subgraphs for name in subgraph.outputs}
     wanted = [name for subgraph in subgraphs for name in subgraph.inputs] + list(graph.outputs)
     wanted = [name for name in wanted if name not in from_subgraphs and name not in inferred.values]
@@ -82,7 +93,7 @@ def program_of(graph: Graph, inferred: InferredShapes, networks: Sequence[Merged
             steps.append(cutter.piece(run, [name for node in run for name in node.outputs if name in needed]))
             run = []
     constants = {name: inferred.values[name].value() for name in graph.outputs if name in inferred.values}
-    return Program(tuple(steps), tuple(dict.fromkeys(graph.outputs)), constants, inferred.types)
+    return Program(tuple(steps), tuple(dict.fromkeys(graph.outputs)), constants, inferred.types, graph.format != "onnx")
 
 
 def _reads(unit: Node | Subgraph) -> Sequence[str]:

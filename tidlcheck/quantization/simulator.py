@@ -23,7 +23,7 @@ from tidlcheck.quantization.caveats import caveats_of
 from tidlcheck.quantization.execution import walk
 from tidlcheck.quantization.floating import run_float
 from tidlcheck.quantization.importing import import_model
-from tidlcheck.quantization.layers import Layer, Subgraph
+from tidlcheck.quantization.layers import WEIGHTED, Kind, Layer, Subgraph
 from tidlcheck.quantization.losses import LayerMeter, snr
 from tidlcheck.quantization.network import FixedNetwork, run_in_float
 from tidlcheck.quantization.precision import named_layers, share_16bit, widths
@@ -67,7 +67,7 @@ class Simulator:
         self._progress = progress or _silent
         self._imported = imported = import_model(graph, self.profile)
         self.scheme = scheme_of(self.profile, imported.is_prequantized)
-        self.program = program_of(imported.graph, imported.inferred, imported.networks)
+        self.program = program_of(graph, imported.inferred, imported.networks, self.scheme.asymmetric)
         self.caveats = tuple(caveats_of(self.profile, imported.prediction, self.program.subgraphs))
 
     def simulate(self, calibration: Sequence[Frame], frames: Sequence[Frame]) -> Simulation:
@@ -82,7 +82,7 @@ class Simulator:
             results = {}
             for layer, _, values in walk(subgraph, inputs, run_float):
                 statistics[subgraph].add_range(layer, float_range(values))
-                if layer.parameters is not None and layer.parameters.bias is not None:
+                if layer.kind in WEIGHTED or (layer.kind is Kind.MATMUL and self.scheme.asymmetric and layer.shape):
                     statistics[subgraph].add_means(layer, channel_means(layer, values))
                 if layer in subgraph.last_layers:
                     results[layer.output] = values

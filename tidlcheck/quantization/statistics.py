@@ -11,6 +11,7 @@ from tidlcheck.quantization.numbers import Format, Range, quotient, single
 
 _LAST_BIN = 1023
 _CLIPPED_SHARE = single(0.01) / 100
+_WIDENING = 1.025
 _MOST_ROWS = 64
 
 
@@ -31,6 +32,18 @@ class RunningRange:
             single(single(self.mean.low * old_share) + single(span.low * new_share)),
             single(single(self.mean.high * old_share) + single(span.high * new_share)),
         )
+
+    def widen_if_saturated(self, integers: Range, format: Format) -> None:
+        """Under scale type 4, after a frame that reached an end of the type."""
+        self.mean, self.extremes = (_widened(span, integers, format) for span in (self.mean, self.extremes))
+
+
+def _widened(span: Range, integers: Range, format: Format) -> Range:
+    if integers.high == format.highest:
+        return Range(span.low, single(span.high / _WIDENING if span.high < 0 else span.high * _WIDENING))
+    if integers.low == format.lowest:
+        return Range(single(span.low / _WIDENING if span.low > 0 else span.low * _WIDENING), span.high)
+    return span
 
 
 @dataclass

@@ -268,7 +268,7 @@ class SymmetricQuantizer:
         """Among the consumers: the largest bias over the largest weight."""
         largest = _LEAST_BIAS_RATIO
         for consumer in self._subgraph.consumers[layer]:
-            if layer in self._widths[consumer].widened_sources:
+            if layer in self._widths[consumer].converted_sources:
                 continue
             bias_scale = self._finest_scale(consumer, Range.of(biases[consumer])) if consumer in biases else None
             if bias_scale is None:

@@ -3,6 +3,7 @@
 Code outside the importer reads the layer graph through this module alone.
 """
 
+import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,8 +16,11 @@ from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.checks.slicing import gather_becomes_slice
 from tidlcheck.graph import Array, Graph, Node, Site
 from tidlcheck.graph.views import clip_bounds
+from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.layers.network import CHANNELS, Layer, Network
+from tidlcheck.importer.layers.pipeline import compile_network
 from tidlcheck.importer.prediction import Prediction
+from tidlcheck.targets import Profile
 
 FLOAT_MAX = float(np.finfo(np.float32).max)
 _AFFINE_OPS = frozenset({"BatchNormalization", "Add", "Sum", "Sub", "Mul", "Div", "Conv"})
@@ -125,6 +129,14 @@ class MergedNetwork:
 def merged_networks(prediction: Prediction) -> list[MergedNetwork]:
     """The network of each subgraph of an ONNX model."""
     return [view_of(network) for network in prediction.context.networks]
+
+
+def merged_as_one(graph: Graph, profile: Profile) -> MergedNetwork:
+    """The network of all the nodes of an ONNX graph, whatever the rules say of them."""
+    context = ImportContext(graph, dataclasses.replace(profile, format="onnx"))
+    context.recorded = context.inferred.types
+    compile_network(context, context.nodes)
+    return view_of(context.networks[0])
 
 
 def view_of(network: Network) -> MergedNetwork:
