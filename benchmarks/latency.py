@@ -4,7 +4,7 @@ from classifiers import CLASSIFIERS
 from tabulate import tabulate
 
 import tidlcheck
-from tidlcheck.targets.hardware import hardware
+from tidlcheck.target.hardware import hardware
 
 rows = []
 for name, by_device in hardware().published.milliseconds.items():

@@ -24,7 +24,7 @@ from tidlcheck.fixes.driver.verify import Mismatch, Verifier
 from tidlcheck.formats import read_model
 from tidlcheck.runtimes.errors import CannotRun
 from tidlcheck.runtimes.session import loadable
-from tidlcheck.targets.settings import load_settings
+from tidlcheck.target.settings import load_settings
 from tidlcheck.verification.models import Walk
 
 ENDINGS = ("plain", "saturated", "mixed-scale", "dead")

@@ -17,7 +17,7 @@ with atheris.instrument_imports(include=["tidlcheck"]):
     from tidlcheck.api.lint import lint_with
     from tidlcheck.render.json import render_reports
     from tidlcheck.render.text import render_report
-    from tidlcheck.targets.settings import load_settings
+    from tidlcheck.target.settings import load_settings
 
     # These are otherwise imported on first use, too late to be instrumented.
     for package in map(

@@ -14,7 +14,7 @@ from support.models import Net, assert_same_results, ops
 from support.paths import ROOT
 from tidlcheck.cli import main
 from tidlcheck.findings import codes
-from tidlcheck.targets import resolve
+from tidlcheck.target import resolve
 
 SAMPLES = ROOT / "sample_models"
 CLEAN, SEGMENTER = str(SAMPLES / "clean.onnx"), str(SAMPLES / "segmenter.onnx")

@@ -13,7 +13,7 @@ import tidlcheck
 from support.models import Net
 from support.reports import CLEAN, HOSTILE, SAMPLES, SEGMENTER, pooled, run, saved
 from tidlcheck.errors import plain
-from tidlcheck.targets.hardware import hardware
+from tidlcheck.target.hardware import hardware
 
 CLASSIFIERS = runpy.run_path(str(SAMPLES.parent / "benchmarks" / "classifiers.py"))["CLASSIFIERS"]
 # GMAC and millions of parameters, as their papers and model cards give them.

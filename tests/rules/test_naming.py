@@ -14,7 +14,7 @@ from support.models import Net
 from tidlcheck.checks import rulebook
 from tidlcheck.cli import main
 from tidlcheck.graph import FORMATS
-from tidlcheck.targets import Target, resolve, tables
+from tidlcheck.target import Target, resolve, tables
 
 ALL = ["1.0", "8.2", "8.6", "9.0", "9.1", "9.2", "10.0", "10.1", "11.0", "11.1", "11.2", "12.0"]
 

@@ -17,7 +17,7 @@ from tidlcheck.fixes.driver.input_shapes import pinned
 from tidlcheck.fixes.driver.rounds import attempt
 from tidlcheck.fixes.driver.selection import FixOptions, choose
 from tidlcheck.formats import read_model
-from tidlcheck.targets.settings import load_settings
+from tidlcheck.target.settings import load_settings
 
 FINITE = {
     "zeros": lambda rng, shape: np.zeros(shape),

@@ -18,7 +18,7 @@ from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.render.annotations import annotations
 from tidlcheck.render.text import render_report
-from tidlcheck.targets.settings import Settings, load_settings
+from tidlcheck.target.settings import Settings, load_settings
 
 
 def annotate(model: ModelSource, path: str | os.PathLike[str], *, force: bool = False, **settings: Any) -> Report:

@@ -19,8 +19,8 @@ from tidlcheck.frames.files import files_behind
 from tidlcheck.frames.loader import as_list
 from tidlcheck.frames.preprocessing import KEYWORDS, preprocessing
 from tidlcheck.graph import Graph
-from tidlcheck.targets import Profile
-from tidlcheck.targets.settings import Settings, load_settings
+from tidlcheck.target import Profile
+from tidlcheck.target.settings import Settings, load_settings
 from tidlcheck.toolchain.config.folder import model_name, write_folder
 from tidlcheck.toolchain.config.osrt import SCRIPT, SCRIPT_ASIDE
 from tidlcheck.toolchain.config.plan import Plan, Request, make_plan

@@ -10,7 +10,7 @@ from tidlcheck.api.log import read_named
 from tidlcheck.errors import SettingsError
 from tidlcheck.findings import Finding, Report
 from tidlcheck.formats import ModelSource
-from tidlcheck.targets.settings import Settings, load_settings
+from tidlcheck.target.settings import Settings, load_settings
 from tidlcheck.toolchain import installation
 from tidlcheck.toolchain.artifacts import check_artifacts, compare_placement
 from tidlcheck.toolchain.files import PathLike

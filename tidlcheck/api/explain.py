@@ -13,8 +13,8 @@ from tidlcheck.findings.page import Page
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.formats.onnx.nodes import schema_for
 from tidlcheck.graph import FORMATS, Format
-from tidlcheck.targets import Profile
-from tidlcheck.targets.schema import Fact
+from tidlcheck.target import Profile
+from tidlcheck.target.schema import Fact
 from tidlcheck.toolchain.facts import fact_behind
 
 _ANY_OPSET = 1000

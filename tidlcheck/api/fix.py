@@ -15,7 +15,7 @@ from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.frames.loader import Frames, Sources, load_frames
 from tidlcheck.frames.preprocessing import Numbers, Preprocessing, preprocessing
 from tidlcheck.graph import Graph
-from tidlcheck.targets.settings import Settings, load_settings
+from tidlcheck.target.settings import Settings, load_settings
 
 __all__ = ["FixResult", "fix", "fix_with"]
 

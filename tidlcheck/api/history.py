@@ -6,9 +6,9 @@ from functools import cache
 
 from tidlcheck.checks import BoundRule, rulebook
 from tidlcheck.graph import Format
-from tidlcheck.targets import Profile, Target, resolve, tables
-from tidlcheck.targets.schema import Scoped, Stage
-from tidlcheck.targets.tags import full_tag
+from tidlcheck.target import Profile, Target, resolve, tables
+from tidlcheck.target.schema import Scoped, Stage
+from tidlcheck.target.tags import full_tag
 
 _CONSEQUENCES: dict[Stage, str] = {
     "crash": "the importer crashes",

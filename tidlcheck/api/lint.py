@@ -19,8 +19,8 @@ from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.graph import FORMATS, Graph
 from tidlcheck.importer import predict
 from tidlcheck.render.text import render_report
-from tidlcheck.targets import Profile
-from tidlcheck.targets.settings import Settings, load_settings
+from tidlcheck.target import Profile
+from tidlcheck.target.settings import Settings, load_settings
 
 
 class CheckFailed(TidlcheckError):

@@ -11,8 +11,8 @@ from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.findings import Report, finding, verdict_of
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.graph import Graph
-from tidlcheck.targets import Target, resolve
-from tidlcheck.targets.settings import Settings, load_settings
+from tidlcheck.target import Target, resolve
+from tidlcheck.target.settings import Settings, load_settings
 from tidlcheck.toolchain.files import PathLike, read_bytes
 from tidlcheck.toolchain.logs.naming import predicted_causes, settled, unlogged_faults, with_names
 from tidlcheck.toolchain.logs.outcome import Entry, in_order, read_log

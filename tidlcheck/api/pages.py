@@ -15,7 +15,7 @@ from tidlcheck.graph.bounds import MAX_DRAWN_NODES
 from tidlcheck.render.html.document import render_document
 from tidlcheck.render.html.reports import report_view, with_changes
 from tidlcheck.render.html.view import View
-from tidlcheck.targets.settings import Settings, load_settings
+from tidlcheck.target.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from tidlcheck.fixes.result import FixResult

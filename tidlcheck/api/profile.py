@@ -11,7 +11,7 @@ from tidlcheck.estimate.latency import measure_costs
 from tidlcheck.estimate.results import Costs
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.importer import predict
-from tidlcheck.targets.settings import Settings, load_settings
+from tidlcheck.target.settings import Settings, load_settings
 
 
 def profile(model: ModelSource, **settings: Any) -> Costs:

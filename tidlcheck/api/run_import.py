@@ -22,7 +22,7 @@ from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.marks import content_digest
 from tidlcheck.formats.output import refuse_to_overwrite, write_text, writing
 from tidlcheck.graph import Graph
-from tidlcheck.targets.settings import Settings, load_settings
+from tidlcheck.target.settings import Settings, load_settings
 from tidlcheck.toolchain.config.calibration import random_frames
 from tidlcheck.toolchain.config.folder import model_name
 from tidlcheck.toolchain.config.plan import Plan, Request, make_plan

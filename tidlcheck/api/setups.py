@@ -16,7 +16,7 @@ from tidlcheck.findings.order import causes_first
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.graph import Graph
-from tidlcheck.targets.settings import Settings
+from tidlcheck.target.settings import Settings
 from tidlcheck.toolchain.config import apply, check
 from tidlcheck.toolchain.config.options import RuntimeOptions
 from tidlcheck.toolchain.config.parse import Config, parse

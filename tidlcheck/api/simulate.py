@@ -14,7 +14,7 @@ from tidlcheck.graph import Graph
 from tidlcheck.quantization.results import USABLE_SNR, Simulation
 from tidlcheck.quantization.simulator import Progress, Simulator
 from tidlcheck.runtimes.errors import CannotRun
-from tidlcheck.targets.settings import Settings, load_settings
+from tidlcheck.target.settings import Settings, load_settings
 
 __all__ = ["Simulation", "simulate", "simulate_with"]
 

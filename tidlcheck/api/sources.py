@@ -7,7 +7,7 @@ from tidlcheck.errors import ModelError
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.onnx.save import data_files
 from tidlcheck.graph import Graph
-from tidlcheck.targets.settings import Settings
+from tidlcheck.target.settings import Settings
 
 
 def sources_of(model: ModelSource, graph: Graph) -> frozenset[str]:

@@ -2,7 +2,7 @@
 
 from tidlcheck.findings import Basis
 from tidlcheck.findings.targets import DeviceSummary, ReleaseSummary, Targets
-from tidlcheck.targets import tables
+from tidlcheck.target import tables
 
 
 def known_targets() -> Targets:

@@ -12,9 +12,9 @@ import msgspec
 from tidlcheck.errors import SettingsError, unknown_name
 from tidlcheck.findings import Effect, Finding, code_named, finding
 from tidlcheck.graph import Graph, Node, Shape, Site, Types
-from tidlcheck.targets import Evidence, Profile
-from tidlcheck.targets.documents import convert
-from tidlcheck.targets.schema import Rule, Stage
+from tidlcheck.target import Evidence, Profile
+from tidlcheck.target.documents import convert
+from tidlcheck.target.schema import Rule, Stage
 
 SLOTS = 6
 """TIDL gives every tensor this many dims."""

@@ -7,7 +7,7 @@ from tidlcheck.cli.terminal import tell
 from tidlcheck.errors import plain
 
 if TYPE_CHECKING:
-    from tidlcheck.targets.settings import Settings
+    from tidlcheck.target.settings import Settings
 
 PASSED, FINDINGS, COULD_NOT_RUN = 0, 1, 2
 _SETTINGS = (
@@ -121,6 +121,6 @@ def keywords_from(args: argparse.Namespace) -> dict[str, Any]:
 
 def settings_from(args: argparse.Namespace) -> "Settings":
     from tidlcheck.api.lint import checked
-    from tidlcheck.targets.settings import load_settings
+    from tidlcheck.target.settings import load_settings
 
     return checked(load_settings(**keywords_from(args)))

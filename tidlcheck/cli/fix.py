@@ -26,7 +26,7 @@ from tidlcheck.errors import ModelError, SettingsError
 
 if TYPE_CHECKING:
     from tidlcheck.fixes.result import FixResult
-    from tidlcheck.targets.settings import Settings
+    from tidlcheck.target.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

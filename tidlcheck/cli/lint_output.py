@@ -14,7 +14,7 @@ from tidlcheck.errors import SettingsError
 
 if TYPE_CHECKING:
     from tidlcheck.findings import Report
-    from tidlcheck.targets.settings import Settings
+    from tidlcheck.target.settings import Settings
 
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from tidlcheck.errors import SettingsError
 
 if TYPE_CHECKING:
     from tidlcheck.findings import Report
-    from tidlcheck.targets.settings import FailOn
+    from tidlcheck.target.settings import FailOn
 
 CI_FORMATS = ("sarif", "junit", "github", "markdown")
 FORMATS = ("text", "json", "html", *CI_FORMATS)

@@ -10,7 +10,7 @@ from tidlcheck.estimate.results import Costs, Estimate, GroupCost, LayerCost, Me
 from tidlcheck.graph import UNKNOWN, Node, Site
 from tidlcheck.importer import Prediction
 from tidlcheck.importer.context import QUANTIZERS
-from tidlcheck.targets.hardware import hardware
+from tidlcheck.target.hardware import hardware
 
 _INDEX_TYPES = ("int32", "int64")
 

@@ -6,7 +6,7 @@ import msgspec
 
 from tidlcheck.findings.report import Cut, Placement, Verdict
 from tidlcheck.graph import Dim
-from tidlcheck.targets import Target
+from tidlcheck.target import Target
 
 Memory: TypeAlias = Literal["L2", "L3", "DDR", "unknown"]
 

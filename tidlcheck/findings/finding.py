@@ -6,8 +6,8 @@ import msgspec
 
 from tidlcheck.findings.registry import codes
 from tidlcheck.graph import Node
-from tidlcheck.targets import Evidence
-from tidlcheck.targets.settings import FailOn
+from tidlcheck.target import Evidence
+from tidlcheck.target.settings import FailOn
 
 Severity: TypeAlias = Literal["error", "fallback", "warning", "note"]
 Safety: TypeAlias = Literal["exact", "unsafe", "retrain"]

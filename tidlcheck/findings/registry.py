@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from tidlcheck.errors import unknown_name
-from tidlcheck.targets.documents import read_toml
+from tidlcheck.target.documents import read_toml
 
 
 class Code(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -7,8 +7,8 @@ import msgspec
 
 from tidlcheck.findings.finding import Finding
 from tidlcheck.graph import Dim
-from tidlcheck.targets import Evidence, Target
-from tidlcheck.targets.settings import FailOn
+from tidlcheck.target import Evidence, Target
+from tidlcheck.target.settings import FailOn
 
 Verdict: TypeAlias = Literal["unreadable", "fails", "wrong", "unknown", "partial", "accelerated"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)

@@ -3,7 +3,7 @@
 import msgspec
 
 from tidlcheck.findings.report import Basis
-from tidlcheck.targets import Flow
+from tidlcheck.target import Flow
 
 
 class DeviceSummary(msgspec.Struct, frozen=True):

@@ -12,7 +12,7 @@ from tidlcheck.findings import verdict_of
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.graph import UNKNOWN, Graph, Site, TensorType, Types
 from tidlcheck.importer import Prediction, predict
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 _REMEMBERED_GRAPHS = 4
 

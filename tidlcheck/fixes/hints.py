@@ -9,7 +9,7 @@ from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.rewrite import Inexact, Match
 from tidlcheck.graph import Graph, Node
 from tidlcheck.importer import Prediction
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 # A deny list is the user's wish, and an invalid node stops `fix` altogether.
 _NEVER_CURED = frozenset({"denied-node", "invalid-node", "bad-weights"})

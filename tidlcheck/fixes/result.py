@@ -12,7 +12,7 @@ from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.driver.run import Outcome
 from tidlcheck.formats.output import refuse_to_overwrite
 from tidlcheck.graph import Graph
-from tidlcheck.targets.settings import FailOn
+from tidlcheck.target.settings import FailOn
 
 _LARGE_GROWTH = 0.10
 _LARGE_SIZE_FACTOR = 1.5

@@ -8,7 +8,7 @@ from tidlcheck.edit.builder import Builder
 from tidlcheck.findings import Finding, Safety, codes
 from tidlcheck.fixes.exactness import doubt_of_build
 from tidlcheck.graph import Graph, Node, Site, Types
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 T = TypeVar("T")
 

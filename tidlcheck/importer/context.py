@@ -13,8 +13,8 @@ from tidlcheck.analysis.shapes import InferredShapes, as_onnx_1_14_infers, infer
 from tidlcheck.checks import BoundRule, CheckSite, rulebook
 from tidlcheck.findings import Edge, Effect, Finding, finding
 from tidlcheck.graph import Array, Constant, Graph, Node, Site, Types
-from tidlcheck.targets import Evidence, Profile
-from tidlcheck.targets.schema import Operator, Stage
+from tidlcheck.target import Evidence, Profile
+from tidlcheck.target.schema import Operator, Stage
 
 if TYPE_CHECKING:
     from tidlcheck.importer.layers.network import Network

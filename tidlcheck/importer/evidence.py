@@ -9,7 +9,7 @@ from tidlcheck.findings import Finding, finding
 from tidlcheck.findings.finding import LIKELY
 from tidlcheck.graph import Node
 from tidlcheck.importer.context import ImportContext
-from tidlcheck.targets import Evidence, Profile
+from tidlcheck.target import Evidence, Profile
 
 
 def report_unknown_support(context: ImportContext, offloaded: Sequence[Node]) -> None:

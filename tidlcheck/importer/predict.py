@@ -21,7 +21,7 @@ from tidlcheck.importer.frontends.onnx.standalone import run_standalone
 from tidlcheck.importer.frontends.onnx.stored_shapes import stored_types, tensors_without_shapes, with_missing_shapes
 from tidlcheck.importer.prediction import Prediction
 from tidlcheck.importer.releases import combine
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 _UNREADABLE_NODE = (LookupError, TypeError, ValueError, ArithmeticError)
 """The rules take nodes for valid, which nothing can establish for other domains or opsets beyond `onnx`."""

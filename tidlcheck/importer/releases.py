@@ -9,7 +9,7 @@ from tidlcheck.findings import Finding, Placement, finding, verdict_of
 from tidlcheck.graph import Node
 from tidlcheck.importer.evidence import inferred
 from tidlcheck.importer.prediction import Prediction
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 
 def combine(sides: Sequence[Prediction], profile: Profile) -> Prediction:

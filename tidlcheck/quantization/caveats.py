@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from tidlcheck.importer.prediction import Prediction
 from tidlcheck.quantization.layers import Kind, Subgraph
 from tidlcheck.quantization.results import Caveat, Doubt
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 MEASURED_RELEASE = "11.2"
 _MEASURED_DEVICE = "tda4vm"

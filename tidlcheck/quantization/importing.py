@@ -14,7 +14,7 @@ from tidlcheck.importer import predict
 from tidlcheck.importer.layers.parameters import MergedNetwork, merged_as_one, merged_networks
 from tidlcheck.importer.prediction import Prediction
 from tidlcheck.quantization.tflite import as_onnx
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 
 @dataclass(frozen=True, eq=False)

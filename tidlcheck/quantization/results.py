@@ -9,7 +9,7 @@ from tidlcheck.graph import Array
 from tidlcheck.quantization.layers import Kind
 from tidlcheck.quantization.numbers import Range
 from tidlcheck.quantization.scheme import Scheme
-from tidlcheck.targets import Target
+from tidlcheck.target import Target
 
 USABLE_SNR = 20.0
 """In dB. A healthy network reaches 27 to 34 at 8 bits."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tidlcheck.errors import SettingsError
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 _DEFAULT_LEVEL = 1
 _DEFAULT_PASSES = 50

@@ -33,7 +33,7 @@ from tidlcheck.quantization.scheme import Scheme, scheme_of
 from tidlcheck.quantization.spool import Spool
 from tidlcheck.quantization.statistics import Statistics, channel_means, float_range
 from tidlcheck.runtimes.session import Runner, loadable, open_session
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 Stage: TypeAlias = Literal["float", "calibration", "simulation"]
 Progress: TypeAlias = Callable[[Stage, int, int], None]

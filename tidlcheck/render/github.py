@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from tidlcheck.errors import plain
 from tidlcheck.findings import Report
 from tidlcheck.render.text import grouped, headline, nodes_of, remedy, what_was_seen
-from tidlcheck.targets.settings import FailOn
+from tidlcheck.target.settings import FailOn
 
 
 def render_github(reports: Sequence[Report], fail_on: FailOn) -> str:

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from tidlcheck.errors import plain
 from tidlcheck.findings import Report
 from tidlcheck.render.text import headline, render_report
-from tidlcheck.targets.settings import FailOn
+from tidlcheck.target.settings import FailOn
 
 
 def render_junit(reports: Sequence[Report], fail_on: FailOn) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from tidlcheck.errors import plain
 from tidlcheck.findings import Report
 from tidlcheck.render.text import advice, grouped, headline, label_of, nodes_of, remedy, summary, what_was_seen
-from tidlcheck.targets.settings import FailOn
+from tidlcheck.target.settings import FailOn
 
 
 def render_markdown(reports: Sequence[Report], fail_on: FailOn) -> str:

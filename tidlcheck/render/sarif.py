@@ -12,7 +12,7 @@ from tidlcheck.errors import plain
 from tidlcheck.findings import Finding, Report, codes
 from tidlcheck.render.json import dumps
 from tidlcheck.render.text import remedy
-from tidlcheck.targets.settings import FailOn
+from tidlcheck.target.settings import FailOn
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 

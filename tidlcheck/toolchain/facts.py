@@ -3,9 +3,9 @@
 from functools import cache
 from typing import Literal, TypeAlias
 
-from tidlcheck.targets.documents import shipped_table
-from tidlcheck.targets.schema import Fact, Table
-from tidlcheck.targets.tags import Tag, full_tag
+from tidlcheck.target.documents import shipped_table
+from tidlcheck.target.schema import Fact, Table
+from tidlcheck.target.tags import Tag, full_tag
 
 KeyKind: TypeAlias = Literal["integer", "integers", "number", "numbers", "text"]
 Ranges: TypeAlias = tuple[tuple[float, float], ...]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from tidlcheck.findings import Effect, Finding, finding
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 from tidlcheck.toolchain.facts import installation_facts
 
 Result: TypeAlias = Finding | str

@@ -3,8 +3,8 @@
 import msgspec
 
 from tidlcheck.findings import Finding, Report
-from tidlcheck.targets import Target
-from tidlcheck.targets.settings import FailOn
+from tidlcheck.target import Target
+from tidlcheck.target.settings import FailOn
 
 
 class ConfigResult(msgspec.Struct, frozen=True):

@@ -16,7 +16,7 @@ from tidlcheck.frames.loader import Sources, load_frames
 from tidlcheck.graph import Graph, Types
 from tidlcheck.runtimes.errors import CannotRun
 from tidlcheck.runtimes.session import loadable, open_session
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 from tidlcheck.verification.edits.reference import Reference
 from tidlcheck.verification.edits.trial import compare_results, describe
 

@@ -8,7 +8,7 @@ import msgspec
 from tidlcheck.findings import verdict_of
 from tidlcheck.graph import Graph
 from tidlcheck.importer import Prediction, predict
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 _MAX_ROUNDS = 4
 

@@ -13,7 +13,7 @@ from tidlcheck.fixes.rewrite import AnyBuild, Declined, Inexact, Match, Rewrite
 from tidlcheck.fixes.step import Rebuilt, Step
 from tidlcheck.graph import Graph, Node
 from tidlcheck.importer import Prediction
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 _MAX_ROUNDS = 24
 _MAX_RETREATS = 6

@@ -19,7 +19,7 @@ from tidlcheck.fixes.onnx.tidy.steps import ALWAYS
 from tidlcheck.frames.loader import Sources, load_frames
 from tidlcheck.graph import Graph
 from tidlcheck.importer import Prediction
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 _MAX_MISMATCHES = 16
 _STRIKES = 3

@@ -10,7 +10,7 @@ from tidlcheck.fixes.hints import CureFinder
 from tidlcheck.fixes.step import Rebuilt, step
 from tidlcheck.graph import Graph, Node
 from tidlcheck.importer import Prediction
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 
 @step("fold-constants")

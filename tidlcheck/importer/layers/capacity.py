@@ -8,7 +8,7 @@ from tidlcheck.formats.onnx.tensors import is_sparse
 from tidlcheck.graph import UNKNOWN, Node, format_shape
 from tidlcheck.importer.frontends.onnx.runtime import external_data_effect
 from tidlcheck.importer.layers.network import Network
-from tidlcheck.targets import Evidence
+from tidlcheck.target import Evidence
 
 # Reshapes, transposes and constants that the importer may add around a layer, at most.
 _ADDED_LAYERS = {

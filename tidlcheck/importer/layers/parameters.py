@@ -20,7 +20,7 @@ from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.layers.network import CHANNELS, Layer, Network
 from tidlcheck.importer.layers.pipeline import compile_network
 from tidlcheck.importer.prediction import Prediction
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 FLOAT_MAX = float(np.finfo(np.float32).max)
 _AFFINE_OPS = frozenset({"BatchNormalization", "Add", "Sum", "Sub", "Mul", "Div", "Conv"})

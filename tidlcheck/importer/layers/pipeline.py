@@ -13,7 +13,7 @@ from tidlcheck.importer.layers.passes import pad_merges as windows
 from tidlcheck.importer.layers.passes import padded_buffers as padded
 from tidlcheck.importer.layers.passes import unsupported_pads as pads
 from tidlcheck.importer.layers.passes.quantizers import check_quantizers
-from tidlcheck.targets.schema import Stage
+from tidlcheck.target.schema import Stage
 
 # In the importer's order: each pass sees the result of those before it.
 _PASSES = (

@@ -8,7 +8,7 @@ import msgspec
 
 from tidlcheck.analysis.regions import region
 from tidlcheck.graph import UNKNOWN, Format, Graph, Shape, TensorType, Types, format_shape
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 from tidlcheck.toolchain.config.normalisation import check_folded_mean
 from tidlcheck.toolchain.config.output_types import CONVERTS_INPUTS, CONVERTS_OUTPUTS, check_output_types
 from tidlcheck.toolchain.config.parse import Config

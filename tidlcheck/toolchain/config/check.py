@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tidlcheck.findings import Effect
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 from tidlcheck.toolchain.config.parse import Config
 from tidlcheck.toolchain.facts import Ranges, config_facts
 from tidlcheck.toolchain.files import is_safe_path

@@ -13,7 +13,7 @@ import msgspec
 from tidlcheck.errors import SettingsError
 from tidlcheck.findings import Effect, Finding, Report, finding
 from tidlcheck.graph import Graph, Node
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 from tidlcheck.toolchain.config.job import JOB, read_job
 from tidlcheck.toolchain.config.output_types import CONVERTS_OUTPUTS, check_output_types, last_outputs
 from tidlcheck.toolchain.facts import config_facts

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 from tidlcheck.findings import Effect, Finding, finding
 from tidlcheck.graph import Graph, Node
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 from tidlcheck.toolchain.facts import config_facts
 
 Sign: TypeAlias = Literal["signed", "unsigned"]

@@ -17,7 +17,7 @@ from tidlcheck.frames.loader import Frames, Source
 from tidlcheck.frames.preprocessing import Preprocessing
 from tidlcheck.graph import Graph
 from tidlcheck.importer import Prediction, predict
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 from tidlcheck.toolchain.config.calibration import Feeding, calibration_frames, plan_feeding
 from tidlcheck.toolchain.facts import config_facts
 from tidlcheck.toolchain.files import PathLike

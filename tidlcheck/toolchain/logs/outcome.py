@@ -8,7 +8,7 @@ from typing import get_args
 import msgspec
 
 from tidlcheck.findings import Effect, Finding, finding
-from tidlcheck.targets import Flow
+from tidlcheck.target import Flow
 from tidlcheck.toolchain.facts import Role, log_facts
 from tidlcheck.toolchain.logs.events import Event, cleaned, find_events, pattern
 

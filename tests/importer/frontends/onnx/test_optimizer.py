@@ -17,7 +17,7 @@ from tidlcheck.analysis.shapes import infer_shapes
 from tidlcheck.formats import read_model
 from tidlcheck.importer import predict
 from tidlcheck.importer.frontends.onnx.optimizer import optimize
-from tidlcheck.targets.profile import Options, Target, resolve
+from tidlcheck.target.profile import Options, Target, resolve
 
 IMAGE = (1, 4, 6, 8)
 TO_LAST, TO_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]

@@ -15,7 +15,7 @@ from support.tflite_models import on_disk
 from tidlcheck.formats.onnx.read import read_file
 from tidlcheck.formats.tflite.read import read_bytes
 from tidlcheck.importer.frontends.onnx.runtime import runtime_table
-from tidlcheck.targets import tables
+from tidlcheck.target import tables
 
 FLOWS = ("osrt", "standalone")
 

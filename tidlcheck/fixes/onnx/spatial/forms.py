@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from tidlcheck.checks import has_rule, limits_of, rulebook
 from tidlcheck.graph import Shape
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from tidlcheck.edit.builder import EditContext, safe_stem
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.step import Rebuilt, step
 from tidlcheck.graph import Graph
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 
 def is_safe_name(name: str, profile: Profile) -> bool:

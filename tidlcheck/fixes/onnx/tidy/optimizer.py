@@ -22,7 +22,7 @@ from tidlcheck.graph import UNKNOWN, Graph, Node, Types
 from tidlcheck.graph.order import topological
 from tidlcheck.importer import Prediction, predict
 from tidlcheck.importer.frontends.onnx.optimizer import Change, Kind, optimize
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 _ROUNDING_FUSIONS = frozenset({Kind.CONV_ADD, Kind.CONV_MUL, Kind.MATMUL_ADD, Kind.GEMM_SUM, Kind.GEMM_TRANSPOSE})
 _APPLIED = _ROUNDING_FUSIONS | {Kind.MERGE_EQUAL_NODES, Kind.RELU_CLIP, Kind.MERGE_TRANSPOSES, Kind.INSERT_QUANTIZERS}

@@ -4,7 +4,7 @@ from tidlcheck.findings import Effect, Finding, finding
 from tidlcheck.graph import UNKNOWN, Node, format_shape
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.frontends.onnx.setup import is_listable, type_names
-from tidlcheck.targets import Options
+from tidlcheck.target import Options
 
 
 def missing_shape(context: ImportContext, node: Node) -> str | None:

@@ -8,9 +8,9 @@ from tidlcheck.checks.registry import listing
 from tidlcheck.formats.onnx.nodes import has_nested_graphs, nested_graphs, standard_domain
 from tidlcheck.graph import Graph, Node
 from tidlcheck.importer.context import ImportContext
-from tidlcheck.targets import Profile
-from tidlcheck.targets.documents import shipped_table
-from tidlcheck.targets.schema import Table
+from tidlcheck.target import Profile
+from tidlcheck.target.documents import shipped_table
+from tidlcheck.target.schema import Table
 
 
 class KernelGap(Table, frozen=True, kw_only=True):

@@ -20,7 +20,7 @@ from tidlcheck.graph.tensorflow import (
 from tidlcheck.graph.views import Window
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.layers.passes.unsupported_pads import report_leftover
-from tidlcheck.targets.schema import StrictPads
+from tidlcheck.target.schema import StrictPads
 
 _APART = "Put a 1x1 Conv2D after the Pad, or do without the Pad."
 _AFFINES = ("BiasAdd", "FusedBatchNorm")

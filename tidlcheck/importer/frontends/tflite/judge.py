@@ -18,7 +18,7 @@ from tidlcheck.importer.layers.network import Network
 from tidlcheck.importer.layers.passes import affines, fusions, matrices, merges
 from tidlcheck.importer.layers.passes import unsupported_pads as pads
 from tidlcheck.importer.layers.pipeline import EFFECTS
-from tidlcheck.targets.schema import Stage
+from tidlcheck.target.schema import Stage
 
 # Those of the importer's passes that TFLite's layers can set off, in its order.
 _PASSES = (

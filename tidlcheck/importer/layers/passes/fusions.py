@@ -8,7 +8,7 @@ import numpy as np
 from tidlcheck.findings import Edge
 from tidlcheck.graph.views import clip_bounds, cuts, reduced_axes
 from tidlcheck.importer.layers.network import Layer, Network, named
-from tidlcheck.targets.schema import Fusion
+from tidlcheck.target.schema import Fusion
 
 _CLOSE = 1e-4
 

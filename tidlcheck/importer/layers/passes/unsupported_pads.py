@@ -8,7 +8,7 @@ from tidlcheck.graph.views import Padding, padding, window
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.layers.network import Layer, Network, named
 from tidlcheck.importer.layers.passes import pad_merges as windows
-from tidlcheck.targets.schema import StrictPads
+from tidlcheck.target.schema import StrictPads
 
 _SET_THE_CHANNELS = ("Conv", "ConvTranspose", "Gemm", "ArgMax")
 _COUNT_THEIR_WEIGHTS = ("Conv", "BatchNormalization")

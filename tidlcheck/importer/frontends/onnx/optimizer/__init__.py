@@ -12,7 +12,7 @@ from tidlcheck.graph import Graph
 from tidlcheck.importer.frontends.onnx.optimizer import constants, fusions, newer, no_ops, quantizers, transposes
 from tidlcheck.importer.frontends.onnx.optimizer.changes import Change, Kind
 from tidlcheck.importer.frontends.onnx.optimizer.working import Op, WorkingGraph
-from tidlcheck.targets import Profile
+from tidlcheck.target import Profile
 
 __all__ = ["Change", "Kind", "Op", "WorkingGraph", "optimize"]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tidlcheck.graph import FORMATS
-from tidlcheck.targets.documents import overlay
+from tidlcheck.target.documents import overlay
 
 _OWN_KEYS = ("names", "later_tools_differ", "shares_source", "basis")
 _OF_ONE_RELEASE = ("measured", "source")

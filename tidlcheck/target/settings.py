@@ -9,9 +9,9 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 
 from tidlcheck.errors import SettingsError
-from tidlcheck.targets import tables
-from tidlcheck.targets.documents import convert, read_toml
-from tidlcheck.targets.profile import Flow, Options, Profile, Target, resolve
+from tidlcheck.target import tables
+from tidlcheck.target.documents import convert, read_toml
+from tidlcheck.target.profile import Flow, Options, Profile, Target, resolve
 
 FailOn: TypeAlias = Literal["error", "fallback", "warning"]
 _LISTS = ("deny_types", "deny_nodes", "allow_nodes", "outputs_16bit", "params_16bit", "ignore")

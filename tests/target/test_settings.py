@@ -10,7 +10,7 @@ from tidlcheck.checks import rulebook
 from tidlcheck.checks.registry import CHECKS
 from tidlcheck.findings import codes
 from tidlcheck.graph import FORMATS
-from tidlcheck.targets import Target, resolve
+from tidlcheck.target import Target, resolve
 
 UNSUPPORTED = single("Softplus", (1, 4)).model()
 POOL = single("GlobalAveragePool", (1, 2, 32, 32)).model()

@@ -8,10 +8,10 @@ from typing import Any
 
 from tidlcheck.errors import SettingsError, unknown_name
 from tidlcheck.graph import FORMATS
-from tidlcheck.targets.documents import RULES, convert, overlay, read_toml, shipped_table
-from tidlcheck.targets.inheritance import inherit
-from tidlcheck.targets.schema import Device, Release, Scoped
-from tidlcheck.targets.tags import Tag, dotted, full_tag, parse_tag
+from tidlcheck.target.documents import RULES, convert, overlay, read_toml, shipped_table
+from tidlcheck.target.inheritance import inherit
+from tidlcheck.target.schema import Device, Release, Scoped
+from tidlcheck.target.tags import Tag, dotted, full_tag, parse_tag
 
 USER_TABLE_FORMAT = 1
 

@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from tidlcheck.targets.documents import shipped_table
-from tidlcheck.targets.schema import Fact, Table
+from tidlcheck.target.documents import shipped_table
+from tidlcheck.target.schema import Fact, Table
 
 
 class Core(Fact, frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """The rule tables, and the one profile (target, options, tables) that a run is judged under."""
 
-from tidlcheck.targets.profile import Flow, Options, Profile, Target, resolve
-from tidlcheck.targets.schema import Evidence
+from tidlcheck.target.profile import Flow, Options, Profile, Target, resolve
+from tidlcheck.target.schema import Evidence
 
 __all__ = ["Evidence", "Flow", "Options", "Profile", "Target", "resolve"]

@@ -10,9 +10,9 @@ import msgspec
 
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.graph import Format
-from tidlcheck.targets import tables
-from tidlcheck.targets.schema import Device, Evidence, Fault, Flow, Fusion, Operator, Release, Scoped
-from tidlcheck.targets.tags import Tag, full_tag
+from tidlcheck.target import tables
+from tidlcheck.target.schema import Device, Evidence, Fault, Flow, Fusion, Operator, Release, Scoped
+from tidlcheck.target.tags import Tag, full_tag
 
 __all__ = ["Flow", "Options", "Profile", "Target", "resolve"]
 
