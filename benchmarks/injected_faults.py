@@ -16,8 +16,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from tidlcheck.analysis.input_shapes import pinned
 from tidlcheck.errors import ModelError
-from tidlcheck.fixes.driver.input_shapes import pinned
 from tidlcheck.formats import read_model
 from tidlcheck.formats.onnx.write import to_proto
 from tidlcheck.runtimes.errors import CannotRun

@@ -11,9 +11,9 @@ import onnx
 
 from support import fixing, models
 from tidlcheck.analysis import ranges
+from tidlcheck.analysis.input_shapes import pinned
 from tidlcheck.analysis.roles import is_trained_layer, role
 from tidlcheck.fixes.cache import AnalysisCache
-from tidlcheck.fixes.driver.input_shapes import pinned
 from tidlcheck.fixes.driver.rounds import attempt
 from tidlcheck.fixes.driver.selection import FixOptions, choose
 from tidlcheck.formats import read_model

@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 
 from tidlcheck.analysis.formats import infer_any_shapes
+from tidlcheck.analysis.input_shapes import InputShapes
 from tidlcheck.api.extract import with_sizes
 from tidlcheck.api.sources import sources_of
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError, SettingsError
-from tidlcheck.fixes.driver.input_shapes import InputShapes
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.marks import content_digest
 from tidlcheck.formats.output import SUFFIXES, refuse_to_overwrite

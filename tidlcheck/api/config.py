@@ -9,11 +9,11 @@ from typing import Any, get_args
 
 import msgspec
 
+from tidlcheck.analysis.input_shapes import InputShapes
 from tidlcheck.api.lint import checked, report_on
 from tidlcheck.api.setups import lint_setup
 from tidlcheck.api.sources import sources_of
 from tidlcheck.errors import SettingsError, unknown_name
-from tidlcheck.fixes.driver.input_shapes import InputShapes
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.frames.files import files_behind
 from tidlcheck.frames.loader import as_list

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from tidlcheck.analysis.formats import infer_any_shapes
+from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.api.sources import sources_of
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError, SettingsError
-from tidlcheck.fixes.driver.input_shapes import InputShapes, pinned
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.output import SUFFIXES
 from tidlcheck.graph import Graph, format_shape

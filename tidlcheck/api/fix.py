@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.api.lint import checked, report_on
 from tidlcheck.api.sources import sources_of
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.driver.cut import cut_and_fix
-from tidlcheck.fixes.driver.input_shapes import InputShapes, pinned
 from tidlcheck.fixes.driver.run import fix_graph
 from tidlcheck.fixes.driver.selection import FixOptions, choose
 from tidlcheck.fixes.result import FixResult

@@ -10,12 +10,12 @@ from typing import Any
 
 import msgspec
 
+from tidlcheck.analysis.input_shapes import InputShapes
 from tidlcheck.api.config import inputs_of, only_profile, take_request, written
 from tidlcheck.api.lint import checked, set_aside
 from tidlcheck.api.log import as_text, log_with
 from tidlcheck.errors import SettingsError
 from tidlcheck.findings import VERDICTS, Report, finding, verdict_of
-from tidlcheck.fixes.driver.input_shapes import InputShapes
 from tidlcheck.fixes.driver.run import Outcome, fix_graph
 from tidlcheck.fixes.driver.selection import FixOptions, choose
 from tidlcheck.formats import ModelSource, read_model

@@ -4,9 +4,9 @@ import dataclasses
 import math
 from typing import Any
 
+from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.api.lint import checked
 from tidlcheck.errors import ModelError, SettingsError
-from tidlcheck.fixes.driver.input_shapes import InputShapes, pinned
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.frames.loader import Sources, load_frames
 from tidlcheck.frames.preprocessing import KEYWORDS, Preprocessing, preprocessing

@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 import numpy.typing as npt
 
+from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.errors import ModelError, SettingsError, unknown_name
-from tidlcheck.fixes.driver.input_shapes import InputShapes, pinned
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.onnx.save import data_files
 from tidlcheck.frames.loader import Frames, Sources, load_frames

@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Sequence
 
 from tidlcheck.analysis.detectors.heads import split_at_heads
+from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.analysis.shapes import infer_shapes
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.backend import backend_for
-from tidlcheck.fixes.driver.input_shapes import InputShapes, pinned
 from tidlcheck.fixes.driver.record import Change, Skip
 from tidlcheck.fixes.driver.rounds import PassSelection
 from tidlcheck.fixes.driver.run import Outcome, fix_graph

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tidlcheck.analysis.cost import total_multiply_accumulates
+from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.edit.apply import pruned
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.driver.acceptance import acceptable, objections
 from tidlcheck.fixes.driver.deny import deny_list
-from tidlcheck.fixes.driver.input_shapes import InputShapes, pinned
 from tidlcheck.fixes.driver.record import Change, Key, Skip, changes
 from tidlcheck.fixes.driver.rounds import Attempt, PassSelection, attempt
 from tidlcheck.fixes.driver.verify import Mismatch, Verification, Verifier

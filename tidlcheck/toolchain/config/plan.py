@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.analysis.regions import region
 from tidlcheck.analysis.shapes import as_onnx_1_14_infers, infer_shapes
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.driver.deny import deny_list
-from tidlcheck.fixes.driver.input_shapes import InputShapes, pinned
 from tidlcheck.frames.inputs import inputs_of
 from tidlcheck.frames.loader import Frames, Source
 from tidlcheck.frames.preprocessing import Preprocessing
