@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from tidlcheck.analysis.shapes import InferredShapes
-from tidlcheck.graph import Graph, Node, Types
+from tidlcheck.analysis.shapes import InferredShapes, merged
+from tidlcheck.graph import UNKNOWN, Graph, Node, Types
 from tidlcheck.importer.frontends.onnx.optimizer.constants import default_attributes, is_shared
 from tidlcheck.importer.frontends.onnx.optimizer.working import Op, WorkingGraph
 
@@ -37,7 +37,8 @@ def provider_view(work: WorkingGraph, described: Container[str]) -> ProviderView
     used = {*given.inputs, *given.outputs, *(name for node in ops for name in node.reads + node.outputs)}
     constants = {name: constant for name, constant in work.constants.items() if name in used}
     types = {**work.types, **{name: constant.type for name, constant in constants.items()}}
-    recorded = {name: types[name] for name in types if name in described or name in constants}
+    recorded = {name: merged(given.stored.get(name, UNKNOWN), types[name]) for name in types if name in described}
+    recorded.update((name, constant.type) for name, constant in constants.items())
     recorded.update((name, given.stored[name]) for name in given.inputs if name in given.stored)
     graph = dataclasses.replace(
         given, nodes=tuple(ops), constants=constants, stored=recorded, listed_constants=given.listed_constants & used
