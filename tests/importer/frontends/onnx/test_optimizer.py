@@ -124,7 +124,7 @@ HARMED = [
     (product_plus_variable, "partial", "MatMul"),
     (product_bias_relu, "wrong", "MatMul"),
     (equal_slices, "fails", "Slice"),
-    (pool_behind_dequantize, "partial", "MaxPool"),
+    (pool_behind_dequantize, "fails", "MaxPool"),
 ]
 
 
