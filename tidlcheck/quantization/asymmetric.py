@@ -21,7 +21,7 @@ from tidlcheck.quantization.scheme import Scheme
 from tidlcheck.quantization.symmetric import SymmetricQuantizer, fitted_scale
 
 _PASS_THROUGH = frozenset({Kind.RESHAPE, Kind.TRANSPOSE, Kind.SLICE, Kind.MOVE, Kind.MAX_POOL, Kind.TOP_VALUES})
-_FITTED = frozenset({Kind.INPUT, Kind.CONCAT, Kind.NORMALIZATION, Kind.SOFTMAX})
+_FITTED = frozenset({Kind.INPUT, Kind.CONCAT, Kind.NORMALIZATION, Kind.SOFTMAX, Kind.TABLE})
 _NEVER_NEGATIVE = frozenset({"Sigmoid", "HardSigmoid", "Abs", "Exp"})
 _WHERE_IT_VARIES = {
     "Sigmoid": Range(-6, 6),
@@ -94,7 +94,7 @@ class AsymmetricQuantizer:
             return len(sources) == 2 and (layer.kind is Kind.ADD or width.weights == 8)
         if layer.kind in _PASS_THROUGH:
             return layer in self._may_have_zero_point and all(node.op != "Pad" for node in layer.nodes)
-        return layer.kind in _FITTED or layer.kind in (Kind.TABLE, Kind.DENSE)
+        return layer.kind in _FITTED or layer.is_matmul
 
     def constrain(self, ranges: dict[Layer, Range], activations: dict[Layer, Activation | None]) -> None:
         """Clip the layer before a table to where the function still varies (TIDL_updateActivationProducerRanges)."""

@@ -92,6 +92,8 @@ class Layer:
     activation: Activation | None = None
     parameters: Parameters | None = None
     """Of the weighted kinds; and a constant's values, as its weights."""
+    is_matmul: bool = False
+    """Of a dense layer: whether it is a MatMul that has taken in its bias, as only scale type 4 lets it."""
     slope: Array | None = None
     """Of an affine that is a PRelu or LeakyRelu."""
     function: Function | None = None

@@ -157,7 +157,8 @@ class _Lowering:
         """Add the layer that makes the node's output."""
         name = self._merged.outputs[output]
         fields.setdefault("activation", self._merged.activation if output == 0 else None)
-        self._layers[name] = Layer(kind, name, inputs, self._shape(name), self._merged.nodes, **fields)
+        fields.setdefault("nodes", self._merged.nodes)
+        self._layers[name] = Layer(kind, name, inputs, self._shape(name), **fields)
         return name
 
     def _run_as_it_is(self, kind: Kind, output: int = 0) -> None:
@@ -326,7 +327,35 @@ class _Lowering:
         return tuple(self._operand(index) for index in range(len(self._merged.node.inputs)))
 
     def _elementwise(self) -> None:
-        self._finish(_ELEMENTWISE[self._merged.node.op], self._operands())
+        if not (self._is_asymmetric and self._merges_into_matmul()):
+            self._finish(_ELEMENTWISE[self._merged.node.op], self._operands())
+
+    def _merges_into_matmul(self) -> bool:
+        """Under scale type 4, a constant row that is added to a product with constant weights becomes its bias."""
+        merged = self._merged
+        if merged.node.op != "Add" or len(merged.inputs) != 1 or len(set(merged.node.inputs)) != 2:
+            return False
+        product = self._layers[self._variable()]
+        if product.kind is not Kind.MATMUL or product.activation is not None or self._uses[product.output] != 1:
+            return False
+        weights = self._layers[product.inputs[1]]
+        bias = self._values(0 if self._is_constant(merged.node.input(0)) else 1)
+        if (
+            weights.parameters is None
+            or len(weights.shape) != 2
+            or not bias.shape[-1:] == (bias.size,) == weights.shape[1:]
+        ):
+            return False
+        del self._layers[product.output], self._layers[weights.output]
+        self._finish(
+            Kind.DENSE,
+            product.inputs[:1],
+            nodes=product.nodes + merged.nodes,
+            parameters=Parameters.of(weights.parameters.weights, bias.ravel()),
+            is_matmul=True,
+            multiply_accumulates=product.multiply_accumulates,
+        )
+        return True
 
     def _inverse_operation(self) -> None:
         """Sub is an Add of the negative, and Div a Mul by the reciprocal."""
@@ -372,6 +401,11 @@ class _Lowering:
     def _layer_norm(self) -> None:
         normalized = self._normalize(self._site.attr("axis", -1))
         shape = self._layers[normalized].shape
+        if self._is_asymmetric and self._site.shape(1) == shape[-1:]:
+            shift_row = self._values(2) if self._merged.node.input(2) else np.zeros(shape[-1], np.float32)
+            diagonal = Parameters.of(np.diag(self._values(1)), shift_row)
+            self._finish(Kind.DENSE, (normalized,), parameters=diagonal, is_matmul=True)
+            return
         scaled = self._step(Kind.MUL, (normalized, self._operand(1)), shape)
         shift = self._operand(2) if self._merged.node.input(2) else self._constant_of(np.zeros(shape[-1]))
         self._end_norm(self._finish(Kind.ADD, (scaled, shift)))

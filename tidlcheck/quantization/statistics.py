@@ -82,7 +82,7 @@ def float_range(values: Array) -> Range:
 def channel_means(layer: Layer, values: Array) -> Array:
     """Shaped like the layer's bias, but for an affine whose bias is one value."""
     if layer.kind in (Kind.DENSE, Kind.MATMUL):
-        columns = layer.shape[1] if layer.kind is Kind.DENSE else layer.shape[-1]
+        columns = layer.shape[-1] if layer.parameters is None else layer.parameters.weights.shape[1]
         return np.asarray(values.reshape(-1, columns).mean(axis=0))
     if layer.kind is Kind.AFFINE:
         assert layer.parameters is not None and layer.parameters.bias is not None
