@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from importlib import import_module
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,6 +11,7 @@ import msgspec
 from tidlcheck.errors import SettingsError, unknown_name
 from tidlcheck.findings import Effect, Finding, code_named, finding
 from tidlcheck.graph import Graph, Node, Shape, Site, Types
+from tidlcheck.model_formats import MODEL_FORMATS
 from tidlcheck.target import Evidence, Profile
 from tidlcheck.target.documents import convert
 from tidlcheck.target.schema import Rule, Stage
@@ -166,9 +166,9 @@ class Rulebook:
 
 def _check_named(name: str) -> Check:
     """Any table may name any check. Those of the other formats are imported only then, to keep `lint` quick."""
-    for format in ("tflite", "tensorflow"):
+    for model_format in MODEL_FORMATS.values():
         if name not in CHECKS:
-            import_module(f"tidlcheck.checks.{format}")
+            model_format.load_checks()
     if name not in CHECKS:
         raise unknown_name("check", name, CHECKS)
     return CHECKS[name]

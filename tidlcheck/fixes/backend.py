@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from tidlcheck.edit.base import BaseBuilder
 from tidlcheck.fixes.rewrite import Rewrite
 from tidlcheck.formats.output import write_bytes
 from tidlcheck.graph import Format, Graph, Node
+from tidlcheck.model_formats import MODEL_FORMATS
 
 if TYPE_CHECKING:
     from tidlcheck.fixes.cache import AnalysisCache
@@ -58,6 +58,4 @@ class FormatBackend(ABC):
 
 @cache
 def backend_for(format: Format) -> FormatBackend:
-    """By name, so that only the format in use is imported."""
-    backend: FormatBackend = import_module(f"tidlcheck.fixes.{format}.backend").BACKEND
-    return backend
+    return MODEL_FORMATS[format].fix_backend()

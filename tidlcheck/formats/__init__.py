@@ -1,7 +1,6 @@
 """One reader per file format, into the graph. Bad files are refused with a ModelError."""
 
 import os
-from importlib import import_module
 from pathlib import Path
 from typing import TypeAlias
 
@@ -11,6 +10,7 @@ from tidlcheck.errors import ModelError
 from tidlcheck.formats.onnx.read import read_proto
 from tidlcheck.formats.sniff import format_of
 from tidlcheck.graph import Graph
+from tidlcheck.model_formats import MODEL_FORMATS
 
 ModelSource: TypeAlias = str | os.PathLike[str] | ModelProto
 
@@ -23,8 +23,6 @@ def read_model(source: ModelSource) -> Graph:
         raise ModelError(f"expected a path or an onnx.ModelProto, not {type(source).__name__}")
     path = Path(source)
     try:
-        # By name, so that only the reader in use is imported.
-        graph: Graph = import_module(f"tidlcheck.formats.{format_of(path)}.read").read_file(path)
-        return graph
+        return MODEL_FORMATS[format_of(path)].read_file(path)
     except OSError as error:
         raise ModelError(f"cannot read the file: {error.strerror or error}") from error

@@ -97,3 +97,11 @@ class Constant:
         if values.size <= _CACHED_ELEMENTS:
             self._cached = values
         return values
+
+
+def channels_first(dims: Shape) -> Shape:
+    """NHWC as NCHW. Other ranks stay as they are."""
+    if len(dims) != 4:
+        return dims
+    batch, height, width, channels = dims
+    return batch, channels, height, width

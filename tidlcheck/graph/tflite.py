@@ -82,6 +82,19 @@ def same_pads(length: int, extent: int, stride: int) -> tuple[int, int]:
     return total // 2, total - total // 2
 
 
+def nominal_pads(site: Site, sliding: Window) -> Shape:
+    """What TIDL takes SAME for, on both sides of each axis, whatever the input's size."""
+    if site.attr("padding") != "SAME":
+        return (0,) * len(sliding.extent)
+    return tuple((extent - 1) // 2 for extent in sliding.extent)
+
+
+def nominal_plane(site: Site, sliding: Window, plane: Shape) -> Shape:
+    """The H and W that TIDL gives the output, for those of an input."""
+    axes = zip(plane, nominal_pads(site, sliding), sliding.extent, sliding.strides, strict=True)
+    return tuple((length + 2 * pad - extent) // stride + 1 for length, pad, extent, stride in axes)
+
+
 def window(site: Site) -> Window | None:
     """Of a convolution or pool, with the pads that TFLite applies; of TRANSPOSE_CONV, with those that it crops."""
     kernel: Shape

@@ -10,10 +10,10 @@ import numpy as np
 import onnx
 
 from tidlcheck.analysis.shapes import InferredShapes
-from tidlcheck.analysis.tflite.twin import channels_first
 from tidlcheck.errors import ModelError
 from tidlcheck.formats.onnx.nodes import make_node
 from tidlcheck.graph import Array, Constant, Graph, Node, Shape, Site, TensorType
+from tidlcheck.graph.tensors import channels_first
 from tidlcheck.graph.tflite import POOLS, RESIZES, activation, data_index, reduced_axes, strided_ranges, window
 from tidlcheck.graph.views import Window
 

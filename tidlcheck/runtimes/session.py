@@ -7,6 +7,7 @@ from typing import Protocol
 import msgspec
 
 from tidlcheck.graph import Array, Graph, TensorType
+from tidlcheck.model_formats import MODEL_FORMATS
 
 _LOADABLE_IR = 8
 
@@ -20,17 +21,7 @@ class Runner(Protocol):
 
 def open_session(graph: Graph) -> Runner:
     """With the format's own runtime. Only that one is imported."""
-    if graph.format == "tflite":
-        from tidlcheck.runtimes import tflite
-
-        return tflite.Session(graph)
-    if graph.format == "tensorflow":
-        from tidlcheck.runtimes import tensorflow
-
-        return tensorflow.Session(graph)
-    from tidlcheck.runtimes import onnx
-
-    return onnx.Session(graph)
+    return MODEL_FORMATS[graph.format].open_session(graph)
 
 
 def loadable(graph: Graph, *, keep_shapes: bool = False) -> Graph:

@@ -13,6 +13,7 @@ import numpy as np
 
 from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.graph import UNKNOWN, Constant, Graph, Node, Shape, Site, TensorType
+from tidlcheck.graph.tensors import channels_first
 from tidlcheck.graph.tflite import (
     ARITHMETIC,
     CONVOLUTIONS,
@@ -20,10 +21,10 @@ from tidlcheck.graph.tflite import (
     RESIZES,
     activation,
     data_index,
+    nominal_pads,
     real_values,
     window,
 )
-from tidlcheck.graph.views import Window
 
 OPAQUE = "Atan"
 """Stands for a layer that merges with nothing, and whose result can have either sign."""
@@ -48,21 +49,6 @@ class Twin:
     inferred: InferredShapes
     layers: Mapping[Node, list[Node]]
     """For each TFLite node, its layer, and then its fused activation if that is a ReLU or ReLU6."""
-
-
-def channels_first(dims: Shape) -> Shape:
-    return (dims[0], dims[3], dims[1], dims[2]) if len(dims) == 4 else dims
-
-
-def nominal_pads(site: Site, seen: Window) -> Shape:
-    """What TIDL takes SAME for, on both sides of each axis, whatever the input's size."""
-    return tuple((extent - 1) // 2 * (site.attr("padding") == "SAME") for extent in seen.extent)
-
-
-def nominal_plane(site: Site, seen: Window, plane: Shape) -> Shape:
-    """The H and W that TIDL gives the output, for those of an input."""
-    axes = zip(plane, nominal_pads(site, seen), seen.extent, seen.strides, strict=True)
-    return tuple((length + 2 * pad - extent) // stride + 1 for length, pad, extent, stride in axes)
 
 
 def twin_of(graph: Graph, inferred: InferredShapes) -> Twin:

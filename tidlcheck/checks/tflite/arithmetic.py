@@ -2,9 +2,9 @@
 
 import math
 
-from tidlcheck.analysis.tflite.twin import channels_first
 from tidlcheck.checks.registry import SLOTS, CheckSite, check
 from tidlcheck.graph import Shape, format_shape
+from tidlcheck.graph.tensors import channels_first
 
 
 def _operands(site: CheckSite) -> tuple[Shape, Shape] | None:

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from tidlcheck.analysis.tflite.twin import nominal_pads, nominal_plane
 from tidlcheck.checks.convolution import Form, outside_forms, planar
 from tidlcheck.checks.registry import CheckSite, check, size
 from tidlcheck.graph import Shape, tensorflow, tflite
+from tidlcheck.graph.tflite import nominal_pads, nominal_plane
 from tidlcheck.graph.views import Window
 
 

@@ -6,9 +6,9 @@ from tidlcheck.checks.registry import effective_rank, listing
 from tidlcheck.findings import Effect, finding
 from tidlcheck.formats.onnx.tensors import is_sparse
 from tidlcheck.graph import UNKNOWN, Node, format_shape
-from tidlcheck.importer.frontends.onnx.runtime import external_data_effect
 from tidlcheck.importer.layers.network import Network
 from tidlcheck.target import Evidence
+from tidlcheck.target.onnx_runtimes import external_data_effect
 
 # Reshapes, transposes and constants that the importer may add around a layer, at most.
 _ADDED_LAYERS = {

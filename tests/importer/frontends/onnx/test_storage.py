@@ -14,8 +14,8 @@ from support.models import Net, assert_same_results, run
 from support.tflite_models import on_disk
 from tidlcheck.formats.onnx.read import read_file
 from tidlcheck.formats.tflite.read import read_bytes
-from tidlcheck.importer.frontends.onnx.runtime import runtime_table
 from tidlcheck.target import tables
+from tidlcheck.target.onnx_runtimes import runtime_table
 
 FLOWS = ("osrt", "standalone")
 

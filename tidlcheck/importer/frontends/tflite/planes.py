@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from tidlcheck.analysis.tflite.twin import nominal_plane
 from tidlcheck.checks.registry import size
 from tidlcheck.graph import Node, Shape
-from tidlcheck.graph.tflite import CONVOLUTIONS, POOLS, window
+from tidlcheck.graph.tflite import CONVOLUTIONS, POOLS, nominal_plane, window
 from tidlcheck.importer.context import ImportContext
 
 
