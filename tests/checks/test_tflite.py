@@ -1,13 +1,10 @@
-"""TFLite's limits and hazards, each from both sides, and the recordings of TI's importer."""
+"""TFLite's limits and hazards, each from both sides."""
 
-import numpy as np
 import pytest
 import tflite
 
-from support.recordings import agrees
-from support.tflite_models import FLOWS, Net, converted, corpus, lint, outcome, recordings
+from support.tflite_models import FLOWS, Net, converted, lint, outcome, with_sound_anchors
 from tidlcheck.errors import SettingsError
-from tidlcheck.formats.tflite.read import read_bytes
 
 PASS = ("accelerated", set())
 IMAGE = (1, 8, 10, 4)
@@ -29,22 +26,6 @@ def net_of(build, shape=IMAGE):
     net = Net(*shape)
     build(net)
     return net
-
-
-@pytest.mark.parametrize("flow", FLOWS)
-def test_lint_agrees_with_the_importer(flow):
-    cases = [(case, case["results"][f"{flow}/tda4vm/8"]) for case in recordings()]
-    reports = [lint(corpus()[case["file"]], flow=flow) for case, _ in cases]
-    assert [
-        c["file"] for (c, recorded), report in zip(cases, reports, strict=True) if not agrees(c, recorded, report)
-    ] == []
-    # Any file that imports may be called likely wrong, so agreeing is easy. This holds the number that are.
-    passed = [
-        report.verdict
-        for (_, recorded), report in zip(cases, reports, strict=True)
-        if recorded["verdict"] == "accelerated"
-    ]
-    assert passed.count("accelerated") == {"osrt": 123, "standalone": 136}[flow]
 
 
 @pytest.mark.parametrize(
@@ -200,15 +181,6 @@ def test_weights_at_twice_their_zero_point_are_lost(zero_point, expected):
     weights.Quantization().ZeroPointAsNumpy()[:] = zero_point
     model.Buffers(weights.Buffer()).DataAsNumpy()[0] = 20
     assert outcome(bytes(data)) == expected
-
-
-def with_sound_anchors(name):
-    """The recorded files have random anchors, from which the delegate counts too many heads."""
-    data = converted(name)
-    graph = read_bytes(data)
-    anchors = graph.constants[graph.nodes[-1].inputs[2]].value()
-    centres = np.concatenate([np.linspace(0, 1, count) for count in (len(anchors) - 5, 5)])
-    return data.replace(anchors.tobytes(), np.repeat(centres, 4).astype(np.float32).tobytes())
 
 
 def test_ssd_post_processing_is_taken_over_if_its_heads_are_together():

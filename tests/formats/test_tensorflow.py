@@ -1,11 +1,9 @@
 """The forms in which TensorFlow models come, and files that are damaged or are something else."""
 
 import io
-import json
 import shlex
 import subprocess
 import sys
-import tarfile
 import zipfile
 
 import numpy as np
@@ -51,18 +49,6 @@ def saved(net, folder, *signatures):
 
 def names(report):
     return [found.name for found in report.findings]
-
-
-def test_lint_agrees_with_the_importer():
-    with tarfile.open(ROOT / "tests" / "corpus" / "tensorflow.tar.xz") as archive:
-        files = {member.name: archive.extractfile(member).read() for member in archive}
-    cases = [json.loads(line) for line in files["verdicts.jsonl"].splitlines()]
-    for case in cases:
-        recorded = case["results"]["standalone/tda4vm/8"]["verdict"]
-        # No numbers were compared, so a model that imported may still be wrong.
-        right = {"accelerated": {"accelerated", "wrong"}, "undefined": {"unknown", "fails"}}.get(recorded, {recorded})
-        assert lint(files[case["file"]]).verdict in right, case["file"]
-    assert len(cases) > 100
 
 
 def test_a_plain_graph_passes_in_the_one_flow_that_reads_it():

@@ -1,17 +1,14 @@
-"""`lint` against the recorded verdicts of TI's importer."""
+"""`lint` against the recorded verdicts of TI's importer, and against the snapshots of its own findings."""
 
-import json
-import tarfile
-from functools import cache
-from pathlib import Path
+import zlib
 
-import onnx
 import pytest
 
+from support import snapshots
+from support.corpus import ARCHIVES, models, recordings
 from support.linting import lint
 from support.recordings import agrees
 
-CORPUS = Path(__file__).parent.parent / "corpus"
 OSRT, STANDALONE = "osrt/tda4vm/8", "standalone/tda4vm/8"
 OTHER_TARGETS = ("osrt/am62a/8", "osrt/am62a/16", "osrt/tda4vm/16")
 
@@ -30,37 +27,92 @@ DISAGREEMENTS = {
         "op-PRelu-prelu-p000": (STANDALONE,),
         "op-Pad-pad-r009": (STANDALONE,),
     },
+    "TIDL loses the epsilon, which is too small to have shown on the recording's input": {
+        "S15-miss-norm-mul-square": (OSRT, STANDALONE)
+    },
+    "it compiles, but inference loses the outputs whose names hold commas": {"graph-names-p013": (OSRT,)},
+    "a subgraph of Q/DQ nodes alone; the two of these that were tried at 8 bits failed": {
+        "op-DequantizeLinear-quantization-p000": (OSRT,),
+        "op-DequantizeLinear-quantization-p003": (OSRT,),
+        "op-QuantizeLinear-quantization-k000": (OSRT,),
+        "op-QuantizeLinear-quantization-k001": (OSRT,),
+        "op-QuantizeLinear-quantization-r000": (OSRT,),
+        "pattern-qdq-k004": (OSRT,),
+        "pattern-qdq-k005": (OSRT,),
+    },
     "129 outputs overrun a table of 128; that it imported once is no promise": {"graph-many_ends-p008": (STANDALONE,)},
     "not modelled: an Expand of a constant by a variable shape is accepted, and then fails": {
         "op-Expand-expand-k008": (OSRT, *OTHER_TARGETS)
     },
 }
 
+RECORDED = [
+    *((archive, OSRT) for archive in ARCHIVES if archive != "tensorflow"),
+    *((archive, STANDALONE) for archive in ARCHIVES),
+    *(("probes", profile) for profile in OTHER_TARGETS),
+]
 
-@cache
-def recordings(name):
-    with tarfile.open(CORPUS / f"{name}.tar.xz") as archive:
-        files = {member.name: archive.extractfile(member).read() for member in archive}
-    cases = map(json.loads, files["verdicts.jsonl"].splitlines())
-    return [(case, onnx.load_model_from_string(files[case["file"]])) for case in cases]
+# Nothing is recorded for these, so their snapshots show sameness only. Each has the archives that it can read.
+SAMPLES = {
+    "optimizer-on": (ARCHIVES[:4], {"shape_inference": True, "ort_optimizer": "on"}),
+    "release-9.2": (ARCHIVES[:5], {"release": "9.2"}),
+    "release-1.0": (ARCHIVES, {"release": "1.0"}),
+}
+# For a Slice with computed bounds, onnx 1.14 infers nothing and newer releases a rank. Only with those does the model
+# of the optimiser lose the stored shape, and add a finding.
+DEPENDS_ON_ONNX = {"optimizer-on": {"op-Slice-slice-k005", "op-Slice-slice-r003"}}
 
 
-@pytest.mark.parametrize(
-    ("name", "profile"),
-    [(name, profile) for name in ("probes", "pairs", "lessons", "mixes") for profile in (OSRT, STANDALONE)]
-    + [("probes", profile) for profile in OTHER_TARGETS],
-)
-def test_lint_agrees_with_the_importer(name, profile):
+def snapshot_name(archive, profile):
+    return f"{archive}-{profile.replace('/', '-')}"
+
+
+def is_right(archive, name, recorded, report):
+    if archive == "tensorflow" and recorded["verdict"] == "undefined":
+        return report.verdict in ("unknown", "fails")
+    return agrees({"family": name.partition("-")[0]}, recorded, report)
+
+
+@pytest.mark.parametrize(("archive", "profile"), RECORDED)
+def test_lint_agrees_with_the_importer_and_the_snapshot(archive, profile):
     flow, device, bits = profile.split("/")
-    cases = [(case, model) for case, model in recordings(name) if profile in case["results"]]
-    as_recorded = {"shape_inference": True, "ort_optimizer": "off"} if flow == "osrt" else {}
-    found = {
-        Path(case["file"]).stem
-        for case, model in cases
-        if not agrees(
-            case, case["results"][profile], lint(model, flow=flow, device=device, bits=int(bits), **as_recorded)
-        )
-    }
-    listed = {stem for files in DISAGREEMENTS.values() for stem, profiles in files.items() if profile in profiles}
-    assert len(cases) > 100
-    assert found == (listed if name == "probes" else set())
+    settings = {"flow": flow, "device": device, "bits": int(bits)}
+    if flow == "osrt" and archive != "tflite":
+        settings |= {"shape_inference": True, "ort_optimizer": "off"}
+    if device != "tda4vm":
+        # It would be on every line of the snapshot.
+        settings["ignore"] = ["unsupported-device"]
+    recorded = recordings(archive)[profile]
+    reports = {name: lint(models(archive)[name], **settings) for name in recorded}
+    assert len(reports) > 100
+
+    disagreeing = {name for name, report in reports.items() if not is_right(archive, name, recorded[name], report)}
+    listed = {name for names in DISAGREEMENTS.values() for name, profiles in names.items() if profile in profiles}
+    base = snapshot_name(archive, OSRT) if profile in OTHER_TARGETS else None
+    try:
+        assert disagreeing == listed & set(recorded)
+    finally:
+        # Its diff shows why a verdict has changed.
+        snapshots.assert_matches(snapshot_name(archive, profile), reports, base)
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_sample_keeps_its_findings(sample):
+    archives, settings = SAMPLES[sample]
+    reports = {}
+    for archive in archives:
+        for name, model in models(archive).items():
+            # By name, so that a new model does not change which others are drawn.
+            if zlib.crc32(name.encode()) % 8 == 0 and name not in DEPENDS_ON_ONNX.get(sample, ()):
+                reports[f"{archive}/{name}"] = lint(model, **settings)
+    assert len(reports) > 100
+    snapshots.assert_matches(f"sample-{sample}", reports)
+
+
+def test_every_model_has_a_recording_and_every_snapshot_a_test():
+    for archive in ARCHIVES:
+        assert {name for recorded in recordings(archive).values() for name in recorded} == set(models(archive))
+    known = {name for archive in ARCHIVES for name in models(archive)}
+    assert {name for names in DISAGREEMENTS.values() for name in names} <= known
+    tested = {snapshot_name(*case) for case in RECORDED} | {f"sample-{sample}" for sample in SAMPLES}
+    assert {path.stem for path in snapshots.FOLDER.glob("*.tsv")} == tested

@@ -1,6 +1,5 @@
 """Small TFLite files for tests: built here, or from the real converter by way of the corpus."""
 
-import json
 import tarfile
 import tempfile
 from functools import cache
@@ -15,6 +14,7 @@ import tidlcheck
 from tidlcheck.analysis.tflite.shapes import infer_shapes
 from tidlcheck.edit.base import EditContext
 from tidlcheck.edit.tflite import TfliteBuilder
+from tidlcheck.formats.tflite.read import read_bytes
 from tidlcheck.formats.tflite.write import to_bytes
 from tidlcheck.graph import Graph, Node, TensorType
 from tidlcheck.graph.tflite import File
@@ -29,12 +29,17 @@ def corpus():
         return {member.name: archive.extractfile(member).read() for member in archive}
 
 
-def recordings():
-    return [json.loads(line) for line in corpus()["verdicts.jsonl"].splitlines()]
-
-
 def converted(name):
     return corpus()[f"{name}.tflite"]
+
+
+def with_sound_anchors(name):
+    """The recorded files have random anchors, from which the delegate counts too many heads."""
+    data = converted(name)
+    graph = read_bytes(data)
+    anchors = graph.constants[graph.nodes[-1].inputs[2]].value()
+    centres = np.concatenate([np.linspace(0, 1, count) for count in (len(anchors) - 5, 5)])
+    return data.replace(anchors.tobytes(), np.repeat(centres, 4).astype(np.float32).tobytes())
 
 
 def on_disk(data):
