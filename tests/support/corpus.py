@@ -9,7 +9,9 @@ from urllib.parse import unquote
 
 import onnx
 
-CORPUS = Path(__file__).parents[1] / "corpus"
+from support.paths import ROOT
+
+CORPUS = ROOT / "tests" / "corpus"
 ARCHIVES = ("probes", "pairs", "lessons", "mixes", "tflite", "tensorflow")
 _FOLDER = tempfile.TemporaryDirectory(prefix="tidlcheck-corpus-")
 

@@ -9,7 +9,7 @@ import pytest
 from support.corpus import CORPUS
 
 FOLDER = CORPUS / "findings"
-UPDATE = "UPDATE_SNAPSHOTS=1 pytest tests/lint/test_corpus.py"
+UPDATE = "UPDATE_SNAPSHOTS=1 pytest tests/importer/test_corpus.py"
 _NO_FINDINGS = "-"
 _MAX_DIFF_LINES = 80
 

@@ -13,8 +13,8 @@ import pytest
 import tidlcheck
 from support import corpus, graphdefs, tflite_models
 from support.models import Net
-from tidlcheck.fixes.kit import kit_for
-from tidlcheck.fixes.tidy.steps import ALWAYS
+from tidlcheck.fixes.backend import backend_for
+from tidlcheck.fixes.onnx.tidy.steps import ALWAYS
 
 IMAGE = (1, 4, 6, 6)
 HALVING = {"kernel_shape": [2, 2], "strides": [2, 2]}
@@ -362,7 +362,7 @@ def test_it_is_applied_and_the_model_then_passes(format, name, tmp_path):
 
 @pytest.mark.parametrize("format", CASES)
 def test_every_rewrite_and_step_has_a_case(format):
-    backend = kit_for(format)
+    backend = backend_for(format)
     names = {entry.name for entry in (*backend.steps, *backend.rewrites())}
     if format == "onnx":
         names |= set(ALWAYS)
