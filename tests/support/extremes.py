@@ -13,6 +13,7 @@ from support import fixing, models
 from tidlcheck.analysis import ranges
 from tidlcheck.analysis.input_shapes import pinned
 from tidlcheck.analysis.roles import is_trained_layer, role
+from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.driver.rounds import attempt
 from tidlcheck.fixes.driver.selection import FixOptions, choose
@@ -61,7 +62,7 @@ def rewritten(source, select=(), **settings):
     profiles = load_settings(**{"config": False, **settings}).profiles
     analyses = AnalysisCache(*(profile.for_format(graph.format) for profile in profiles))
     done = attempt(graph, analyses, choose(FixOptions(select=select), graph.format), {})
-    return analyses.backend.model(analyses.backend.as_written(analyses.with_shapes(done.graph))), done
+    return backend_for(graph.format).model(backend_for(graph.format).as_written(analyses.with_shapes(done.graph))), done
 
 
 def assert_exact(source, run, *, original=None, without=(), **settings):

@@ -14,6 +14,7 @@ from tidlcheck.api.lint import checked, lint_with
 from tidlcheck.api.sources import sources_of
 from tidlcheck.errors import ModelError
 from tidlcheck.findings import Report
+from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.render.annotations import annotations
@@ -43,7 +44,7 @@ def write_annotated(
     if graph.format != "onnx":
         raise ModelError(f"{report.path}: only an ONNX model can be annotated; --format html draws any")
     analyses = AnalysisCache(settings.profile)
-    analyses.backend.admit(graph)
+    backend_for("onnx").admit(graph)
     said = annotations(report)
     nodes = []
     for node in graph.nodes:
@@ -53,7 +54,7 @@ def write_annotated(
     _describe(graph.native, render_report(report))
     annotated = dataclasses.replace(analyses.with_shapes(graph), nodes=tuple(nodes))
     inputs = [*sources_of(model, graph), *settings.sources, *protected]
-    analyses.backend.save(analyses.backend.as_written(annotated), Path(path), inputs, force=force)
+    backend_for("onnx").save(backend_for("onnx").as_written(annotated), Path(path), inputs, force=force)
 
 
 def _describe(message: onnx.NodeProto | onnx.ModelProto, description: str) -> None:

@@ -7,9 +7,8 @@ from functools import lru_cache
 import msgspec
 
 from tidlcheck.analysis.inference import Inferrer
-from tidlcheck.analysis.shapes import InferredShapes, contradicts, merged
+from tidlcheck.analysis.shapes import InferredShapes, contradicts, infer_shapes, merged
 from tidlcheck.findings import verdict_of
-from tidlcheck.fixes.backend import backend_for
 from tidlcheck.graph import UNKNOWN, Graph, Site, TensorType, Types
 from tidlcheck.importer import Prediction, predict
 from tidlcheck.target import Profile
@@ -18,13 +17,14 @@ _REMEMBERED_GRAPHS = 4
 
 
 class AnalysisCache:
+    """The shapes of, and the predictions for, the last few graphs. A graph never changes, so neither do they."""
+
     def __init__(self, profile: Profile, *further: Profile) -> None:
         """The result must suit every profile, and both neighbours of a release between tables."""
         self.profiles = [side for one in (profile, *further) for side in one.sides]
         self.profile = self.profiles[0]
         """The oldest."""
         self._without_optimizer = list(map(_without_optimizer, self.profiles))
-        self.backend = backend_for(profile.format)
         self._inferrers: dict[object, Inferrer] = {}
         self.infer_shapes = lru_cache(_REMEMBERED_GRAPHS)(self._infer_shapes)
         self.with_shapes = lru_cache(_REMEMBERED_GRAPHS)(self._with_shapes)
@@ -46,7 +46,18 @@ class AnalysisCache:
         return self._inferrers[key]
 
     def _infer_shapes(self, graph: Graph) -> InferredShapes:
-        return self.backend.infer_shapes(graph, self)
+        """The true types, worked out from the inputs. Only the format in use is imported."""
+        match graph.format:
+            case "onnx":
+                return infer_shapes(graph, inferrer=self.inferrer(graph))
+            case "tflite":
+                from tidlcheck.analysis.tflite.shapes import infer_shapes as infer_tflite_shapes
+
+                return infer_tflite_shapes(graph)
+            case "tensorflow":
+                from tidlcheck.analysis.tensorflow import infer_shapes as infer_tensorflow_shapes
+
+                return infer_tensorflow_shapes(graph)
 
     def _with_shapes(self, graph: Graph) -> Graph:
         """The graph as it would be written: with the true types stored."""

@@ -1,20 +1,72 @@
-"""Every rewrite, in the order in which they are tried."""
+"""The rewrites of one model format, which register themselves."""
 
 import importlib
 import pkgutil
-from functools import cache
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
 
-from tidlcheck.fixes.rewrite import Rewrite
+from tidlcheck.errors import unknown_name
+from tidlcheck.findings import Safety, codes
+from tidlcheck.fixes.rewrite import Plan, Rewrite
 
 
-@cache
-def catalogue(package: str = "tidlcheck.fixes.onnx.rewrites") -> tuple[Rewrite, ...]:
-    """Exact rewrites come before the others, and those for particular operators before the general ones.
+class Catalogue:
+    """Every rewrite that the modules of one package declare with `@rewrite`.
 
-    They are the REWRITES of the package's modules; by default ONNX's.
+    A declaration is checked when its module is imported. One that is wrong is a bug of ours, and raises ValueError.
     """
-    rewrites = importlib.import_module(package)
-    modules = sorted(module.name for module in pkgutil.iter_modules(rewrites.__path__))
-    families = (importlib.import_module(f"{rewrites.__name__}.{name}") for name in modules)
-    found: list[Rewrite] = [entry for family in families for entry in getattr(family, "REWRITES", ())]
-    return tuple(sorted(found, key=lambda entry: (entry.safety != "exact", not entry.ops)))
+
+    def __init__(self, package: str, operators: Collection[str]) -> None:
+        """`operators` are the names that a rewrite of this format may give as its `ops`."""
+        self._package = package
+        self._operators = operators
+        self._registered: list[Rewrite] = []
+
+    @cached_property
+    def rewrites(self) -> tuple[Rewrite, ...]:
+        """In the order of trial: exact ones first, and then by priority."""
+        package = importlib.import_module(self._package)
+        for module in pkgutil.iter_modules(package.__path__):
+            importlib.import_module(f"{self._package}.{module.name}")
+        return tuple(sorted(self._registered, key=lambda entry: (entry.safety != "exact", entry.priority, entry.name)))
+
+    def rewrite(
+        self, name: str, *, cures: Iterable[str], priority: int, ops: Iterable[str] = (), safety: Safety = "exact"
+    ) -> Callable[[Plan], Rewrite]:
+        """Declare a rewrite. The first line of the function's docstring is its summary in reports and in the docs.
+
+        Of the rewrites that answer one finding, that with the lowest `priority` is tried first. Start at 10 for one
+        that names its operators, at 100 for one that takes any, and at 200 for one that is not exact.
+        """
+        findings = _checked_names(name, "finding", cures, codes())
+        if "unsupported-operator" in findings:
+            # What does without an operator also settles a doubt about it.
+            findings |= {"unknown-support"}
+        operators = _checked_names(name, "operator", ops, self._operators)
+
+        def register(plan: Plan) -> Rewrite:
+            summary = (plan.__doc__ or name).strip().splitlines()[0]
+            entry = Rewrite(name, summary, findings, operators, safety, priority, plan)
+            self._require_own_place(entry)
+            self._registered.append(entry)
+            return entry
+
+        return register
+
+    def _require_own_place(self, entry: Rewrite) -> None:
+        for other in self._registered:
+            if other.name == entry.name:
+                raise ValueError(f"two rewrites are called {entry.name!r}")
+            if other.priority == entry.priority and other.competes_with(entry):
+                raise ValueError(
+                    f"rewrites {other.name!r} and {entry.name!r} can answer the same finding, and both have "
+                    f"priority {entry.priority}; give the one to try first a lower number"
+                )
+
+
+def _checked_names(rewrite: str, kind: str, names: Iterable[str], valid: Collection[str]) -> frozenset[str]:
+    given = frozenset(names)
+    for name in sorted(given):
+        if name not in valid:
+            raise ValueError(f"rewrite {rewrite!r}: {unknown_name(kind, name, valid)}")
+    return given

@@ -1,11 +1,11 @@
 """What a rewrite is. Matching and building are separate steps, so `lint` can ask "can you cure this?" cheaply."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 from tidlcheck.edit.builder import Builder
-from tidlcheck.findings import Finding, Safety, codes
+from tidlcheck.findings import Finding, Safety
 from tidlcheck.fixes.exactness import doubt_of_build
 from tidlcheck.graph import Graph, Node, Site, Types
 from tidlcheck.target import Profile
@@ -49,6 +49,8 @@ class Inexact(Declined):
 
 @dataclass(frozen=True)
 class Rewrite:
+    """A cure for some findings: it replaces the node that a finding names by nodes that TIDL gets right."""
+
     name: str
     summary: str
     cures: frozenset[str]
@@ -56,39 +58,35 @@ class Rewrite:
     ops: frozenset[str]
     """Empty for any operator."""
     safety: Safety
-    plan: Plan
+    priority: int
+    """Of the rewrites that answer one finding, that with the lowest number is tried first."""
+    function: Plan
+    """As it was declared. Call it through `plan`."""
 
     def answers(self, finding: Finding) -> bool:
         return finding.name in self.cures and (not self.ops or finding.op in self.ops)
 
+    def competes_with(self, other: "Rewrite") -> bool:
+        """Whether there could be a finding that both answer."""
+        if self.cures.isdisjoint(other.cures):
+            return False
+        return not self.ops or not other.ops or not self.ops.isdisjoint(other.ops)
 
-def rewrite(
-    name: str, *, cures: Iterable[str], ops: Iterable[str] = (), safety: Safety = "exact"
-) -> Callable[[Plan], Rewrite]:
-    """Declare a rewrite. The first line of the function's docstring is its summary in reports and in the docs."""
-
-    def declare(plan: Plan) -> Rewrite:
-        summary = (plan.__doc__ or name).strip().splitlines()[0]
-        names = frozenset(codes()[cured].name for cured in cures)
-        # What does without an operator also settles a doubt about it.
-        names |= {"unknown-support"} if "unsupported-operator" in names else set()
-
-        def checked(match: Match) -> AnyBuild:
-            build = plan(_within_reason(match))
-            return exact_unless(doubt_of_build(match, build), build) if safety == "exact" else build
-
-        return Rewrite(name, summary, names, frozenset(ops), safety, checked)
-
-    return declare
+    def plan(self, match: Match) -> AnyBuild:
+        """How to rewrite the matched node. Raises Declined, or Inexact where only `unsafe` admits the result."""
+        _require_reasonable_size(match)
+        build = self.function(match)
+        if self.safety != "exact":
+            return build
+        return exact_unless(doubt_of_build(match, build), build)
 
 
-def _within_reason(match: Match) -> Match:
+def _require_reasonable_size(match: Match) -> None:
     """Rewrites make lists and constants as long as an axis or a window, and a file can claim any size."""
     node = match.node
     sizes = [dim for name in node.reads + node.outputs for dim in match.type_of(name).shape or ()]
     windows = [abs(size) for name in _WINDOW_ATTRIBUTES for size in match.attr(name, ())]
     require(max(sizes, default=0) <= _MAX_AXIS and max(windows, default=0) <= _MAX_WINDOW, "it is too large to rewrite")
-    return match
 
 
 def exact_unless(doubt: str | None, build: AnyBuild) -> AnyBuild:

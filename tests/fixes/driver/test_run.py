@@ -10,8 +10,10 @@ import tidlcheck
 from support.fixing import assert_cured
 from support.models import Net, assert_same_results, ops
 from tidlcheck.errors import ModelError, SettingsError
-from tidlcheck.fixes.onnx import backend, simplify
-from tidlcheck.fixes.rewrite import Declined, rewrite
+from tidlcheck.fixes.catalogue import Catalogue
+from tidlcheck.fixes.onnx import simplify
+from tidlcheck.fixes.onnx.backend import OnnxBackend
+from tidlcheck.fixes.rewrite import Declined
 
 
 @pytest.fixture
@@ -19,11 +21,13 @@ def only(monkeypatch):
     """Makes the catalogue one rewrite of Softsign, which TIDL lacks, built by `body(builder, x, node)`."""
 
     def install(body, safety="exact"):
-        @rewrite("trial", cures=["unsupported-operator"], ops=["Softsign"], safety=safety)
+        catalogue = Catalogue(__name__, ["Softsign"])
+
+        @catalogue.rewrite("trial", cures=["unsupported-operator"], ops=["Softsign"], safety=safety, priority=10)
         def trial(match):
             return lambda builder: builder.replace(body(builder, match.node.inputs[0], match.node))
 
-        monkeypatch.setattr(backend, "catalogue", lambda: (trial,))
+        monkeypatch.setattr(OnnxBackend, "rewrites", lambda self: (trial,))
 
     return install
 

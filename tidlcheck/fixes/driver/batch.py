@@ -6,6 +6,7 @@ from tidlcheck.analysis.shapes import contradicts
 from tidlcheck.edit.apply import apply_edits
 from tidlcheck.edit.base import Edit, EditContext
 from tidlcheck.errors import ModelError
+from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.driver.record import AppliedFix, Skip, Stage, one_line
 from tidlcheck.fixes.rewrite import AnyBuild
@@ -27,7 +28,7 @@ class Batch:
 
     def build(self, anchor: Node, build: AnyBuild) -> Edit:
         """Raises whatever the rewrite does, or BrokenEdit."""
-        builder = self._bench.backend.builder(self._workshop, anchor)
+        builder = backend_for(self._graph.format).builder(self._workshop, anchor)
         build(builder)
         for old, new in builder.edit.aliases.items():
             _require_same_type(old, self._workshop.types.get(old, UNKNOWN), builder.type_of(new))
@@ -64,7 +65,7 @@ class Batch:
             return self._graph
         try:
             after = apply_edits(
-                self._graph, [use.edit for use in self.uses[:count] if use.edit], self._bench.backend.copy
+                self._graph, [use.edit for use in self.uses[:count] if use.edit], backend_for(self._graph.format).copy
             )
             require_sound(self._graph, after, self._bench)
         except (BrokenEdit, ModelError, ValueError) as error:

@@ -9,6 +9,7 @@ from tidlcheck.analysis.cost import total_multiply_accumulates
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.edit.apply import pruned
 from tidlcheck.errors import ModelError
+from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.driver.acceptance import acceptable, objections
 from tidlcheck.fixes.driver.deny import deny_list
@@ -53,20 +54,22 @@ def fix_graph(
     data: Sources | None = None,
 ) -> Outcome:
     analyses = AnalysisCache(*profiles)
-    analyses.backend.admit(given)
+    backend_for(analyses.profile.format).admit(given)
     original, pins = pinned(given, input_shapes)
     for node, fault in analyses.infer_shapes(original).invalid.items():
         under = f" (given that {'; '.join(pins)})" if pins else ""
         raise ModelError(f"{node.op} node {node.label!r} is invalid: {fault}{under}")
     verifier = Verifier(original, analyses, None if data is None else load_frames(data, original))
-    start = dataclasses.replace(analyses.backend.as_written(pruned(original)), was_sorted=True)
+    start = dataclasses.replace(backend_for(analyses.profile.format).as_written(pruned(original)), was_sorted=True)
     work_before = total_multiply_accumulates(start, analyses.types(original))
 
     best, verification = _verified_attempt(given, start, analyses, selection, verifier)
     graph = _as_written(best.graph, analyses)
     applied = _implicit_changes(given, start, pins) + changes(best.stages, verification.errors)
     inner = (name for name in graph.stored if name not in graph.inputs)
-    if analyses.backend.stores_shapes and any(given.stored.get(name) != graph.stored[name] for name in inner):
+    if backend_for(analyses.profile.format).stores_shapes and any(
+        given.stored.get(name) != graph.stored[name] for name in inner
+    ):
         applied += (Change("write-shapes", "exact", ALWAYS["write-shapes"], 1),)
     work = (work_before, total_multiply_accumulates(graph, analyses.types(best.graph)))
     deny_nodes = deny_list(graph, best.prediction, analyses.profiles)
@@ -110,7 +113,7 @@ def _weight_bytes(graph: Graph) -> int:
 
 
 def _as_written(graph: Graph, analyses: AnalysisCache) -> Graph:
-    return analyses.backend.as_written(analyses.with_shapes(graph))
+    return backend_for(analyses.profile.format).as_written(analyses.with_shapes(graph))
 
 
 def _implicit_changes(given: Graph, start: Graph, pins: Sequence[str]) -> tuple[Change, ...]:

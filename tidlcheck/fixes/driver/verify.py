@@ -8,6 +8,7 @@ from itertools import groupby
 import msgspec
 
 from tidlcheck.edit.apply import apply_edits
+from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.driver.record import AppliedFix, Stage
 from tidlcheck.frames.frame import Frame
@@ -125,7 +126,7 @@ class Verifier:
         edits = [use.edit for use in stage.uses if use.edit]
 
         def is_bad_after(count: int) -> bool:
-            return is_bad(apply_edits(stage.before, edits[:count], self._bench.backend.copy), index)
+            return is_bad(apply_edits(stage.before, edits[:count], backend_for(stage.before.format).copy), index)
 
         return stage.uses[bisect_left(range(1, len(edits)), True, key=is_bad_after)]
 

@@ -1,35 +1,29 @@
 """Fixing ONNX models."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import onnx
 
-from tidlcheck.analysis.shapes import InferredShapes, infer_shapes
 from tidlcheck.edit.apply import onnx_identity
 from tidlcheck.edit.builder import Builder
 from tidlcheck.errors import ModelError
-from tidlcheck.fixes.backend import FormatBackend
-from tidlcheck.fixes.cache import AnalysisCache
-from tidlcheck.fixes.catalogue import catalogue
-from tidlcheck.fixes.onnx.tidy.hints import OnnxHinter
+from tidlcheck.fixes.base import FormatBackend
+from tidlcheck.fixes.onnx.rewrites import CATALOGUE
+from tidlcheck.fixes.onnx.tidy.hints import OnnxCureFinder
 from tidlcheck.fixes.onnx.tidy.steps import STEPS
-from tidlcheck.fixes.rewrite import Rewrite
 from tidlcheck.formats.onnx.save import needs_external_data, save, with_data_placed
 from tidlcheck.formats.onnx.write import to_proto
 from tidlcheck.graph import Graph, Node
 
 
-class OnnxKit(FormatBackend):
+class OnnxBackend(FormatBackend):
+    """ONNX models, whose weights may lie in files beside them."""
+
     builder = Builder
-    cure_finder = OnnxHinter
+    catalogue = CATALOGUE
+    cure_finder = OnnxCureFinder
     steps = STEPS
-
-    def rewrites(self) -> Sequence[Rewrite]:
-        return catalogue()
-
-    def infer_shapes(self, graph: Graph, analyses: AnalysisCache) -> InferredShapes:
-        return infer_shapes(graph, inferrer=analyses.inferrer(graph))
 
     def copy(self, graph: Graph, source: str, target: str) -> Node:
         return onnx_identity(graph, source, target)
@@ -46,6 +40,3 @@ class OnnxKit(FormatBackend):
 
     def save(self, graph: Graph, path: Path, protected: Iterable[str], *, force: bool = False) -> None:
         save(graph if needs_external_data(graph) else to_proto(graph), path, protected, force=force)
-
-
-BACKEND = OnnxKit()

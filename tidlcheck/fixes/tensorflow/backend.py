@@ -1,22 +1,17 @@
 """Fixing frozen TensorFlow graphs."""
 
 import dataclasses
-from collections.abc import Sequence
 
 import msgspec
 
-from tidlcheck.analysis.shapes import InferredShapes
-from tidlcheck.analysis.tensorflow import infer_shapes
 from tidlcheck.edit.apply import renamed
 from tidlcheck.edit.base import EditContext
 from tidlcheck.edit.tensorflow import Builder
 from tidlcheck.errors import ModelError
-from tidlcheck.fixes.backend import FormatBackend
-from tidlcheck.fixes.cache import AnalysisCache
-from tidlcheck.fixes.catalogue import catalogue
-from tidlcheck.fixes.rewrite import Rewrite
+from tidlcheck.fixes.base import FormatBackend
+from tidlcheck.fixes.tensorflow.rewrites import CATALOGUE
 from tidlcheck.fixes.tensorflow.tidy.folds import fold_batch_norm, fold_pad
-from tidlcheck.fixes.tensorflow.tidy.hints import TensorFlowHinter, why_unfixable
+from tidlcheck.fixes.tensorflow.tidy.hints import TensorFlowCureFinder, why_unfixable
 from tidlcheck.fixes.tensorflow.tidy.no_ops import merge_reshapes, remove_no_ops
 from tidlcheck.fixes.tensorflow.tidy.storage import fold_constants, pack_constants, plain_graph
 from tidlcheck.fixes.tensorflow.tidy.transposes import cancel_transposes
@@ -28,9 +23,12 @@ from tidlcheck.graph import Graph, Node
 _RESULT_TYPES = ("DstT", "output_type", "out_type", "T", "Tparams", "dtype")
 
 
-class TensorFlowKit(FormatBackend):
+class TensorFlowBackend(FormatBackend):
+    """Frozen GraphDefs without variables, loops or branches."""
+
     builder = Builder
-    cure_finder = TensorFlowHinter
+    catalogue = CATALOGUE
+    cure_finder = TensorFlowCureFinder
     steps = (
         plain_graph,
         fold_constants,
@@ -42,12 +40,6 @@ class TensorFlowKit(FormatBackend):
         pack_constants,
     )
     stores_shapes = False
-
-    def rewrites(self) -> Sequence[Rewrite]:
-        return catalogue("tidlcheck.fixes.tensorflow.rewrites")
-
-    def infer_shapes(self, graph: Graph, analyses: AnalysisCache) -> InferredShapes:
-        return infer_shapes(graph)
 
     def copy(self, graph: Graph, source: str, target: str) -> Node:
         attrs = graph.producers[target].attrs
@@ -78,6 +70,3 @@ class TensorFlowKit(FormatBackend):
             node if node.name == node.output else msgspec.structs.replace(node, name=node.output) for node in nodes
         )
         return dataclasses.replace(graph, nodes=tuple(named))
-
-
-BACKEND = TensorFlowKit()

@@ -1,17 +1,14 @@
 """Fixing TFLite files."""
 
 import dataclasses
-from collections.abc import Sequence
 
-from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.analysis.tflite.shapes import infer_shapes
 from tidlcheck.edit.tflite import TfliteBuilder
 from tidlcheck.errors import ModelError
-from tidlcheck.fixes.backend import FormatBackend
-from tidlcheck.fixes.cache import AnalysisCache
-from tidlcheck.fixes.catalogue import catalogue
-from tidlcheck.fixes.rewrite import Rewrite
-from tidlcheck.fixes.tflite.tidy import STEPS, TfliteHinter
+from tidlcheck.fixes.base import FormatBackend
+from tidlcheck.fixes.tflite.rewrites import CATALOGUE
+from tidlcheck.fixes.tflite.tidy.constants import fold_constants
+from tidlcheck.fixes.tflite.tidy.hints import TfliteCureFinder
 from tidlcheck.formats.tflite.read import corruption_refused
 from tidlcheck.formats.tflite.write import to_bytes
 from tidlcheck.graph import Constant, Graph, Node
@@ -19,17 +16,14 @@ from tidlcheck.graph import Constant, Graph, Node
 _WITH_EFFECTS = ("ASSIGN_VARIABLE", "CALL_ONCE", "HASHTABLE_IMPORT")
 
 
-class TfliteKit(FormatBackend):
+class TfliteBackend(FormatBackend):
+    """TFLite flatbuffers, float or quantised."""
+
     builder = TfliteBuilder
-    cure_finder = TfliteHinter
-    steps = STEPS
+    catalogue = CATALOGUE
+    cure_finder = TfliteCureFinder
+    steps = (fold_constants,)
     stores_shapes = False
-
-    def rewrites(self) -> Sequence[Rewrite]:
-        return catalogue("tidlcheck.fixes.tflite.rewrites")
-
-    def infer_shapes(self, graph: Graph, analyses: AnalysisCache) -> InferredShapes:
-        return infer_shapes(graph)
 
     def copy(self, graph: Graph, source: str, target: str) -> Node:
         if graph.stored[target].dtype != "float32":
@@ -56,6 +50,3 @@ class TfliteKit(FormatBackend):
             with corruption_refused():
                 if node.native.LargeCustomOptionsSize():
                     raise ModelError(f"node {node.label!r} keeps its options outside the flatbuffer")
-
-
-BACKEND = TfliteKit()

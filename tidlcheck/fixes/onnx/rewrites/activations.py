@@ -9,7 +9,8 @@ from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_at_infinity, doubt_if_non_finite, doubt_near_zero, doubt_of_rounding
 from tidlcheck.fixes.onnx.layout import Layout, around, fixed_shape, require_float, shapes
 from tidlcheck.fixes.onnx.masking import ceiling, is_positive
-from tidlcheck.fixes.rewrite import Build, Match, exact_unless, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, require
 from tidlcheck.formats.onnx.nodes import attribute_defaults
 from tidlcheck.graph.views import clip_bounds
 
@@ -80,7 +81,7 @@ _EXPANSIONS: dict[str, Callable[..., str]] = {
 }
 
 
-@rewrite("expand-activation", cures=["unsupported-operator"], ops=_EXPANSIONS)
+@rewrite("expand-activation", cures=["unsupported-operator"], ops=_EXPANSIONS, priority=10)
 def expand_activation(match: Match) -> Build:
     """Write Softplus, Selu, Reciprocal, Ceil and the like with the functions that TIDL has."""
     require_float(match)
@@ -103,7 +104,7 @@ def expand_activation(match: Match) -> Build:
     return exact_unless(doubt, build)
 
 
-@rewrite("clip-as-max-min", cures=["clip-range", "computed-parameter"], ops=["Clip"])
+@rewrite("clip-as-max-min", cures=["clip-range", "computed-parameter"], ops=["Clip"], priority=10)
 def clip_as_max_min(match: Match) -> Build:
     """Write a Clip that excludes zero, or whose bounds are computed, as Max and Min."""
     require_float(match)
@@ -128,7 +129,7 @@ def clip_as_max_min(match: Match) -> Build:
 _SLOPE_FAULTS = ("prelu-slope", "prelu-first-slope")
 
 
-@rewrite("prelu-on-channels", cures=_SLOPE_FAULTS, ops=["PRelu"])
+@rewrite("prelu-on-channels", cures=_SLOPE_FAULTS, ops=["PRelu"], priority=10)
 def prelu_on_channels(match: Match) -> Build:
     """Reshape so that the axes along which a PRelu's slope varies become the channels."""
     require(match.constant(1), "its slope is computed while the model runs")
@@ -150,7 +151,7 @@ def prelu_on_channels(match: Match) -> Build:
     return build
 
 
-@rewrite("expand-prelu", cures=[*_SLOPE_FAULTS, "computed-parameter"], ops=["PRelu"])
+@rewrite("expand-prelu", cures=[*_SLOPE_FAULTS, "computed-parameter"], ops=["PRelu"], priority=20)
 def expand_prelu(match: Match) -> Build:
     """Write PRelu as Relu(x) - slope * Relu(-x)."""
     require_float(match)
@@ -163,7 +164,7 @@ def expand_prelu(match: Match) -> Build:
     return exact_unless(doubt_if_non_finite(match, slope), build)
 
 
-@rewrite("copy-as-layer", cures=["pass-through", "unsupported-operator"], ops=["Identity", "Dropout"])
+@rewrite("copy-as-layer", cures=["pass-through", "unsupported-operator"], ops=["Identity", "Dropout"], priority=10)
 def copy_as_layer(match: Match) -> Build:
     """Make a copy that must stay, because it is a graph output, with LeakyRelu(alpha=1)."""
     require_float(match)
@@ -172,6 +173,3 @@ def copy_as_layer(match: Match) -> Build:
     require(not node.input(2) or match.scalar(2) == 0, "it may be in training mode")
     require(not any(graph.readers(name) or name in graph.output_set for name in node.outputs[1:]), "its mask is used")
     return lambda b: b.replace(b.barrier(node.inputs[0]))
-
-
-REWRITES = (expand_activation, clip_as_max_min, prelu_on_channels, expand_prelu, copy_as_layer)

@@ -6,12 +6,13 @@ import numpy as np
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.layout import Layout, fixed_shape, require_float
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 
 _FEW_EXPONENTS = 8
 
 
-@rewrite("variable-first", cures=["swapped-operands", "pow-exponent"], ops=["Sub", "Div", "Pow"])
+@rewrite("variable-first", cures=["swapped-operands", "pow-exponent"], ops=["Sub", "Div", "Pow"], priority=10)
 def variable_first(match: Match) -> Build:
     """Write c - x as -x + c, c / x as Pow(x, -1) * c, and c ** x as Exp(x * ln c)."""
     require_float(match)
@@ -37,6 +38,7 @@ def variable_first(match: Match) -> Build:
     "two-at-a-time",
     cures=["operand-count", "dropped-operand", "unsupported-operator"],
     ops=["Sum", "Max", "Min", "Mean"],
+    priority=10,
 )
 def two_at_a_time(match: Match) -> Build:
     """Compute Sum, Max, Min and Mean with two operands at a time."""
@@ -53,7 +55,9 @@ def two_at_a_time(match: Match) -> Build:
     return build
 
 
-@rewrite("expand-variable", cures=["broadcast-shape"], ops=["Add", "Sub", "Mul", "Div", "Max", "Min", "Sum"])
+@rewrite(
+    "expand-variable", cures=["broadcast-shape"], ops=["Add", "Sub", "Mul", "Div", "Max", "Min", "Sum"], priority=10
+)
 def expand_variable(match: Match) -> Build:
     """Repeat a tensor along the channels that only its constant partner has."""
     require_float(match)
@@ -73,6 +77,7 @@ def expand_variable(match: Match) -> Build:
     "scalar-operand",
     cures=["broadcast-overrun", "integer-constant", "constant-type", "pow-exponent"],
     ops=["Max", "Min", "Pow"],
+    priority=20,
 )
 def scalar_operand(match: Match) -> Build:
     """Store an exponent or bound that is the same throughout as one float32."""
@@ -90,7 +95,7 @@ def scalar_operand(match: Match) -> Build:
     return build
 
 
-@rewrite("pow-by-parts", cures=["pow-exponent", "integer-constant"], ops=["Pow"])
+@rewrite("pow-by-parts", cures=["pow-exponent", "integer-constant"], ops=["Pow"], priority=30)
 def pow_by_parts(match: Match) -> Build:
     """Raise the parts of a tensor to their own exponents one by one, and join them."""
     require_float(match)
@@ -110,20 +115,10 @@ def pow_by_parts(match: Match) -> Build:
     return build
 
 
-@rewrite("pow-by-logarithm", cures=["pow-exponent", "computed-parameter"], ops=["Pow"], safety="unsafe")
+@rewrite("pow-by-logarithm", cures=["pow-exponent", "computed-parameter"], ops=["Pow"], safety="unsafe", priority=200)
 def pow_by_logarithm(match: Match) -> Build:
     """Write Pow as Exp(y * Log(x)), which is right for positive x only."""
     require_float(match)
     require(match.dtype(1) == "float32" and not match.constant(0), "its operands are not a variable and a float")
     x, exponent = match.node.inputs
     return lambda b: b.replace(b.op("Exp", b.op("Mul", b.op("Log", x), exponent)))
-
-
-REWRITES = (
-    variable_first,
-    two_at_a_time,
-    expand_variable,
-    scalar_operand,
-    pow_by_parts,
-    pow_by_logarithm,
-)

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.formats.onnx.nodes import attribute_defaults
 
 _CONVOLUTIONS = ("Conv", "ConvTranspose")
 """Their defaults follow from the weights, so the schema has none."""
 
 
-@rewrite("write-defaults", cures=["missing-attribute", "wrong-default"])
+@rewrite("write-defaults", cures=["missing-attribute", "wrong-default"], priority=100)
 def write_defaults(match: Match) -> Build:
     """Write out the attributes that were left at ONNX's defaults."""
     node = match.node
@@ -26,7 +27,7 @@ def write_defaults(match: Match) -> Build:
     return lambda b: b.update(node, **missing)
 
 
-@rewrite("drop-empty-attributes", cures=["unloadable-attribute"])
+@rewrite("drop-empty-attributes", cures=["unloadable-attribute"], priority=100)
 def drop_empty_attributes(match: Match) -> Build:
     """Leave out attributes that are empty lists, which means the same."""
     empty = [name for name, value in match.node.attrs.items() if value == ()]
@@ -34,7 +35,7 @@ def drop_empty_attributes(match: Match) -> Build:
     return lambda b: b.update(match.node, **dict.fromkeys(empty))
 
 
-@rewrite("zero-bias", cures=["omitted-operand"], ops=["LayerNormalization"])
+@rewrite("zero-bias", cures=["omitted-operand"], ops=["LayerNormalization"], priority=10)
 def zero_bias(match: Match) -> Build:
     """Give a LayerNormalization without a bias one of zeros."""
     node = match.node
@@ -47,7 +48,7 @@ def zero_bias(match: Match) -> Build:
     return build
 
 
-@rewrite("drop-empty-operands", cures=["omitted-operand"])
+@rewrite("drop-empty-operands", cures=["omitted-operand"], priority=100)
 def drop_empty_operands(match: Match) -> Build:
     """Drop the empty names at the end of a node's inputs."""
     inputs = list(match.node.inputs)
@@ -55,6 +56,3 @@ def drop_empty_operands(match: Match) -> Build:
         inputs.pop()
     require(len(inputs) < len(match.node.inputs), "the omitted input is not its last")
     return lambda b: b.update(match.node, inputs)
-
-
-REWRITES = (write_defaults, drop_empty_attributes, zero_bias, drop_empty_operands)

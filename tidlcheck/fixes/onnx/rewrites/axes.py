@@ -7,7 +7,8 @@ from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_if_non_finite
 from tidlcheck.fixes.onnx.layout import Layout, around, require_float, shapes
 from tidlcheck.fixes.onnx.masking import is_positive
-from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require
 from tidlcheck.graph.views import softmax_axis
 
 _AXIS_FAULTS = ("reduce-form", "softmax-axis", "rank-limit", "attribute-value")
@@ -22,7 +23,9 @@ def _normalised_axis(match: Match) -> tuple[int, int, int]:
     return (outer, size, inner) if match.graph.opset >= 13 else (outer, size * inner, 1)
 
 
-@rewrite("softmax-on-inner-axis", cures=[*_AXIS_FAULTS, "softmax-other-axis", "wrong-default"], ops=["Softmax"])
+@rewrite(
+    "softmax-on-inner-axis", cures=[*_AXIS_FAULTS, "softmax-other-axis", "wrong-default"], ops=["Softmax"], priority=10
+)
 def softmax_on_inner_axis(match: Match) -> Build:
     """Reshape or transpose so that Softmax runs over one of the last two axes."""
     outer, size, inner = _normalised_axis(match)
@@ -54,7 +57,7 @@ def _below_maximum(match: Match, b: Builder, layout: Layout, folded: tuple[int, 
     return b.op("Sub", x, b.reduce("ReduceMax", x, 1))
 
 
-@rewrite("expand-log-softmax", cures=["unsupported-operator"], ops=["LogSoftmax"])
+@rewrite("expand-log-softmax", cures=["unsupported-operator"], ops=["LogSoftmax"], priority=10)
 def expand_log_softmax(match: Match) -> Build:
     """Write LogSoftmax as d - Log(ReduceSum(Exp(d))), where d is the input less its maximum."""
     folded, (shape, _) = _normalised_axis(match), shapes(match)
@@ -68,7 +71,7 @@ def expand_log_softmax(match: Match) -> Build:
     return build
 
 
-@rewrite("expand-hardmax", cures=["unsupported-operator"], ops=["Hardmax"])
+@rewrite("expand-hardmax", cures=["unsupported-operator"], ops=["Hardmax"], priority=10)
 def expand_hardmax(match: Match) -> Build:
     """Write Hardmax as a comparison with the maximum, and a matrix product that keeps the first of equals."""
     folded, (shape, _) = _normalised_axis(match), shapes(match)
@@ -85,7 +88,7 @@ def expand_hardmax(match: Match) -> Build:
     return exact_unless(doubt_if_non_finite(match, match.node.inputs[0]), build)
 
 
-@rewrite("cumsum-as-matmul", cures=["unsupported-operator"], ops=["CumSum"])
+@rewrite("cumsum-as-matmul", cures=["unsupported-operator"], ops=["CumSum"], priority=10)
 def cumsum_as_matmul(match: Match) -> Build:
     """Write CumSum as a product with a triangular matrix."""
     require_float(match)
@@ -104,7 +107,7 @@ def cumsum_as_matmul(match: Match) -> Build:
     return build
 
 
-@rewrite("arg-on-channels", cures=[*_AXIS_FAULTS, "missing-attribute"], ops=["ArgMax", "ArgMin"])
+@rewrite("arg-on-channels", cures=[*_AXIS_FAULTS, "missing-attribute"], ops=["ArgMax", "ArgMin"], priority=10)
 def arg_on_channels(match: Match) -> Build:
     """Run ArgMax and ArgMin over the channels of a 4-D tensor, keeping the axis."""
     node, (shape, result) = match.node, shapes(match)
@@ -119,7 +122,7 @@ def arg_on_channels(match: Match) -> Build:
     return build
 
 
-@rewrite("topk-on-last-axis", cures=_AXIS_FAULTS, ops=["TopK"])
+@rewrite("topk-on-last-axis", cures=_AXIS_FAULTS, ops=["TopK"], priority=10)
 def topk_on_last_axis(match: Match) -> Build:
     """Transpose so that TopK runs over the last axis."""
     node, (shape, result) = match.node, shapes(match)
@@ -137,19 +140,8 @@ def topk_on_last_axis(match: Match) -> Build:
     return build
 
 
-@rewrite("sorted-topk", cures=["attribute-value", "reduce-form"], ops=["TopK"], safety="unsafe")
+@rewrite("sorted-topk", cures=["attribute-value", "reduce-form"], ops=["TopK"], safety="unsafe", priority=200)
 def sorted_topk(match: Match) -> Build:
     """Sort the results of a TopK that leaves their order open."""
     require(match.attr("sorted") == 0, "its results are sorted already")
     return lambda b: b.update(match.node, sorted=1)
-
-
-REWRITES = (
-    softmax_on_inner_axis,
-    expand_log_softmax,
-    expand_hardmax,
-    cumsum_as_matmul,
-    arg_on_channels,
-    topk_on_last_axis,
-    sorted_topk,
-)

@@ -2,7 +2,8 @@
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import may_be_non_finite
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 
 _MERGE_FAULTS = (
     *("pattern-crash", "depthwise-fold-crash", "fused-tensor-reader", "no-op-output", "logit-after-conv"),
@@ -14,7 +15,7 @@ _MERGE_FAULTS = (
 )
 
 
-@rewrite("barrier", cures=_MERGE_FAULTS)
+@rewrite("barrier", cures=_MERGE_FAULTS, priority=100)
 def barrier(match: Match) -> Build:
     """Keep two layers apart with LeakyRelu(alpha=1), or write a Relu as LeakyRelu(alpha=0)."""
     edge = known(match.finding.edge, "no single connection is at fault")
@@ -34,6 +35,3 @@ def barrier(match: Match) -> Build:
             b.update(reader, [apart if name == edge.tensor else name for name in reader.inputs])
 
     return build
-
-
-REWRITES = (barrier,)

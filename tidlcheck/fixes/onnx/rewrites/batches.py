@@ -4,7 +4,8 @@ import math
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.layout import IMAGE_RANK, Layout, require_float, shapes
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph.views import resize_operands
 from tidlcheck.importer.layers.passes.batches import LARGEST_BATCH
 
@@ -16,6 +17,7 @@ _MAX_PARTS = 64
     "batch-as-channels",
     cures=["large-batch"],
     ops=["AveragePool", "MaxPool", "GlobalAveragePool", "Resize", "Upsample"],
+    priority=10,
 )
 def batch_as_channels(match: Match) -> Build:
     """Pool or resize the images of a large batch as channels of one image."""
@@ -38,7 +40,7 @@ def batch_as_channels(match: Match) -> Build:
     return build
 
 
-@rewrite("batch-in-parts", cures=["large-batch"], ops=["Conv", "ConvTranspose"])
+@rewrite("batch-in-parts", cures=["large-batch"], ops=["Conv", "ConvTranspose"], priority=10)
 def batch_in_parts(match: Match) -> Build:
     """Convolve a large batch in parts, and join the results."""
     node = match.node
@@ -62,7 +64,7 @@ def batch_in_parts(match: Match) -> Build:
     return build
 
 
-@rewrite("barrier-after-input", cures=["moved-input-batch"])
+@rewrite("barrier-after-input", cures=["moved-input-batch"], priority=100)
 def barrier_after_input(match: Match) -> Build:
     """Let all readers of a batched input read it through one LeakyRelu(alpha=1)."""
     tensor = known(match.finding.edge).tensor
@@ -76,6 +78,3 @@ def barrier_after_input(match: Match) -> Build:
             b.update(reader, [shared if name == tensor else name for name in reader.inputs])
 
     return build
-
-
-REWRITES = (batch_as_channels, batch_in_parts, barrier_after_input)

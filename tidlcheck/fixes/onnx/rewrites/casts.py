@@ -4,7 +4,8 @@ from tidlcheck.analysis.ranges import non_negative_tensors
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.layout import RESHAPES, require_float
 from tidlcheck.fixes.onnx.masking import ceiling
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import Node
 
 _MOVES = RESHAPES | {"Transpose", "Slice", "Gather"}
@@ -17,7 +18,7 @@ def _repeated(b: Builder, chain: list[Node], x: str) -> str:
     return x
 
 
-@rewrite("cast-at-input", cures=["pass-through"], ops=["Cast"])
+@rewrite("cast-at-input", cures=["pass-through"], ops=["Cast"], priority=10)
 def cast_at_input(match: Match) -> Build:
     """Move a Cast to float32 ahead of the nodes that only rearrange a graph input."""
     require_float(match)
@@ -30,7 +31,7 @@ def cast_at_input(match: Match) -> Build:
     return lambda b: b.replace(_repeated(b, chain, b.op("Cast", x, **match.node.attrs)))
 
 
-@rewrite("cast-at-output", cures=["pass-through"], ops=["Cast"])
+@rewrite("cast-at-output", cures=["pass-through"], ops=["Cast"], priority=20)
 def cast_at_output(match: Match) -> Build:
     """Move a Cast of indices behind the nodes that only reshape them into a graph output."""
     require(match.dtype() == "int64", "it does not cast indices")
@@ -44,7 +45,7 @@ def cast_at_output(match: Match) -> Build:
     return lambda b: b.replace(b.op("Cast", _repeated(b, chain, x), **match.node.attrs), node=chain[-1])
 
 
-@rewrite("truncate-with-floor", cures=["dropped-cast", "pass-through"], ops=["Cast"])
+@rewrite("truncate-with-floor", cures=["dropped-cast", "pass-through"], ops=["Cast"], priority=30)
 def truncate_with_floor(match: Match) -> Build:
     """Truncate with Floor where a float is cast to a wide integer, and drop a cast there and back."""
     graph, node = match.graph, match.node
@@ -67,6 +68,3 @@ def truncate_with_floor(match: Match) -> Build:
             b.replace(result, node=back)
 
     return build
-
-
-REWRITES = (cast_at_input, cast_at_output, truncate_with_floor)

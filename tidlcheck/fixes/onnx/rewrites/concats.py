@@ -2,13 +2,15 @@
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.layout import Layout, fixed_shape, require_float, shapes
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 
 
 @rewrite(
     "plain-concats",
     cures=["concat-form", "operand-count", "rank-limit", "unknown-shape", "outer-concat"],
     ops=["Concat"],
+    priority=20,
 )
 def plain_concats(match: Match) -> Build:
     """Concatenate along an inner axis, nesting so that each node has few inputs and one constant at most."""
@@ -21,7 +23,7 @@ def plain_concats(match: Match) -> Build:
     return lambda b: b.replace(Layout(match, b).join(parts, axis))
 
 
-@rewrite("tile-as-concat", cures=["unsupported-operator"], ops=["Tile"])
+@rewrite("tile-as-concat", cures=["unsupported-operator"], ops=["Tile"], priority=10)
 def tile_as_concat(match: Match) -> Build:
     """Write Tile as Concats of copies."""
     require(match.constant(1), "its repeats are computed while the model runs")
@@ -37,13 +39,10 @@ def tile_as_concat(match: Match) -> Build:
     return build
 
 
-@rewrite("plain-expand", cures=["rank-limit", "broadcast-shape", "unsupported-operator"], ops=["Expand"])
+@rewrite("plain-expand", cures=["rank-limit", "broadcast-shape", "unsupported-operator"], ops=["Expand"], priority=10)
 def plain_expand(match: Match) -> Build:
     """Expand at a lower rank."""
     require(match.constant(1), "its shape is computed while the model runs")
     require_float(match)
     _, result = shapes(match)
     return lambda b: b.replace(Layout(match, b).expand(match.node.inputs[0], result))
-
-
-REWRITES = (plain_concats, tile_as_concat, plain_expand)

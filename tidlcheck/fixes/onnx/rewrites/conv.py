@@ -7,10 +7,11 @@ import numpy as np
 
 from tidlcheck.checks import limits_of
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.onnx.spatial.axes import Axes
 from tidlcheck.fixes.onnx.spatial.convolution import Convolution, convolve
 from tidlcheck.fixes.onnx.spatial.windows import Taps, float_shapes, pointwise, taps_of
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import Array, Shape
 
 # Depth is folded into the channels, where most of the weights are zeros.
@@ -25,13 +26,14 @@ _DECONV_FINDINGS = (*_SHAPE_FINDINGS, "deconv-shape", "deconv-result", "grouped-
     "conv-from-supported",
     cures=[*_SHAPE_FINDINGS, "depthwise-shape", "conv-padding", "shifted-window"],
     ops=["Conv"],
+    priority=10,
 )
 def conv_from_supported(match: Match) -> Build:
     """Rebuild a Conv from supported ones: a zero-filled kernel, equal pads, strides by pooling, or a dilated pair."""
     return _in_two_dimensions(match, lambda ax, x, conv, _: convolve(ax, x, conv))
 
 
-@rewrite("deconv-attributes", cures=["missing-attribute"], ops=["ConvTranspose"])
+@rewrite("deconv-attributes", cures=["missing-attribute"], ops=["ConvTranspose"], priority=10)
 def deconv_attributes(match: Match) -> Build:
     """Write out the kernel_shape and pads of a ConvTranspose."""
     kernel = known(match.shape(1))[2:]
@@ -43,7 +45,7 @@ def deconv_attributes(match: Match) -> Build:
     return lambda b: b.update(match.node, None, **missing)
 
 
-@rewrite("deconv-as-4x4", cures=["deconv-shape", "deconv-result"], ops=["ConvTranspose"])
+@rewrite("deconv-as-4x4", cures=["deconv-shape", "deconv-result"], ops=["ConvTranspose"], priority=10)
 def deconv_as_4x4(match: Match) -> Build:
     """Fill a doubling ConvTranspose's kernel with zeros up to 4x4, the one form that every release has."""
     require(not match.profile.is_measured, "this release has smaller forms")
@@ -63,7 +65,7 @@ def deconv_as_4x4(match: Match) -> Build:
     return build
 
 
-@rewrite("deconv-and-slice", cures=["deconv-shape", "deconv-result"], ops=["ConvTranspose"])
+@rewrite("deconv-and-slice", cures=["deconv-shape", "deconv-result"], ops=["ConvTranspose"], priority=20)
 def deconv_and_slice(match: Match) -> Build:
     """Let a ConvTranspose make exactly stride times its input, as TIDL expects, and Slice the result."""
     taps, (_, result) = taps_of(match), float_shapes(match)
@@ -93,7 +95,7 @@ def _is_refused_outright(match: Match) -> bool:
     return any(rule.check == "never" and match.profile.covers(rule) for rule in rules)
 
 
-@rewrite("deconv-as-conv", cures=_DECONV_FINDINGS, ops=["ConvTranspose"])
+@rewrite("deconv-as-conv", cures=_DECONV_FINDINGS, ops=["ConvTranspose"], priority=30)
 def deconv_as_conv(match: Match) -> Build:
     """Compute a ConvTranspose as a Conv with one channel for each phase of the stride, and interleave the phases."""
     return _in_two_dimensions(match, _interleaved_phases)
@@ -159,6 +161,3 @@ def _depth_as_channels(weights: Array, taps: Taps, depth: int, is_transposed: bo
     selection = taps.selection(depth).astype(weights.dtype)
     folded = np.einsum("octhw,itj->ojcihw" if is_transposed else "octhw,itj->oicjhw", weights, selection)
     return np.asarray(folded.reshape(len(weights) * folded.shape[1], -1, *folded.shape[4:]))
-
-
-REWRITES = (conv_from_supported, deconv_attributes, deconv_as_4x4, deconv_and_slice, deconv_as_conv)

@@ -6,7 +6,8 @@ import numpy as np
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.layout import Layout, around, fixed_shape, require_float, resized, shapes
-from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require
 from tidlcheck.graph import Array, Shape
 
 _GATHER_FAULTS = ("gather-form", "gather-first-plane", "outer-axis-slice", "rank-limit", "unknown-shape")
@@ -16,7 +17,7 @@ _COMPUTED = "its indices are computed while the model runs"
 _REDUCTIONS = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 
 
-@rewrite("plain-gather", cures=[*_GATHER_FAULTS, "unsupported-operator"], ops=["Gather"])
+@rewrite("plain-gather", cures=[*_GATHER_FAULTS, "unsupported-operator"], ops=["Gather"], priority=10)
 def plain_gather(match: Match) -> Build:
     """Write Gather as Slices, or bring its axis to the front and flatten its indices."""
     shape, result = shapes(match)
@@ -49,7 +50,7 @@ def _require_exact_indices(match: Match, indices: str, count: int) -> None:
     require(2 * count <= 2 ** (bits - 1), f"{bits} bits cannot tell its {count} entries apart")
 
 
-@rewrite("lookup-as-matmul", cures=["gather-form"], ops=["Gather"])
+@rewrite("lookup-as-matmul", cures=["gather-form"], ops=["Gather"], priority=20)
 def lookup_as_matmul(match: Match) -> Build:
     """Look rows up in a small constant table by multiplying it with one-hot rows."""
     table = known(match.constant(0), "its data is not a constant table")
@@ -68,7 +69,7 @@ def lookup_as_matmul(match: Match) -> Build:
     return build
 
 
-@rewrite("expand-one-hot", cures=["unsupported-operator"], ops=["OneHot"])
+@rewrite("expand-one-hot", cures=["unsupported-operator"], ops=["OneHot"], priority=10)
 def expand_one_hot(match: Match) -> Build:
     """Compute OneHot from the distance between each index and each position."""
     require_float(match)
@@ -113,7 +114,7 @@ def _require_few_moves(match: Match, shape: Shape) -> None:
     require(max(math.prod(data), math.prod(shape)) // row <= most, f"it would move more than {most} separate pieces")
 
 
-@rewrite("constant-gather", cures=["unsupported-operator"], ops=["GatherElements", "GatherND"])
+@rewrite("constant-gather", cures=["unsupported-operator"], ops=["GatherElements", "GatherND"], priority=10)
 def constant_gather(match: Match) -> Build:
     """Write GatherElements and GatherND with constant indices as Slices or a Gather."""
     shape, result = shapes(match)
@@ -121,7 +122,7 @@ def constant_gather(match: Match) -> Build:
     return lambda b: b.replace(Layout(match, b).pick(match.node.inputs[0], _addressed(match, shape)))
 
 
-@rewrite("slice-assignment", cures=_SCATTER_FAULTS, ops=_SCATTERS)
+@rewrite("slice-assignment", cures=_SCATTER_FAULTS, ops=_SCATTERS, priority=10)
 def slice_assignment(match: Match) -> Build:
     """Write a Scatter that stands for an assignment to a slice as Slices and Concats."""
     require_float(match)
@@ -142,7 +143,7 @@ def slice_assignment(match: Match) -> Build:
     return build
 
 
-@rewrite("constant-scatter", cures=_SCATTER_FAULTS, ops=_SCATTERS)
+@rewrite("constant-scatter", cures=_SCATTER_FAULTS, ops=_SCATTERS, priority=20)
 def constant_scatter(match: Match) -> Build:
     """Write a Scatter with constant indices as a selection from its data and updates."""
     require_float(match)
@@ -172,7 +173,7 @@ def constant_scatter(match: Match) -> Build:
     return build
 
 
-@rewrite("scatter-into-zeros", cures=["scatter-base", "scatter-form"], ops=["ScatterND"])
+@rewrite("scatter-into-zeros", cures=["scatter-base", "scatter-form"], ops=["ScatterND"], priority=30)
 def scatter_into_zeros(match: Match) -> Build:
     """Scatter a sum into zeros, and add the data afterwards."""
     require_float(match)
@@ -188,7 +189,7 @@ def scatter_into_zeros(match: Match) -> Build:
     return build
 
 
-@rewrite("scatter-on-last-axis", cures=["scatter-form", "rank-limit"], ops=["ScatterElements"])
+@rewrite("scatter-on-last-axis", cures=["scatter-form", "rank-limit"], ops=["ScatterElements"], priority=30)
 def scatter_on_last_axis(match: Match) -> Build:
     """Transpose so that ScatterElements works along the last axis, at a low rank."""
     require(match.attr("reduction", "none") == "none", "TIDL has no ScatterElements with a reduction")
@@ -209,15 +210,3 @@ def scatter_on_last_axis(match: Match) -> Build:
         b.replace(layout.overwrite(data, origin, corner))
 
     return build
-
-
-REWRITES = (
-    plain_gather,
-    lookup_as_matmul,
-    expand_one_hot,
-    constant_gather,
-    slice_assignment,
-    constant_scatter,
-    scatter_into_zeros,
-    scatter_on_last_axis,
-)

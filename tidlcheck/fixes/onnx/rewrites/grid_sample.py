@@ -5,10 +5,11 @@ import numpy as np
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import may_be_non_finite
 from tidlcheck.fixes.onnx.layout import require_float, shapes
-from tidlcheck.fixes.rewrite import Build, Match, exact_unless, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, require
 
 
-@rewrite("clamp-grid", cures=["attribute-value"], ops=["GridSample"])
+@rewrite("clamp-grid", cures=["attribute-value"], ops=["GridSample"], priority=10)
 def clamp_grid(match: Match) -> Build:
     """Clamp or fold the grid into the image, so that zero padding does for border and reflection."""
     require_float(match)
@@ -34,6 +35,3 @@ def clamp_grid(match: Match) -> Build:
     elif match.attr("mode") == "nearest" and padding == "reflection":
         doubt = "folding the grid rounds it, which can pick the other pixel at a tie"
     return exact_unless(doubt, build)
-
-
-REWRITES = (clamp_grid,)

@@ -9,7 +9,8 @@ from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_if_non_finite
 from tidlcheck.fixes.onnx.layout import Layout, fixed_shape, require_float, shapes
 from tidlcheck.fixes.onnx.masking import is_positive
-from tidlcheck.fixes.rewrite import Build, Declined, Match, exact_unless, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Declined, Match, exact_unless, known, require
 from tidlcheck.graph import Array, Node
 from tidlcheck.graph.views import softmax_axis
 
@@ -58,7 +59,7 @@ def _select(match: Match, mask: Array, chosen: str, other: str | float) -> Build
     return exact_unless(doubt_if_non_finite(match, *named) if multiplies else None, build)
 
 
-@rewrite("masked-softmax", cures=["unsupported-operator"], ops=["Where"])
+@rewrite("masked-softmax", cures=["unsupported-operator"], ops=["Where"], priority=10)
 def masked_softmax(match: Match) -> Build:
     """Before a Softmax, lower masked scores just enough to vanish, in place of making them minus infinity."""
     require_float(match)
@@ -87,7 +88,7 @@ def masked_softmax(match: Match) -> Build:
     return exact_unless(doubt_if_non_finite(match, x), build)
 
 
-@rewrite("constant-mask", cures=["unsupported-operator"], ops=["Where", "Trilu"])
+@rewrite("constant-mask", cures=["unsupported-operator"], ops=["Where", "Trilu"], priority=20)
 def constant_mask(match: Match) -> Build:
     """Write Trilu, and Where on a constant condition, as products with masks."""
     require_float(match)
@@ -134,7 +135,7 @@ def _truth(match: Match, b: Builder, node: Node) -> str:
     return strict if node.op in ("Greater", "Less") else b.op("Sub", 1.0, strict)
 
 
-@rewrite("where-as-extreme", cures=["unsupported-operator"], ops=["Where"])
+@rewrite("where-as-extreme", cures=["unsupported-operator"], ops=["Where"], priority=30)
 def where_as_extreme(match: Match) -> Build:
     """Write a Where that picks the larger or smaller of the tensors that it compares as Max or Min."""
     require_float(match)
@@ -153,7 +154,7 @@ def where_as_extreme(match: Match) -> Build:
     return exact_unless(_doubt_of_guard(match, *branches), lambda b: b.replace(b.op(op, *operands)))
 
 
-@rewrite("guarded-division", cures=["unsupported-operator"], ops=["Where"])
+@rewrite("guarded-division", cures=["unsupported-operator"], ops=["Where"], priority=40)
 def guarded_division(match: Match) -> Build:
     """Write a division that gives 0 for a divisor of 0 without a Where, by making that divisor 1."""
     require_float(match)
@@ -175,7 +176,7 @@ def guarded_division(match: Match) -> Build:
     return exact_unless(_doubt_of_guard(match, dividend), build)
 
 
-@rewrite("comparison-as-step", cures=["unsupported-operator"], ops=["Where", *_COMPARISONS, *_LOGIC])
+@rewrite("comparison-as-step", cures=["unsupported-operator"], ops=["Where", *_COMPARISONS, *_LOGIC], priority=50)
 def comparison_as_step(match: Match) -> Build:
     """Compute a comparison that feeds Where or Cast as a step from 0 to 1, and multiply by that."""
     node = match.node
@@ -197,6 +198,3 @@ def comparison_as_step(match: Match) -> Build:
         b.replace(Layout(match, b).view(b.op("Add", *terms), result))
 
     return exact_unless(_doubt_of_guard(match, *compared, *branches), build)
-
-
-REWRITES = (masked_softmax, constant_mask, where_as_extreme, guarded_division, comparison_as_step)

@@ -6,7 +6,8 @@ import numpy as np
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.layout import Layout, around, fixed_shape, require_float, shapes
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import Node, Shape
 from tidlcheck.graph.views import reduced_axes
 
@@ -47,7 +48,7 @@ def _mean(b: Builder, x: str) -> str:
     return b.op("MatMul", x, np.full((size, 1), 1 / size))
 
 
-@rewrite("layer-norm-on-rows", cures=_NORM_FAULTS, ops=["LayerNormalization"])
+@rewrite("layer-norm-on-rows", cures=_NORM_FAULTS, ops=["LayerNormalization"], priority=10)
 def layer_norm_on_rows(match: Match) -> Build:
     """Join the axes of a LayerNormalization into one, and apply unusual scales and biases separately."""
     require_float(match)
@@ -83,7 +84,9 @@ def layer_norm_on_rows(match: Match) -> Build:
     return build
 
 
-@rewrite("standardize-then-scale", cures=[*_NORM_FAULTS, "instance-norm-abort"], ops=["InstanceNormalization"])
+@rewrite(
+    "standardize-then-scale", cures=[*_NORM_FAULTS, "instance-norm-abort"], ops=["InstanceNormalization"], priority=10
+)
 def standardize_then_scale(match: Match) -> Build:
     """Normalise instances without learnt terms, and apply those afterwards."""
     require_float(match)
@@ -98,7 +101,7 @@ def standardize_then_scale(match: Match) -> Build:
     return build
 
 
-@rewrite("expand-batch-norm", cures=_NORM_FAULTS, ops=["BatchNormalization"])
+@rewrite("expand-batch-norm", cures=_NORM_FAULTS, ops=["BatchNormalization"], priority=10)
 def expand_batch_norm(match: Match) -> Build:
     """Write a BatchNormalization with computed terms, or of a high rank, as Mul and Add."""
     require_float(match)
@@ -113,7 +116,7 @@ def expand_batch_norm(match: Match) -> Build:
     return build
 
 
-@rewrite("expand-lp-norm", cures=["unsupported-operator"], ops=["LpNormalization"])
+@rewrite("expand-lp-norm", cures=["unsupported-operator"], ops=["LpNormalization"], priority=10)
 def expand_lp_norm(match: Match) -> Build:
     """Write LpNormalization as a division by a summed length."""
     require_float(match)
@@ -139,7 +142,7 @@ def _along_rows(layout: Layout, x: str, shape: Shape, axes: Shape) -> tuple[str,
     return rows, tuple(shape[axis] for axis in perm), np.argsort(perm).tolist()
 
 
-@rewrite("expand-mean-variance-norm", cures=["unsupported-operator"], ops=["MeanVarianceNormalization"])
+@rewrite("expand-mean-variance-norm", cures=["unsupported-operator"], ops=["MeanVarianceNormalization"], priority=10)
 def expand_mean_variance_norm(match: Match) -> Build:
     """Write MeanVarianceNormalization as means over one joined axis."""
     require_float(match)
@@ -157,7 +160,7 @@ def expand_mean_variance_norm(match: Match) -> Build:
     return build
 
 
-@rewrite("lrn-as-conv", cures=["unsupported-operator"], ops=["LRN"])
+@rewrite("lrn-as-conv", cures=["unsupported-operator"], ops=["LRN"], priority=10)
 def lrn_as_conv(match: Match) -> Build:
     """Write LRN with a 1x1 Conv that sums the squares of neighbouring channels."""
     require_float(match)
@@ -189,7 +192,7 @@ def _layer_norm_chain(match: Match) -> list[Node]:
     return chain
 
 
-@rewrite("fuse-layer-norm", cures=["pattern-crash", "false-pattern"], ops=["ReduceMean"])
+@rewrite("fuse-layer-norm", cures=["pattern-crash", "false-pattern"], ops=["ReduceMean"], priority=10)
 def fuse_layer_norm(match: Match) -> Build:
     """Replace a written-out layer norm, over any axes, by one normalisation of rows."""
     require_float(match)
@@ -206,14 +209,3 @@ def fuse_layer_norm(match: Match) -> Build:
         b.replace(layout.permute(_standardized(b, layout, x, b.shape(x)[1], epsilon), moved, back), node=ratio)
 
     return build
-
-
-REWRITES = (
-    layer_norm_on_rows,
-    standardize_then_scale,
-    expand_batch_norm,
-    expand_lp_norm,
-    expand_mean_variance_norm,
-    lrn_as_conv,
-    fuse_layer_norm,
-)

@@ -6,14 +6,18 @@ import numpy as np
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.layout import around, resized
+from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.onnx.spatial.axes import Axes
 from tidlcheck.fixes.onnx.spatial.windows import float_shapes
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import Shape, views
 
 
 @rewrite(
-    "pad-from-supported", cures=["pad-form", "pad-mode", "rank-limit", "carried-over-crop", "empty-tensor"], ops=["Pad"]
+    "pad-from-supported",
+    cures=["pad-form", "pad-mode", "rank-limit", "carried-over-crop", "empty-tensor"],
+    ops=["Pad"],
+    priority=20,
 )
 def pad_from_supported(match: Match) -> Build:
     """Rebuild a Pad from Slices, Concats and zero padding of H and W."""
@@ -73,6 +77,3 @@ def _with_zeros_on(ax: Axes, x: str, axis: int, before: int, after: int) -> str:
     rows = inner // shape[-1]
     x = ax.zero_pad(ax.view(x, (1, outer, length * rows, shape[-1])), (before * rows, 0), (after * rows, 0))
     return ax.view(x, resized(shape, axis, before + length + after))
-
-
-REWRITES = (pad_from_supported,)

@@ -7,12 +7,13 @@ import msgspec
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.onnx.spatial.average import average_pool, cells_within
 from tidlcheck.fixes.onnx.spatial.axes import Axes
 from tidlcheck.fixes.onnx.spatial.maximum import max_pool
 from tidlcheck.fixes.onnx.spatial.reduction import reduce
 from tidlcheck.fixes.onnx.spatial.windows import Taps, float_shapes, pointwise, taps_of
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import Array, Shape, views
 
 _POOL_FINDINGS = ("pool-shape", "shifted-window", "rank-limit")
@@ -21,7 +22,7 @@ _PlanarPool = Callable[[str, tuple[Taps, ...], tuple[int | None, ...]], str]
 """Pools [N, C, H, W], given the window and which spatial axes of the node H and W are, if any."""
 
 
-@rewrite("drop-pool-indices", cures=["operand-count", "unknown-shape"], ops=["MaxPool"])
+@rewrite("drop-pool-indices", cures=["operand-count", "unknown-shape"], ops=["MaxPool"], priority=10)
 def drop_pool_indices(match: Match) -> Build:
     """Drop the Indices output of a MaxPool when nothing reads it."""
     node = match.node
@@ -40,7 +41,7 @@ def _require_unused_indices(match: Match) -> None:
     require(not is_read, "its Indices output is used, and TIDL has no layer that makes it")
 
 
-@rewrite("max-pool-chain", cures=_POOL_FINDINGS, ops=["MaxPool"])
+@rewrite("max-pool-chain", cures=_POOL_FINDINGS, ops=["MaxPool"], priority=10)
 def max_pool_chain(match: Match) -> Build:
     """Rebuild a MaxPool as a chain of supported pools, with Max of shifted Slices for what is left."""
     _require_unused_indices(match)
@@ -61,6 +62,7 @@ def max_pool_chain(match: Match) -> Build:
     "average-from-supported",
     cures=[*_POOL_FINDINGS, "average-divisor", "average-as-global", "global-pool-size", "ignored-attribute"],
     ops=["AveragePool"],
+    priority=10,
 )
 def average_from_supported(match: Match) -> Build:
     """Rebuild an AveragePool from 2x2 pools, a depthwise Conv or two matrix products, with the right divisors."""
@@ -73,7 +75,7 @@ def average_from_supported(match: Match) -> Build:
     return lambda b: b.replace(_averaged(Axes(match, b), match.node.inputs[0], taps, divisors))
 
 
-@rewrite("lp-pool-as-average", cures=["unsupported-operator"], ops=["LpPool", "GlobalLpPool"])
+@rewrite("lp-pool-as-average", cures=["unsupported-operator"], ops=["LpPool", "GlobalLpPool"], priority=10)
 def lp_pool_as_average(match: Match) -> Build:
     """Compute an LpPool as a power, an average and a root."""
     sizes, p = float_shapes(match)[0][2:], match.attr("p", 2)
@@ -96,6 +98,7 @@ def lp_pool_as_average(match: Match) -> Build:
     "global-pool-as-reduction",
     cures=["global-pool-size", "rank-limit", "unsupported-operator"],
     ops=["GlobalAveragePool", "GlobalMaxPool"],
+    priority=10,
 )
 def global_pool_as_reduction(match: Match) -> Build:
     """Average a large plane in steps or with a matrix product, and take a plane's maximum with ReduceMax."""
@@ -143,6 +146,3 @@ def _by_planes(ax: Axes, x: str, taps: tuple[Taps, ...], pool: _PlanarPool) -> s
             if at is not None:
                 shape[at + 2] = taps[at].count
     return ax.view(x, shape)
-
-
-REWRITES = (drop_pool_indices, max_pool_chain, average_from_supported, lp_pool_as_average, global_pool_as_reduction)

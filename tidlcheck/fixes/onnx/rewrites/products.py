@@ -9,12 +9,13 @@ import numpy as np
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.layout import Layout, fixed_shape, require_float
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 
 _GEMM_FAULTS = ("matmul-form", "scalar-bias", "computed-parameter", "operand-count", "attribute-value")
 
 
-@rewrite("plain-gemm", cures=_GEMM_FAULTS, ops=["Gemm"])
+@rewrite("plain-gemm", cures=_GEMM_FAULTS, ops=["Gemm"], priority=20)
 def plain_gemm(match: Match) -> Build:
     """Fold a Gemm's factors into its weights and give it a bias vector, or write it as MatMul and Add."""
     require_float(match)
@@ -122,7 +123,7 @@ def _contract(match: Match, equation: str) -> Build:
     return lambda b: b.replace(_Contraction(match, b, sizes).evaluate(terms, wanted, result))
 
 
-@rewrite("plain-matmul", cures=["matmul-form", "rank-limit", "broadcast-shape"], ops=["MatMul"])
+@rewrite("plain-matmul", cures=["matmul-form", "rank-limit", "broadcast-shape"], ops=["MatMul"], priority=20)
 def plain_matmul(match: Match) -> Build:
     """Multiply matrices with one batch axis, in place of vectors or several batch axes."""
     left, right = (len(fixed_shape(match, name)) > 1 for name in match.node.inputs)
@@ -130,10 +131,7 @@ def plain_matmul(match: Match) -> Build:
     return _contract(match, f"{operands}->...{'i' * left}{'j' * right}")
 
 
-@rewrite("einsum-as-matmul", cures=["unsupported-operator"], ops=["Einsum"])
+@rewrite("einsum-as-matmul", cures=["unsupported-operator"], ops=["Einsum"], priority=10)
 def einsum_as_matmul(match: Match) -> Build:
     """Write Einsum as Transposes and MatMuls."""
     return _contract(match, known(match.attr("equation")))
-
-
-REWRITES = (plain_gemm, plain_matmul, einsum_as_matmul)

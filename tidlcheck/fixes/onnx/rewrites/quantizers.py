@@ -3,7 +3,8 @@
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import Graph, Node, Site
 from tidlcheck.graph.views import clip_bounds
 from tidlcheck.importer.layers.passes.quantizers import REJOINED_COPIES, earlier_twin
@@ -12,7 +13,7 @@ _SMALLEST_SCALE, _LARGEST_SCALE = 1e-30, 1e30
 """Between these, quantising a dequantised value gives back the same code."""
 
 
-@rewrite("clip-after-dequantizing", cures=["quantized-clip", "clip-range"], ops=["Clip"])
+@rewrite("clip-after-dequantizing", cures=["quantized-clip", "clip-range"], ops=["Clip"], priority=20)
 def clip_after_dequantizing(match: Match) -> Build:
     """Replace a Clip between QuantizeLinear and DequantizeLinear by Max and Min on the dequantised values."""
     graph = match.graph
@@ -45,7 +46,7 @@ def clip_after_dequantizing(match: Match) -> Build:
     return build
 
 
-@rewrite("share-quantizer", cures=["unmerged-quantizer"], ops=["QuantizeLinear", "DequantizeLinear"])
+@rewrite("share-quantizer", cures=["unmerged-quantizer"], ops=["QuantizeLinear", "DequantizeLinear"], priority=10)
 def share_quantizer(match: Match) -> Build:
     """Use one QuantizeLinear or DequantizeLinear in place of several equal ones on the same tensor."""
     twin = known(earlier_twin(match.graph, match.node), "no other such node reads its input")
@@ -60,7 +61,7 @@ def share_quantizer(match: Match) -> Build:
     return build
 
 
-@rewrite("spread-dequantizer", cures=["copied-dequantizer"], ops=["DequantizeLinear"])
+@rewrite("spread-dequantizer", cures=["copied-dequantizer"], ops=["DequantizeLinear"], priority=10)
 def spread_dequantizer(match: Match) -> Build:
     """Give the further readers of a DequantizeLinear their own Q/DQ pairs, with the same scale."""
     graph, node = match.graph, match.node
@@ -127,6 +128,3 @@ def _same_parameters(site: Site, one: Node, other: Node) -> bool:
         if left is None or right is None or left.dtype != right.dtype or not np.array_equal(left, right):
             return False
     return True
-
-
-REWRITES = (clip_after_dequantizing, share_quantizer, spread_dequantizer)

@@ -7,7 +7,8 @@ import numpy as np
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.layout import Layout, fixed_shape, require_float
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import Array, Graph, Site, Types
 
 _ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
@@ -153,7 +154,7 @@ def _unrolled_nodes(graph: Graph, types: Types) -> int:
     return cast("int", graph.analyses[_unrolled_nodes])
 
 
-@rewrite("unroll-recurrence", cures=["unsupported-operator", "unknown-shape"], ops=_GATES)
+@rewrite("unroll-recurrence", cures=["unsupported-operator", "unknown-shape"], ops=_GATES, priority=10)
 def unroll_recurrence(match: Match) -> Build:
     """Unroll a short RNN, GRU or LSTM into matrix products and gates."""
     require_float(match)
@@ -177,6 +178,3 @@ def unroll_recurrence(match: Match) -> Build:
     require(named[:count] == named[-count:], "its two directions have different activations")
     activations = [_PLAIN[name] for name in named[:count]]
     return lambda b: b.replace(*_Unrolled(match, b, activations).run())
-
-
-REWRITES = (unroll_recurrence,)

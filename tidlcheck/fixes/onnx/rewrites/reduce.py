@@ -2,17 +2,18 @@
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_at_infinity
+from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.onnx.spatial.axes import Axes
 from tidlcheck.fixes.onnx.spatial.reduction import reduce
 from tidlcheck.fixes.onnx.spatial.windows import float_shapes
-from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require, rewrite
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require
 from tidlcheck.graph import views
 
 _PLAIN = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
 _COMPOUND = ("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
 
 
-@rewrite("reshape-after-reduction", cures=["false-shape"], ops=["ReduceMean", "ReduceSum", "Expand"])
+@rewrite("reshape-after-reduction", cures=["false-shape"], ops=["ReduceMean", "ReduceSum", "Expand"], priority=10)
 def reshape_after_reduction(match: Match) -> Build:
     """Follow a ReduceMean, ReduceSum or Expand with a Reshape to the shape that it already has."""
     node, shape = match.node, known(match.out_shape())
@@ -23,6 +24,7 @@ def reshape_after_reduction(match: Match) -> Build:
     "reduce-from-supported",
     cures=["reduce-form", "column-as-row", "rank-limit", "unsupported-operator", "pattern-only"],
     ops=_PLAIN + _COMPOUND,
+    priority=10,
 )
 def reduce_from_supported(match: Match) -> Build:
     """Reduce over any axes with a global pool, a matrix product, or a Reshape and a reduction over H."""
@@ -53,6 +55,3 @@ def reduce_from_supported(match: Match) -> Build:
         b.replace(y)
 
     return exact_unless(doubt_at_infinity(match, match.node.inputs[0]) if kind == "LogSumExp" else None, build)
-
-
-REWRITES = (reshape_after_reduction, reduce_from_supported)

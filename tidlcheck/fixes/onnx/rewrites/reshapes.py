@@ -9,9 +9,9 @@ import msgspec
 
 from tidlcheck.checks import has_rule
 from tidlcheck.edit.builder import Builder
-from tidlcheck.fixes.catalogue import catalogue
 from tidlcheck.fixes.onnx.layout import IMAGE_RANK, RESHAPES, Layout, fewest_dims, fixed_shape, require_float, shapes
-from tidlcheck.fixes.rewrite import Build, Declined, Match, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import CATALOGUE, rewrite
+from tidlcheck.fixes.rewrite import Build, Declined, Match, known, require
 from tidlcheck.graph import Node, Shape
 from tidlcheck.graph.operators import BROADCASTING, POINTWISE
 from tidlcheck.graph.views import permutation
@@ -39,6 +39,7 @@ def _maker(match: Match, tensor: str, ops: frozenset[str]) -> Node | None:
         "ignored-attribute",
     ],
     ops=RESHAPES,
+    priority=20,
 )
 def one_reshape(match: Match) -> Build:
     """Write Squeeze, Unsqueeze, Flatten, or several in a row, as one Reshape with its shape spelt out."""
@@ -62,7 +63,7 @@ def one_reshape(match: Match) -> Build:
     return build
 
 
-@rewrite("unsqueeze-to-rank", cures=["rank-limit"], ops=["Reshape"])
+@rewrite("unsqueeze-to-rank", cures=["rank-limit"], ops=["Reshape"], priority=40)
 def unsqueeze_to_rank(match: Match) -> Build:
     """Add an output's leading dims of 1 with Unsqueeze, which the stand-alone importer takes at any rank."""
     _, result = shapes(match)
@@ -78,7 +79,7 @@ def unsqueeze_to_rank(match: Match) -> Build:
     return build
 
 
-@rewrite("clear-batch-slot", cures=["batch-slot-reshape"], ops=RESHAPES)
+@rewrite("clear-batch-slot", cures=["batch-slot-reshape"], ops=RESHAPES, priority=10)
 def clear_batch_slot(match: Match) -> Build:
     """Reshape to the highest rank with leading 1s first, so that TIDL keeps no batch."""
     require_float(match)
@@ -92,7 +93,7 @@ def clear_batch_slot(match: Match) -> Build:
     return build
 
 
-@rewrite("lower-rank", cures=["rank-limit", "unknown-shape"], ops=POINTWISE | BROADCASTING)
+@rewrite("lower-rank", cures=["rank-limit", "unknown-shape"], ops=POINTWISE | BROADCASTING, priority=10)
 def lower_rank(match: Match) -> Build:
     """Run an element-wise operator with its dims joined, or on a vector in place of a scalar."""
     node = match.node
@@ -126,7 +127,7 @@ def lower_rank(match: Match) -> Build:
     return build
 
 
-@rewrite("lower-neighbour", cures=["rank-limit", "unknown-shape"], ops=RESHAPES)
+@rewrite("lower-neighbour", cures=["rank-limit", "unknown-shape"], ops=RESHAPES, priority=30)
 def lower_neighbour(match: Match) -> Build:
     """Change the rank of the node next to a refused Reshape, so that the Reshape is no longer needed."""
     graph, node, (before, after) = match.graph, match.node, shapes(match)
@@ -135,7 +136,7 @@ def lower_neighbour(match: Match) -> Build:
         neighbours.append(graph.producers[node.inputs[0]])
     for neighbour in neighbours:
         finding = msgspec.structs.replace(match.finding, op=neighbour.op, output=neighbour.output)
-        for entry in catalogue():
+        for entry in CATALOGUE.rewrites:
             if entry.answers(finding) and entry.safety == "exact" and entry is not lower_neighbour:
                 with suppress(Declined):
                     build = entry.plan(Match(graph, neighbour, match.types, finding, match.profile))
@@ -148,7 +149,7 @@ def _build_at(node: Node, build: Build, b: Builder) -> None:
     build(b)
 
 
-@rewrite("plain-transposes", cures=["transpose-order", "rank-limit", "lost-output"], ops=["Transpose"])
+@rewrite("plain-transposes", cures=["transpose-order", "rank-limit", "lost-output"], ops=["Transpose"], priority=10)
 def plain_transposes(match: Match) -> Build:
     """Compose Transposes in a row, and do the rest at a low rank, in steps if need be."""
     x, perm = match.node.inputs[0], known(permutation(match))
@@ -165,6 +166,7 @@ def plain_transposes(match: Match) -> Build:
     "blocks-as-transpose",
     cures=["batched-blocks", "unsupported-operator", "attribute-value", "ignored-attribute"],
     ops=["DepthToSpace", "SpaceToDepth"],
+    priority=20,
 )
 def blocks_as_transpose(match: Match) -> Build:
     """Write DepthToSpace and SpaceToDepth as Reshape, Transpose, Reshape."""
@@ -180,7 +182,7 @@ def blocks_as_transpose(match: Match) -> Build:
     return lambda b: b.replace(Layout(match, b).permute(match.node.inputs[0], shape, perm, result))
 
 
-@rewrite("fold-as-transpose", cures=["unsupported-operator"], ops=["Col2Im"])
+@rewrite("fold-as-transpose", cures=["unsupported-operator"], ops=["Col2Im"], priority=10)
 def fold_as_transpose(match: Match) -> Build:
     """Write a Col2Im whose blocks tile the image, as PyTorch's `fold` often is, as Reshape, Transpose, Reshape."""
     require_float(match)
@@ -193,15 +195,3 @@ def fold_as_transpose(match: Match) -> Build:
     shape = (math.prod(result[:2]), *block, *map(operator.floordiv, image, block))
     perm = [0, *(axis for at in range(1, count + 1) for axis in (count + at, at))]
     return lambda b: b.replace(Layout(match, b).permute(match.node.inputs[0], shape, perm, result))
-
-
-REWRITES = (
-    blocks_as_transpose,
-    fold_as_transpose,
-    one_reshape,
-    lower_rank,
-    lower_neighbour,
-    unsqueeze_to_rank,
-    clear_batch_slot,
-    plain_transposes,
-)

@@ -7,13 +7,14 @@ import numpy as np
 from tidlcheck.analysis.sensitivity import sensitivity
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_if_non_finite, doubt_of_rounding, may_be_non_finite
+from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.onnx.spatial.average import average_pool, cells_within
 from tidlcheck.fixes.onnx.spatial.axes import Axes, cheapest_order
 from tidlcheck.fixes.onnx.spatial.forms import forms_for
 from tidlcheck.fixes.onnx.spatial.reduction import HALVING
 from tidlcheck.fixes.onnx.spatial.sampling import half_pixel_matrix, linear_matrix, resize_matrices
 from tidlcheck.fixes.onnx.spatial.windows import Taps, float_shapes
-from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require, rewrite
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require
 from tidlcheck.graph import Array, Shape
 
 _OPS = ("Resize", "Upsample")
@@ -32,7 +33,7 @@ _FINDINGS = (
 _SAME_WEIGHT = 1e-6
 
 
-@rewrite("resize-plainly", cures=_FINDINGS, ops=_OPS)
+@rewrite("resize-plainly", cures=_FINDINGS, ops=_OPS, priority=10)
 def resize_plainly(match: Match) -> Build:
     """Write a Resize with the scales and modes that TIDL takes, where those pick the very same samples."""
     matrices, scale = _on_plane(match)
@@ -54,7 +55,7 @@ def resize_plainly(match: Match) -> Build:
     return exact_unless(doubt, build)
 
 
-@rewrite("resize-as-box-filter", cures=_FINDINGS, ops=_OPS)
+@rewrite("resize-as-box-filter", cures=_FINDINGS, ops=_OPS, priority=20)
 def resize_as_box_filter(match: Match) -> Build:
     """Compute an asymmetric linear Resize as a nearest one and a depthwise Conv."""
     matrices, scale = _on_plane(match)
@@ -74,7 +75,7 @@ def resize_as_box_filter(match: Match) -> Build:
     return build
 
 
-@rewrite("resize-as-average", cures=_FINDINGS, ops=_OPS)
+@rewrite("resize-as-average", cures=_FINDINGS, ops=_OPS, priority=30)
 def resize_as_average(match: Match) -> Build:
     """Halve H and W with a 2x2 AveragePool, where a linear Resize does just that."""
     shape, result = float_shapes(match)
@@ -85,7 +86,7 @@ def resize_as_average(match: Match) -> Build:
     return lambda b: b.replace(b.op("AveragePool", match.node.inputs[0], kernel_shape=[2, 2], strides=[2, 2]))
 
 
-@rewrite("resize-by-axis", cures=_FINDINGS, ops=_OPS)
+@rewrite("resize-by-axis", cures=_FINDINGS, ops=_OPS, priority=40)
 def resize_by_axis(match: Match) -> Build:
     """Resize one axis at a time: by repeating or skipping lines, or else with a constant matrix product."""
     matrices = _matrices(match)
@@ -174,6 +175,3 @@ def enlarge(ax: Axes, x: str, mode: str, scale: int) -> str:
         return ax.b.op("Resize" if ax.b.opset == 10 else "Upsample", x, scales, mode=mode)
     # TIDL does not read the scales of these opsets, which are an attribute.
     return ax.stretch(ax.stretch(x, 3, scale), 2, scale)
-
-
-REWRITES = (resize_plainly, resize_as_box_filter, resize_as_average, resize_by_axis)

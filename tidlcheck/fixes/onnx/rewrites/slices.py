@@ -9,7 +9,8 @@ from tidlcheck.analysis.sensitivity import sensitivity
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import may_be_non_finite
 from tidlcheck.fixes.onnx.layout import Layout, fixed_shape, shapes
-from tidlcheck.fixes.rewrite import Build, Declined, Match, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Declined, Match, known, require
 from tidlcheck.graph import Node, Shape, Site
 from tidlcheck.graph.views import cuts
 
@@ -50,7 +51,12 @@ def _joining_concat(match: Match) -> Node:
     return node
 
 
-@rewrite("space-to-depth", cures=["slice-form", "false-pattern", "unsupported-operator"], ops=["Slice", "Concat"])
+@rewrite(
+    "space-to-depth",
+    cures=["slice-form", "false-pattern", "unsupported-operator"],
+    ops=["Slice", "Concat"],
+    priority=20,
+)
 def space_to_depth(match: Match) -> Build:
     """Replace strided Slices and their Concat (Focus, patch merging) by a one-hot Conv or a Transpose."""
     concat = _joining_concat(match)
@@ -107,7 +113,7 @@ def _stack_phases(
     return layout.view(layout.take(stacked, 1, numbered(order)), result)
 
 
-@rewrite("plain-slices", cures=[*_FORMS, "false-pattern", "unknown-shape"], ops=["Slice"])
+@rewrite("plain-slices", cures=[*_FORMS, "false-pattern", "unknown-shape"], ops=["Slice"], priority=30)
 def plain_slices(match: Match) -> Build:
     """Slice one inner axis at a time, with plain bounds, and take steps by reshaping."""
     shape = fixed_shape(match, match.node.inputs[0])
@@ -126,7 +132,7 @@ def plain_slices(match: Match) -> Build:
     return build
 
 
-@rewrite("plain-splits", cures=_FORMS, ops=["Split"])
+@rewrite("plain-splits", cures=_FORMS, ops=["Split"], priority=10)
 def plain_splits(match: Match) -> Build:
     """Split along an inner axis, into no more parts at a time than a layer has outputs."""
     shape, _ = shapes(match)
@@ -135,6 +141,3 @@ def plain_splits(match: Match) -> Build:
     axis = match.attr("axis", 0) % len(shape)
     sizes = [fixed_shape(match, name)[axis] for name in match.node.outputs]
     return lambda b: b.replace(*Layout(match, b).split(match.node.inputs[0], axis, sizes))
-
-
-REWRITES = (space_to_depth, plain_slices, plain_splits)

@@ -5,7 +5,7 @@ from functools import cached_property
 from tidlcheck.analysis.evaluate import is_foldable
 from tidlcheck.analysis.ranges import non_negative_tensors
 from tidlcheck.findings import Finding, Safety
-from tidlcheck.fixes.hints import CureFinder
+from tidlcheck.fixes.cure_finder import CureFinder
 from tidlcheck.fixes.onnx.tidy.names import is_safe_name
 from tidlcheck.fixes.onnx.tidy.no_ops import no_ops
 from tidlcheck.fixes.onnx.tidy.optimizer import can_block, curing_steps
@@ -25,7 +25,9 @@ _ABOUT_PADS = frozenset({"pad-merge", "merged-pad", "unmerged-pad", "leftover-pa
 _SIZED_BY_DATA = frozenset({"NonZero", "NonMaxSuppression", "Unique", "Compress", "Loop"})
 
 
-class OnnxHinter(CureFinder):
+class OnnxCureFinder(CureFinder):
+    """Adds the cures that the steps of this package make."""
+
     def _last_resort(self, found: Finding, node: Node | None) -> tuple[str, Safety] | None:
         is_about_types = found.name in ("boundary-type", "constant-type")
         tensors = node.reads + node.outputs if node else self._graph.inputs + self._graph.outputs

@@ -2,7 +2,8 @@
 
 from tidlcheck.analysis.tensorflow.affines import DEFAULT_EPSILON, OPERATORS, affine
 from tidlcheck.edit.tensorflow import Builder
-from tidlcheck.fixes.rewrite import AnyBuild, Match, known, require, rewrite
+from tidlcheck.fixes.rewrite import AnyBuild, Match, known, require
+from tidlcheck.fixes.tensorflow.rewrites import rewrite
 
 _BYPASSED = ["bypassed-operator"]
 
@@ -13,7 +14,7 @@ def _require_maps(match: Match) -> None:
     require(all(t.dtype == "float32" and len(t.shape or ()) == 4 for t in types), "it is not on float32 maps of 4 dims")
 
 
-@rewrite("older-name", cures=_BYPASSED, ops=["AddV2", "FusedBatchNormV2", "FusedBatchNormV3"])
+@rewrite("older-name", cures=_BYPASSED, ops=["AddV2", "FusedBatchNormV2", "FusedBatchNormV3"], priority=10)
 def older_name(match: Match) -> AnyBuild:
     """Call AddV2 and FusedBatchNormV3 by the older names that TIDL knows."""
     node = match.node
@@ -30,6 +31,7 @@ def older_name(match: Match) -> AnyBuild:
     "constant-arithmetic",
     cures=[*_BYPASSED, "constant-operand", "unsupported-operator", "missing-attribute"],
     ops=OPERATORS,
+    priority=20,
 )
 def constant_arithmetic(match: Match) -> AnyBuild:
     """Write Add, Sub, Mul, RealDiv and Neg with a per-channel constant as BiasAdd or FusedBatchNorm."""
@@ -38,7 +40,7 @@ def constant_arithmetic(match: Match) -> AnyBuild:
     return lambda builder: builder.replace(builder.affine(terms))
 
 
-@rewrite("sub-to-add", cures=_BYPASSED, ops=["Sub"])
+@rewrite("sub-to-add", cures=_BYPASSED, ops=["Sub"], priority=30)
 def sub_to_add(match: Match) -> AnyBuild:
     """Subtract a tensor by adding its negative; x - |x|, as in a spelt-out PRelu, becomes one Relu."""
     _require_maps(match)
@@ -49,7 +51,7 @@ def sub_to_add(match: Match) -> AnyBuild:
     return lambda builder: builder.replace(builder.op("Add", x, builder.scale(y, -1)))
 
 
-@rewrite("two-relus", cures=_BYPASSED, ops=["LeakyRelu", "Abs"])
+@rewrite("two-relus", cures=_BYPASSED, ops=["LeakyRelu", "Abs"], priority=10)
 def two_relus(match: Match) -> AnyBuild:
     """Write LeakyRelu and Abs as a Relu for each sign."""
     _require_maps(match)
@@ -59,6 +61,3 @@ def two_relus(match: Match) -> AnyBuild:
 
 def _negative_part(builder: Builder, x: str, slope: float) -> str:
     return builder.scale(builder.op("Relu", builder.scale(x, -1)), -slope)
-
-
-REWRITES = (older_name, constant_arithmetic, sub_to_add, two_relus)

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from tidlcheck.edit.tensorflow import Builder
-from tidlcheck.fixes.rewrite import AnyBuild, Declined, Match, known, require, rewrite
+from tidlcheck.fixes.rewrite import AnyBuild, Declined, Match, known, require
+from tidlcheck.fixes.tensorflow.rewrites import rewrite
 from tidlcheck.fixes.tensorflow.tidy.folds import repad
 from tidlcheck.fixes.tensorflow.tidy.no_ops import reshape_from
 from tidlcheck.graph.tensorflow import CONVOLUTIONS, is_channels_first, is_non_negative, padded_same, window
@@ -15,7 +16,7 @@ _KERNELS = (3, 5, 7)
 _MAX_CHANNELS = 4096
 
 
-@rewrite("square-kernel", cures=["misread-window", "shifted-window"], ops=CONVOLUTIONS)
+@rewrite("square-kernel", cures=["misread-window", "shifted-window"], ops=CONVOLUTIONS, priority=10)
 def square_kernel(match: Match) -> AnyBuild:
     """Spread a dilated, oblong or even kernel over an odd square one, and make EXPLICIT padding a Pad."""
     node, seen, shape = match.node, known(window(match)), known(match.shape())
@@ -41,7 +42,7 @@ def _spread(match: Match, side: int, rows: slice, columns: slice, builder: Build
     builder.update(match.node, [match.node.inputs[0], builder.constant(spread, weights.dtype.name)], dilations=None)
 
 
-@rewrite("pad-before-pool", cures=["shifted-window"], ops=["MaxPool"])
+@rewrite("pad-before-pool", cures=["shifted-window"], ops=["MaxPool"], priority=10)
 def pad_before_pool(match: Match) -> AnyBuild:
     """Write a MaxPool's uneven SAME padding as a Pad, where its input is never negative."""
     node, seen = match.node, known(window(match))
@@ -50,7 +51,7 @@ def pad_before_pool(match: Match) -> AnyBuild:
     return partial(repad, node, node.inputs[0], "VALID", list(seen.begin), list(seen.end))
 
 
-@rewrite("positive-axis", cures=["concat-form"], ops=["ConcatV2"])
+@rewrite("positive-axis", cures=["concat-form"], ops=["ConcatV2"], priority=10)
 def positive_axis(match: Match) -> AnyBuild:
     """Count a concat's axis from the front."""
     node = match.node
@@ -59,7 +60,7 @@ def positive_axis(match: Match) -> AnyBuild:
     return lambda builder: builder.update(node, [*node.inputs[:-1], builder.ints(axis + 4)], Tidx="int32")
 
 
-@rewrite("plain-matmul", cures=["matmul-form"], ops=["MatMul"])
+@rewrite("plain-matmul", cures=["matmul-form"], ops=["MatMul"], priority=10)
 def plain_matmul(match: Match) -> AnyBuild:
     """Store a MatMul's weight untransposed."""
     node = match.node
@@ -69,7 +70,7 @@ def plain_matmul(match: Match) -> AnyBuild:
     )
 
 
-@rewrite("half-pixel-nearest", cures=["resize-form"], ops=["ResizeNearestNeighbor"])
+@rewrite("half-pixel-nearest", cures=["resize-form"], ops=["ResizeNearestNeighbor"], priority=10)
 def half_pixel_nearest(match: Match) -> AnyBuild:
     """Set half_pixel_centers on a nearest resize by whole factors, where it changes nothing."""
     sides = zip(known(match.shape())[1:3], known(match.out_shape())[1:3], strict=True)
@@ -82,6 +83,7 @@ def half_pixel_nearest(match: Match) -> AnyBuild:
     "flat-reshape",
     cures=["reshape-form", "computed-parameter", "bypassed-operator"],
     ops=["Squeeze", "Reshape", "ExpandDims"],
+    priority=10,
 )
 def flat_reshape(match: Match) -> AnyBuild:
     """Write a change of shape to two dims as a Reshape with an int32 shape."""
@@ -90,7 +92,9 @@ def flat_reshape(match: Match) -> AnyBuild:
 
 
 @rewrite(
-    "barrier", cures=["shift-before-padded-conv", "scale-before-grouped-conv", "scale-through-concat", "pad-merge"]
+    "barrier",
+    cures=["shift-before-padded-conv", "scale-before-grouped-conv", "scale-through-concat", "pad-merge"],
+    priority=100,
 )
 def barrier(match: Match) -> AnyBuild:
     """Put a 1x1 Conv2D that changes nothing between two layers that TIDL would merge wrongly."""
@@ -103,6 +107,3 @@ def barrier(match: Match) -> AnyBuild:
         builder.update(reader, [apart if name == edge.tensor else name for name in reader.inputs])
 
     return build
-
-
-REWRITES = (square_kernel, pad_before_pool, positive_axis, plain_matmul, half_pixel_nearest, flat_reshape, barrier)

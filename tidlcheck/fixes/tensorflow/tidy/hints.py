@@ -5,7 +5,7 @@ from functools import cached_property
 from tidlcheck.analysis.tensorflow.affines import OPERATORS
 from tidlcheck.analysis.tensorflow.values import FOLDED
 from tidlcheck.findings import Finding, Safety
-from tidlcheck.fixes.hints import CureFinder
+from tidlcheck.fixes.cure_finder import CureFinder
 from tidlcheck.fixes.tensorflow.tidy.folds import plan_pad_fold
 from tidlcheck.fixes.tensorflow.tidy.no_ops import handed_on
 from tidlcheck.fixes.tensorflow.tidy.transposes import meets_its_inverse
@@ -25,7 +25,9 @@ def why_unfixable(graph: Graph) -> str | None:
     return None
 
 
-class TensorFlowHinter(CureFinder):
+class TensorFlowCureFinder(CureFinder):
+    """Adds the cures that the steps of this package make."""
+
     def cure(self, found: Finding) -> tuple[str, Safety] | None:
         return super().cure(found) if self._is_fixable else None
 

@@ -4,14 +4,15 @@ import numpy as np
 
 from tidlcheck.edit.tflite import TfliteBuilder
 from tidlcheck.fixes.exactness import doubt_near_zero
-from tidlcheck.fixes.rewrite import AnyBuild, Match, exact_unless, known, require, rewrite
-from tidlcheck.fixes.tflite.rewrites.conditions import image_shape, require_float
+from tidlcheck.fixes.rewrite import AnyBuild, Match, exact_unless, known, require
+from tidlcheck.fixes.tflite.conditions import image_shape, require_float
+from tidlcheck.fixes.tflite.rewrites import rewrite
 from tidlcheck.graph.tflite import CONVOLUTIONS, activation
 
 _LIMITS = {"RELU_N1_TO_1": (-1.0, 1.0), "RELU_0_TO_1": (0.0, 1.0)}
 
 
-@rewrite("fuse-relu6", cures=["unsupported-operator"], ops=["RELU6"])
+@rewrite("fuse-relu6", cures=["unsupported-operator"], ops=["RELU6"], priority=10)
 def fuse_relu6(match: Match) -> AnyBuild:
     """Fuse RELU6 into the convolution before it, or into a 1x1 depthwise convolution that changes nothing."""
     require_float(match, "put the ReLU6 straight after a convolution")
@@ -33,7 +34,7 @@ def fuse_relu6(match: Match) -> AnyBuild:
     return build
 
 
-@rewrite("expand-hard-swish", cures=["unsupported-operator"], ops=["HARD_SWISH"])
+@rewrite("expand-hard-swish", cures=["unsupported-operator"], ops=["HARD_SWISH"], priority=10)
 def expand_hard_swish(match: Match) -> AnyBuild:
     """Write HARD_SWISH as x * relu6(x + 3) / 6."""
     require_float(match, "train with ReLU6 or SiLU, or import the fixed float model instead of quantising it")
@@ -41,7 +42,7 @@ def expand_hard_swish(match: Match) -> AnyBuild:
     return lambda b: b.replace(b.op("MUL", x, b.op("MUL", b.add(x, 3.0, "RELU6"), 1 / 6)))
 
 
-@rewrite("expand-clip", cures=["unsupported-operator"], ops=_LIMITS)
+@rewrite("expand-clip", cures=["unsupported-operator"], ops=_LIMITS, priority=10)
 def expand_clip(match: Match) -> AnyBuild:
     """Write a clip to [-1, 1] or [0, 1] as a scaled RELU6."""
     require_float(match, "clip with ReLU6")
@@ -57,7 +58,7 @@ def expand_clip(match: Match) -> AnyBuild:
     return exact_unless(doubt_near_zero(match) if low else None, build)
 
 
-@rewrite("expand-prelu", cures=["unsupported-operator", "dropped-operand"], ops=["PRELU"])
+@rewrite("expand-prelu", cures=["unsupported-operator", "dropped-operand"], ops=["PRELU"], priority=10)
 def expand_prelu(match: Match) -> AnyBuild:
     """Write PRELU as LEAKY_RELU if it has one slope, and otherwise as relu(x) - slope * relu(-x)."""
     require_float(match, "use LeakyReLU or ReLU")
@@ -80,7 +81,7 @@ def _of_rank(shape: tuple[int, ...], b: TfliteBuilder, x: str) -> tuple[int, ...
     return (1,) * (len(b.shape(x)) - len(shape)) + shape
 
 
-@rewrite("unfuse-activation", cures=["dropped-activation"])
+@rewrite("unfuse-activation", cures=["dropped-activation"], priority=100)
 def unfuse_activation(match: Match) -> AnyBuild:
     """Make a fused activation that TIDL drops a node of its own."""
     require_float(match, "keep the activation apart from this layer")
@@ -96,6 +97,7 @@ def unfuse_activation(match: Match) -> AnyBuild:
         *("relu-replaces-activation", "shift-before-padded-conv", "scale-before-grouped-conv", "pad-merge"),
         "scale-through-concat",
     ],
+    priority=100,
 )
 def barrier(match: Match) -> AnyBuild:
     """Keep two layers that TIDL would merge wrongly apart, with a LEAKY_RELU of alpha 1."""
@@ -117,6 +119,3 @@ def barrier(match: Match) -> AnyBuild:
             b.rewire(reader, [apart if name == edge.tensor else name for name in reader.inputs])
 
     return build
-
-
-REWRITES = (fuse_relu6, expand_hard_swish, expand_clip, expand_prelu, unfuse_activation, barrier)

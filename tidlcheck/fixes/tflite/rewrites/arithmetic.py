@@ -3,8 +3,9 @@
 import numpy as np
 
 from tidlcheck.edit.tflite import TfliteBuilder
-from tidlcheck.fixes.rewrite import AnyBuild, Match, known, require, rewrite
-from tidlcheck.fixes.tflite.rewrites.conditions import image_shape, require_float
+from tidlcheck.fixes.rewrite import AnyBuild, Match, known, require
+from tidlcheck.fixes.tflite.conditions import image_shape, require_float
+from tidlcheck.fixes.tflite.rewrites import rewrite
 from tidlcheck.graph.tflite import activation
 
 
@@ -12,6 +13,7 @@ from tidlcheck.graph.tflite import activation
     "sub-to-add",
     cures=["lost-sign", "operand-count", "broadcast-shape", "swapped-operands", "dropped-activation"],
     ops=["SUB"],
+    priority=10,
 )
 def sub_to_add(match: Match) -> AnyBuild:
     """Write x - y as x + (-1 * y), with the sign folded into y where that is a constant."""
@@ -27,7 +29,7 @@ def sub_to_add(match: Match) -> AnyBuild:
     return build
 
 
-@rewrite("div-to-mul", cures=["unsupported-operator", "swapped-operands"], ops=["DIV"])
+@rewrite("div-to-mul", cures=["unsupported-operator", "swapped-operands"], ops=["DIV"], priority=10)
 def div_to_mul(match: Match) -> AnyBuild:
     """Multiply by the reciprocal of a constant divisor."""
     require_float(match, "multiply by the reciprocal instead")
@@ -42,7 +44,7 @@ def div_to_mul(match: Match) -> AnyBuild:
     return build
 
 
-@rewrite("spread-scalar", cures=["substitute-weights"], ops=["ADD", "SUB", "MUL"])
+@rewrite("spread-scalar", cures=["substitute-weights"], ops=["ADD", "SUB", "MUL"], priority=10)
 def spread_scalar(match: Match) -> AnyBuild:
     """Repeat a constant of one value for each channel."""
     require_float(match, "give the constant one value for each channel")
@@ -57,7 +59,7 @@ def spread_scalar(match: Match) -> AnyBuild:
     return build
 
 
-@rewrite("zero-bias", cures=["omitted-operand"], ops=["FULLY_CONNECTED"])
+@rewrite("zero-bias", cures=["omitted-operand"], ops=["FULLY_CONNECTED"], priority=10)
 def zero_bias(match: Match) -> AnyBuild:
     """Give a dense layer a bias of zeros."""
     require_float(match, "give the dense layer a bias")
@@ -65,7 +67,7 @@ def zero_bias(match: Match) -> AnyBuild:
     return lambda b: b.rewire(match.node, [*match.node.inputs[:2], b.constant(np.zeros(count))])
 
 
-@rewrite("split-off-bias", cures=["deconv-result"], ops=["TRANSPOSE_CONV"])
+@rewrite("split-off-bias", cures=["deconv-result"], ops=["TRANSPOSE_CONV"], priority=10)
 def split_off_bias(match: Match) -> AnyBuild:
     """Add the bias of a TRANSPOSE_CONV with an ADD of its own."""
     require_float(match, "add the bias in a layer of its own")
@@ -74,6 +76,3 @@ def split_off_bias(match: Match) -> AnyBuild:
     return lambda b: b.replace(
         b.add(b.like(node, node.inputs[:3], fused_activation_function="NONE"), node.input(3), activation(match))
     )
-
-
-REWRITES = (sub_to_add, div_to_mul, spread_scalar, zero_bias, split_off_bias)

@@ -5,8 +5,9 @@ from itertools import accumulate, pairwise
 
 from tidlcheck.analysis.tflite.inference import split_axis
 from tidlcheck.edit.tflite import TfliteBuilder
-from tidlcheck.fixes.rewrite import AnyBuild, Match, known, require, rewrite
-from tidlcheck.fixes.tflite.rewrites.conditions import image_shape, require_float
+from tidlcheck.fixes.rewrite import AnyBuild, Match, known, require
+from tidlcheck.fixes.tflite.conditions import image_shape, require_float
+from tidlcheck.fixes.tflite.rewrites import rewrite
 from tidlcheck.graph.tflite import data_index, strided_ranges
 
 
@@ -28,6 +29,7 @@ def _boxes(match: Match, shape: Sequence[int]) -> list[Sequence[range]]:
     "one-axis-slices",
     cures=["unsupported-operator", "slice-form", "slice-bounds"],
     ops=["SPLIT", "SPLIT_V", "SLICE", "STRIDED_SLICE"],
+    priority=10,
 )
 def one_axis_slices(match: Match) -> AnyBuild:
     """Write a split or slice as STRIDED_SLICE nodes that each cut one axis, within its bounds."""
@@ -49,7 +51,7 @@ def one_axis_slices(match: Match) -> AnyBuild:
     return build
 
 
-@rewrite("positive-axis", cures=["concat-form"], ops=["CONCATENATION"])
+@rewrite("positive-axis", cures=["concat-form"], ops=["CONCATENATION"], priority=10)
 def positive_axis(match: Match) -> AnyBuild:
     """Count a CONCATENATION's axis from the front."""
     axis = match.attr("axis", 0)
@@ -57,11 +59,8 @@ def positive_axis(match: Match) -> AnyBuild:
     return lambda b: b.replace(b.like(match.node, axis=axis + 4))
 
 
-@rewrite("shape-as-input", cures=["omitted-operand"], ops=["RESHAPE"])
+@rewrite("shape-as-input", cures=["omitted-operand"], ops=["RESHAPE"], priority=10)
 def shape_as_input(match: Match) -> AnyBuild:
     """Give a RESHAPE its shape as an input, where old converters wrote it only as an option."""
     shape = known(match.out_shape())
     return lambda b: b.rewire(match.node, [match.node.input(0), b.ints(shape)])
-
-
-REWRITES = (one_axis_slices, positive_axis, shape_as_input)

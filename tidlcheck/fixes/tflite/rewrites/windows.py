@@ -8,8 +8,9 @@ import numpy as np
 
 from tidlcheck.checks import limits_of
 from tidlcheck.edit.tflite import TfliteBuilder
-from tidlcheck.fixes.rewrite import AnyBuild, Declined, Match, known, require, rewrite
-from tidlcheck.fixes.tflite.rewrites.conditions import image_shape, require_float
+from tidlcheck.fixes.rewrite import AnyBuild, Declined, Match, known, require
+from tidlcheck.fixes.tflite.conditions import image_shape, require_float
+from tidlcheck.fixes.tflite.rewrites import rewrite
 from tidlcheck.graph import Array, Shape
 from tidlcheck.graph.tflite import CONVOLUTIONS, activation, reduced_axes, same_pads, window
 from tidlcheck.graph.views import Window
@@ -127,7 +128,7 @@ def _tiles(kernel: Shape, tile: Shape) -> int:
     return math.prod(-(-side // part) for side, part in zip(kernel, tile, strict=True))
 
 
-@rewrite("rebuild-conv", cures=["conv-shape", "depthwise-shape", "shifted-window"], ops=CONVOLUTIONS)
+@rewrite("rebuild-conv", cures=["conv-shape", "depthwise-shape", "shifted-window"], ops=CONVOLUTIONS, priority=10)
 def rebuild_conv(match: Match) -> AnyBuild:
     """Grow a kernel with zeros or cut it into tiles, and leave a stride that TIDL lacks to 1x1 max pools."""
     require_float(match, "use a kernel and stride from TIDL's table")
@@ -139,7 +140,7 @@ def rebuild_conv(match: Match) -> AnyBuild:
     return lambda b: b.replace(plan.build(b, node.input(0), weights.value(), node.input(2) or None, activation(match)))
 
 
-@rewrite("split-groups", cures=["substitute-weights"], ops=["CONV_2D"])
+@rewrite("split-groups", cures=["substitute-weights"], ops=["CONV_2D"], priority=10)
 def split_groups(match: Match) -> AnyBuild:
     """Write a grouped convolution as one for each group, between slices and a concatenation."""
     require_float(match, "write one convolution for each group")
@@ -159,7 +160,7 @@ def split_groups(match: Match) -> AnyBuild:
     return build
 
 
-@rewrite("chain-max-pools", cures=["pool-shape", "shifted-window"], ops=["MAX_POOL_2D"])
+@rewrite("chain-max-pools", cures=["pool-shape", "shifted-window"], ops=["MAX_POOL_2D"], priority=10)
 def chain_max_pools(match: Match) -> AnyBuild:
     """Build a max pool from smaller ones."""
     require_float(match, "use 2x2 or 3x3 pools")
@@ -193,7 +194,7 @@ def chain_max_pools(match: Match) -> AnyBuild:
     return slide
 
 
-@rewrite("rebuild-average", cures=["pool-shape", "shifted-window"], ops=["AVERAGE_POOL_2D"])
+@rewrite("rebuild-average", cures=["pool-shape", "shifted-window"], ops=["AVERAGE_POOL_2D"], priority=10)
 def rebuild_average(match: Match) -> AnyBuild:
     """Write an average pool as a chain of 2x2 ones, or as a depthwise convolution."""
     require_float(match, "use 2x2 or 3x3 pools")
@@ -228,7 +229,7 @@ def _halved(b: TfliteBuilder, x: str, times: int) -> str:
     return x
 
 
-@rewrite("shrink-global-pool", cures=["global-pool-size"], ops=["MEAN", "AVERAGE_POOL_2D"])
+@rewrite("shrink-global-pool", cures=["global-pool-size"], ops=["MEAN", "AVERAGE_POOL_2D"], priority=10)
 def shrink_global_pool(match: Match) -> AnyBuild:
     """Halve a plane with 2x2 average pools until a global average can take it."""
     require_float(match, "pool the plane down before averaging it")
@@ -253,6 +254,3 @@ def shrink_global_pool(match: Match) -> AnyBuild:
             b.replace(b.activate(b.pool(node.op, x, small, (1, 1)), activation(match)))
 
     return build
-
-
-REWRITES = (rebuild_conv, split_groups, chain_max_pools, rebuild_average, shrink_global_pool)

@@ -11,8 +11,9 @@ from tidlcheck.checks.broadcasts import is_unsigned
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_at_infinity, doubt_near_zero
 from tidlcheck.fixes.onnx.layout import IMAGE_RANK, Layout, require_float, shapes
+from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.onnx.tidy.opsets_10_to_17 import layer_norm, standardized_rows
-from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require, rewrite
+from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require
 from tidlcheck.graph import Array
 from tidlcheck.graph.views import clip_bounds
 
@@ -42,7 +43,7 @@ def _two_sided(b: Builder, x: str, slope: Array | float) -> str:
     return b.op("Add", b.op("Relu", x), _affine(b, below, -np.asarray(slope)))
 
 
-@rewrite("two-relus", cures=[_LACKED, "unread-slope"], ops=["Abs", "LeakyRelu", "PRelu"])
+@rewrite("two-relus", cures=[_LACKED, "unread-slope"], ops=["Abs", "LeakyRelu", "PRelu"], priority=10)
 def two_relus(match: Match) -> Build:
     """Write PRelu, LeakyRelu and Abs as Relu(x) + (-slope) * Relu(-x), and a LeakyRelu of 1 as a 1x1 Conv."""
     require_float(match)
@@ -65,7 +66,7 @@ def two_relus(match: Match) -> Build:
     return build
 
 
-@rewrite("clip-as-relus", cures=[_LACKED], ops=["Clip"])
+@rewrite("clip-as-relus", cures=[_LACKED], ops=["Clip"], priority=10)
 def clip_as_relus(match: Match) -> Build:
     """Write Clip as low + Relu(high - low - Relu(high - x))."""
     require_float(match)
@@ -91,7 +92,7 @@ def clip_as_relus(match: Match) -> Build:
     return exact_unless(doubt, build)
 
 
-@rewrite("activation-from-older", cures=[_LACKED, "ignored-attribute"], ops=["HardSigmoid", "Neg", "Tanh"])
+@rewrite("activation-from-older", cures=[_LACKED, "ignored-attribute"], ops=["HardSigmoid", "Neg", "Tanh"], priority=10)
 def activation_from_older(match: Match) -> Build:
     """Write HardSigmoid as a scale and a Clip, Tanh as 2 * Sigmoid(2x) - 1, and Neg as a scale."""
     require_float(match)
@@ -110,7 +111,7 @@ def activation_from_older(match: Match) -> Build:
     return exact_unless(doubt_near_zero(match) if op == "Tanh" else None, build)
 
 
-@rewrite("arithmetic-as-batch-norm", cures=[_LACKED, "operand-count"], ops=["Add", "Sub", "Mul", "Div"])
+@rewrite("arithmetic-as-batch-norm", cures=[_LACKED, "operand-count"], ops=["Add", "Sub", "Mul", "Div"], priority=10)
 def arithmetic_as_batch_norm(match: Match) -> Build:
     """Write arithmetic with a scalar or per-channel constant as a BatchNormalization."""
     require_float(match)
@@ -135,7 +136,7 @@ def arithmetic_as_batch_norm(match: Match) -> Build:
     return build
 
 
-@rewrite("by-the-inverse", cures=[_LACKED, "operand-count", "broadcast-shape"], ops=["Sub", "Div"])
+@rewrite("by-the-inverse", cures=[_LACKED, "operand-count", "broadcast-shape"], ops=["Sub", "Div"], priority=20)
 def by_the_inverse(match: Match) -> Build:
     """Subtract by adding the negative, and divide by multiplying with the reciprocal."""
     require_float(match)
@@ -153,7 +154,7 @@ def by_the_inverse(match: Match) -> Build:
     return build
 
 
-@rewrite("extreme-by-relu", cures=[_LACKED], ops=["Max", "Min"])
+@rewrite("extreme-by-relu", cures=[_LACKED], ops=["Max", "Min"], priority=20)
 def extreme_by_relu(match: Match) -> Build:
     """Write Max(a, b) as b + Relu(a - b), and Min(a, b) as b - Relu(b - a)."""
     require_float(match)
@@ -181,7 +182,7 @@ def extreme_by_relu(match: Match) -> Build:
     return exact_unless(doubt, build)
 
 
-@rewrite("arg-min-as-arg-max", cures=[_LACKED], ops=["ArgMin"])
+@rewrite("arg-min-as-arg-max", cures=[_LACKED], ops=["ArgMin"], priority=10)
 def arg_min_as_arg_max(match: Match) -> Build:
     """Write ArgMin as the ArgMax of the negative."""
     require(match.dtype() == "float32", "its input is not float32")
@@ -194,7 +195,7 @@ def arg_min_as_arg_max(match: Match) -> Build:
     return build
 
 
-@rewrite("write-out-norm", cures=[_LACKED], ops=["InstanceNormalization", "LayerNormalization"])
+@rewrite("write-out-norm", cures=[_LACKED], ops=["InstanceNormalization", "LayerNormalization"], priority=10)
 def write_out_norm(match: Match) -> Build:
     """Write a normalisation out as the chain that TIDL fuses into its layer norm."""
     require_float(match)
@@ -215,22 +216,9 @@ def write_out_norm(match: Match) -> Build:
     return build
 
 
-@rewrite("signed-operands", cures=["operand-signs"], ops=["MatMul"])
+@rewrite("signed-operands", cures=["operand-signs"], ops=["MatMul"], priority=10)
 def signed_operands(match: Match) -> Build:
     """Give a matrix product's unsigned operand a sign, with LeakyRelu(alpha=1)."""
     require_float(match)
     node = match.node
     return lambda b: b.update(node, [b.barrier(name) if is_unsigned(match, name) else name for name in node.inputs])
-
-
-REWRITES = (
-    two_relus,
-    clip_as_relus,
-    activation_from_older,
-    arithmetic_as_batch_norm,
-    by_the_inverse,
-    extreme_by_relu,
-    arg_min_as_arg_max,
-    write_out_norm,
-    signed_operands,
-)

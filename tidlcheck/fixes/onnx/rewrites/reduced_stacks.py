@@ -1,16 +1,17 @@
-"""Stacks that are only reduced. Modules are tried by name, so this comes before the rewrites of a lone Concat."""
+"""Stacks of tensors that are built only to be reduced."""
 
 import functools
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.layout import Layout, require_float, shapes
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.onnx.rewrites import rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import views
 
 _PAIRWISE = {"ReduceSum": "Add", "ReduceMean": "Add", "ReduceMax": "Max", "ReduceMin": "Min", "ReduceProd": "Mul"}
 
 
-@rewrite("stack-as-pairs", cures=["concat-form", "operand-count"], ops=["Concat"])
+@rewrite("stack-as-pairs", cures=["concat-form", "operand-count"], ops=["Concat"], priority=10)
 def stack_as_pairs(match: Match) -> Build:
     """Combine tensors two at a time, instead of stacking them and reducing the stack."""
     stack, reason = match.node, "it is not a stack that is only reduced along the stacking axis"
@@ -33,6 +34,3 @@ def stack_as_pairs(match: Match) -> Build:
         b.replace(node=stack)
 
     return build
-
-
-REWRITES = (stack_as_pairs,)

@@ -7,10 +7,11 @@ import numpy as np
 from tidlcheck.checks import has_rule
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.layout import IMAGE_RANK, Layout, fixed_shape, require_float, shapes
+from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.onnx.rewrites.resize import enlarge
 from tidlcheck.fixes.onnx.spatial.axes import Axes
 from tidlcheck.fixes.onnx.tidy.opsets_10_to_17 import COMPUTED, without_ceil_mode
-from tidlcheck.fixes.rewrite import Build, Match, known, require, rewrite
+from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import Shape
 from tidlcheck.graph.views import cuts, padding
 
@@ -63,7 +64,7 @@ def _framed_once(b: Builder, x: str, left: list[list[int]]) -> str:
     return b.op("Conv", x, weights, kernel_shape=kernel, pads=pads * 2, group=channels // mixing.shape[1])
 
 
-@rewrite("pad-as-conv", cures=["leftover-pad", "pad-form"], ops=["Pad"])
+@rewrite("pad-as-conv", cures=["leftover-pad", "pad-form"], ops=["Pad"], priority=10)
 def pad_as_conv(match: Match) -> Build:
     """Pad with zeros by convolutions, in a release that has no Pad, or none for the channels."""
     require(has_rule(match.profile, "Concat", "stored"), "this release can join a constant of zeros instead")
@@ -72,7 +73,7 @@ def pad_as_conv(match: Match) -> Build:
     return _framing(match, pad.begin, pad.end)
 
 
-@rewrite("slice-as-conv", cures=[_LACKED], ops=["Slice"])
+@rewrite("slice-as-conv", cures=[_LACKED], ops=["Slice"], priority=10)
 def slice_as_conv(match: Match) -> Build:
     """Pick channels, rows and columns by convolutions, in a release that has no Slice."""
     shape, _ = shapes(match)
@@ -84,7 +85,7 @@ def slice_as_conv(match: Match) -> Build:
     return _framing(match, tuple(begin), tuple(end))
 
 
-@rewrite("depth-to-space-as-deconv", cures=[_LACKED, "ignored-attribute"], ops=["DepthToSpace"])
+@rewrite("depth-to-space-as-deconv", cures=[_LACKED, "ignored-attribute"], ops=["DepthToSpace"], priority=10)
 def depth_to_space_as_deconv(match: Match) -> Build:
     """Write DepthToSpace as ConvTransposes that each double H and W."""
     require_float(match)
@@ -106,7 +107,7 @@ def depth_to_space_as_deconv(match: Match) -> Build:
     return build
 
 
-@rewrite("broadcast-by-resize", cures=["broadcast-shape"], ops=["Add", "Mul"])
+@rewrite("broadcast-by-resize", cures=["broadcast-shape"], ops=["Add", "Mul"], priority=20)
 def broadcast_by_resize(match: Match) -> Build:
     """Enlarge an operand with one value for each plane, as in squeeze-and-excite, to the other's size."""
     require_float(match)
@@ -125,14 +126,14 @@ def broadcast_by_resize(match: Match) -> Build:
     return build
 
 
-@rewrite("ceil-mode-as-pads", cures=["ignored-attribute"], ops=["MaxPool"])
+@rewrite("ceil-mode-as-pads", cures=["ignored-attribute"], ops=["MaxPool"], priority=10)
 def ceil_mode_as_pads(match: Match) -> Build:
     """Pad a MaxPool's ends in place of `ceil_mode`."""
     shapes(match)
     return lambda b: without_ceil_mode(match, b)
 
 
-@rewrite("reshape-as-flatten", cures=["reshape-form"], ops=["Reshape"])
+@rewrite("reshape-as-flatten", cures=["reshape-form"], ops=["Reshape"], priority=10)
 def reshape_as_flatten(match: Match) -> Build:
     """Write a Reshape to one row for each image as Flatten, in a release that has no Reshape."""
     require(has_rule(match.profile, "Reshape", "alone"), "this release has a Reshape")
@@ -141,7 +142,7 @@ def reshape_as_flatten(match: Match) -> Build:
     return lambda b: b.replace(b.op("Flatten", match.node.inputs[0], axis=1))
 
 
-@rewrite("transposed-gemm", cures=[_LACKED, "matmul-form"], ops=["Gemm", "MatMul"])
+@rewrite("transposed-gemm", cures=[_LACKED, "matmul-form"], ops=["Gemm", "MatMul"], priority=10)
 def transposed_gemm(match: Match) -> Build:
     """Write a product with stored weights as a Gemm with `transB`, the only one that releases up to 9.0 have."""
     require_float(match)
@@ -160,14 +161,3 @@ def transposed_gemm(match: Match) -> Build:
         )
 
     return build
-
-
-REWRITES = (
-    pad_as_conv,
-    slice_as_conv,
-    depth_to_space_as_deconv,
-    broadcast_by_resize,
-    ceil_mode_as_pads,
-    reshape_as_flatten,
-    transposed_gemm,
-)

@@ -1,0 +1,1 @@
+"""The tidying of TFLite models."""
