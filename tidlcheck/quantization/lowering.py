@@ -302,7 +302,7 @@ class _Lowering:
         else:
             slope = np.full(1, self._site.attr("alpha", _DEFAULT_ALPHAS["LeakyRelu"]), np.float32)
         unit = Parameters.of(np.ones(1, np.float32), np.zeros(1, np.float32))
-        self._finish(Kind.AFFINE, (self._variable(),), parameters=unit, slope=slope)
+        self._finish(Kind.AFFINE, (self._variable(),), parameters=unit, slope=slope, activation=None)
 
     # Tables
 
@@ -312,7 +312,7 @@ class _Lowering:
         if op == "Pow":
             alpha = float(self._values(1).flat[0])
         function = Function("Sigmoid" if op == "Logistic" else op, alpha, self._site.attr("beta", 0.5))
-        self._finish(Kind.TABLE, (self._variable(),), function=function)
+        self._finish(Kind.TABLE, (self._variable(),), function=function, activation=None)
 
     def _fused_function(self) -> None:
         name, node, alpha = self._merged.function or "", self._merged.node, 0.0

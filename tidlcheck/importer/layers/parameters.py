@@ -224,7 +224,7 @@ def _activation(network: Network, layer: Layer, nodes: Sequence[Node]) -> Activa
     if layer.kind == "PatchEmbedding" or (layer.activation is None and layer.kind != "Relu"):
         return None
     low, high, is_clip = -FLOAT_MAX, FLOAT_MAX, False
-    for node in nodes:
+    for node in _not_replaced_by_quantizers(nodes):
         site = network.context.site(node)
         if node.op == "Relu":
             low = 0.0
@@ -236,6 +236,18 @@ def _activation(network: Network, layer: Layer, nodes: Sequence[Node]) -> Activa
     if not is_clip and low < 0:
         return None
     return Activation(low, high, is_clip)
+
+
+def _not_replaced_by_quantizers(nodes: Sequence[Node]) -> list[Node]:
+    """The range of a QuantizeLinear takes the place of a Relu or Clip right before it, even where it is wider."""
+    kept: list[Node] = []
+    for node in nodes:
+        if node.op == "QuantizeLinear" and kept and kept[-1].op in ("Relu", "Clip"):
+            merges_later = kept[-1].op == "Relu" and any(other.op == "QuantizeLinear" for other in kept)
+            if not merges_later:
+                kept.pop()
+        kept.append(node)
+    return kept
 
 
 def quantizer_range(site: Site) -> tuple[float | None, float | None]:
