@@ -99,9 +99,9 @@ def _finding_page(code: Code, profile: Profile) -> Page:
                 sources.update(dict.fromkeys(rule.source.split(", ")))
     if (fault := release.faults.get(code.name)) is not None and fault.enabled:
         paragraphs += [("Evidence", fault.evidence + scope(fault, profile)), ("Source", fault.source)]
-    elif (fact := _whole_graph_facts(profile).get(code.name) or fact_behind(code.code)) is not None:
+    elif (fact := _whole_graph_facts(profile).get(code.name) or fact_behind(code.group)) is not None:
         paragraphs += [("Evidence", fact.evidence), ("Source", fact.source)]
-    elif code.code.startswith("M"):
+    elif code.group == "model":
         paragraphs += [("Evidence", "documented"), ("Source", "the ONNX specification")]
     elif sources:
         paragraphs.append(("Source", ", ".join(sources) if len(sources) < 7 else "see the page of each operator"))

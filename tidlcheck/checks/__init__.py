@@ -11,9 +11,27 @@ from tidlcheck.checks import (
     sampling,
     slicing,
 )
-from tidlcheck.checks.registry import BoundRule, CheckSite, Rulebook, has_rule, limits_of, rulebook
+from tidlcheck.checks.registry import (
+    BoundRule,
+    CheckSite,
+    Rulebook,
+    has_rule,
+    limits_of,
+    lowest_limit,
+    rulebook,
+    rules_with_check,
+)
 
 FAMILIES = (arithmetic, broadcasts, convolution, layout, operands, pooling, reduction, sampling, slicing)
 """Importing a family registers its checks."""
 
-__all__ = ["BoundRule", "CheckSite", "Rulebook", "has_rule", "limits_of", "rulebook"]
+__all__ = [
+    "BoundRule",
+    "CheckSite",
+    "Rulebook",
+    "has_rule",
+    "limits_of",
+    "lowest_limit",
+    "rulebook",
+    "rules_with_check",
+]

@@ -194,3 +194,21 @@ def limits_of(profile: Profile, op: str, rule_name: str) -> Mapping[str, Any]:
 def has_rule(profile: Profile, op: str, rule_name: str) -> bool:
     """Whether one row of the tables holds for the target."""
     return any(rule.name == rule_name and profile.covers(rule.row) for rule in rulebook(profile).all_rules(op))
+
+
+def rules_with_check(profile: Profile, op: str, check_name: str) -> list[BoundRule]:
+    """Every row of the operator that runs this check on the target, whatever the row is called.
+
+    A user's table may add a row beside ours, and a node must then pass both.
+    """
+    wanted = _check_named(check_name)
+    return [rule for rule in rulebook(profile).all_rules(op) if rule.check is wanted and profile.covers(rule.row)]
+
+
+def lowest_limit(profile: Profile, op: str, check_name: str, key: str) -> int | None:
+    """The tightest of the upper limits that the rows with this check set, or None if none sets one."""
+    rules = rules_with_check(profile, op, check_name)
+    keys = _limits_type(check_name).__struct_fields__
+    if key not in keys:
+        raise unknown_name(f"limit of {check_name}", key, keys)
+    return min((rule.limits[key] for rule in rules if rule.limits[key] is not None), default=None)

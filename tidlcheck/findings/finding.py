@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias, get_args
 
 import msgspec
 
-from tidlcheck.findings.registry import codes
+from tidlcheck.findings.registry import Group, codes
 from tidlcheck.graph import Node
 from tidlcheck.target import Evidence
 from tidlcheck.target.settings import FailOn
@@ -41,6 +41,8 @@ class Edge(msgspec.Struct, frozen=True):
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    """What TIDL will do at one node, or with the model as a whole, with the evidence for it and the cure."""
+
     code: str
     name: str
     severity: Severity
@@ -55,6 +57,10 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     cause: str | None = None
     """For a knock-on effect, the first output of the node where the trouble starts, or the graph input."""
     edge: Edge | None = None
+
+    @property
+    def group(self) -> Group:
+        return codes()[self.name].group
 
     def counts(self, fail_on: FailOn) -> bool:
         """Whether it keeps a model from passing."""

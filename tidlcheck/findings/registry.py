@@ -3,16 +3,35 @@
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import msgspec
 
 from tidlcheck.errors import unknown_name
-from tidlcheck.target.documents import read_toml
+from tidlcheck.target.documents import convert, read_toml
+
+Group: TypeAlias = Literal[
+    "model",
+    "graph",
+    "operator",
+    "partition",
+    "late-failure",
+    "wrong-result",
+    "import-config",
+    "detector",
+    "log",
+    "installation",
+    "quantization",
+]
+"""What a code is about. The letter that it starts with is only a reminder of this."""
 
 
 class Code(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A kind of finding, with the text that `explain` shows."""
+
     code: str
     name: str
+    group: Group
     rule: str
     example: str
     cure: str
@@ -21,8 +40,12 @@ class Code(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 @cache
 def codes() -> Mapping[str, Code]:
     """By name, in the order of their numbers."""
-    tables = [read_toml(path) for path in Path(__file__).with_name("codes").glob("*.toml")]
-    entries = [Code(name=name, **entry) for table in tables for name, entry in table.items()]
+    entries: list[Code] = []
+    for path in Path(__file__).with_name("codes").glob("*.toml"):
+        table = read_toml(path)
+        file_group = table.pop("group", None)
+        rows = [{"name": name, "group": file_group, **row} for name, row in table.items()]
+        entries += convert(rows, list[Code], path.name)
     entries.sort(key=lambda entry: int(entry.code[1:]))
     return {entry.name: entry for entry in entries}
 

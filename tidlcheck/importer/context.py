@@ -13,6 +13,7 @@ from tidlcheck.analysis.shapes import InferredShapes, as_onnx_1_14_infers, infer
 from tidlcheck.checks import BoundRule, CheckSite, rulebook
 from tidlcheck.findings import Edge, Effect, Finding, finding
 from tidlcheck.graph import Array, Constant, Graph, Node, Site, Types
+from tidlcheck.importer.faults import Fault, check_table
 from tidlcheck.target import Evidence, Profile
 from tidlcheck.target.schema import Operator, Stage
 
@@ -26,6 +27,7 @@ class ImportContext:
     def __init__(self, graph: Graph, profile: Profile, inferred: InferredShapes | None = None) -> None:
         """Formats other than ONNX bring their own `inferred`, and their importers see those shapes."""
         self.profile = profile = profile.for_format(graph.format)
+        check_table(profile)
         if inferred is None:
             inferrer = Inferrer(graph)
             inferred = infer_shapes(graph, inferrer=inferrer)
@@ -115,16 +117,23 @@ class ImportContext:
 
     def report_fault(
         self,
-        name: str,
-        effect: Effect,
+        fault: Fault,
         node: Node | None,
         message: str,
         edge: Edge | None = None,
+        *,
+        effect: Effect | None = None,
         evidence: Evidence | None = None,
+        help: str | None = None,
+        cause: str | None = None,
     ) -> None:
-        """Report one of the release's faults, if this target has it."""
-        if (fault := self.profile.fault(name)) is not None:
-            self.findings.append(finding(name, effect, node, message, evidence or fault.evidence, edge=edge))
+        """Report a fault, if this target has it. The effect defaults to the fault's, the evidence to the table's."""
+        row = self.profile.fault(fault.name)
+        if row is None:
+            return
+        effect = effect or fault.effect
+        evidence = evidence or row.evidence
+        self.findings.append(finding(fault.name, effect, node, message, evidence, help=help, cause=cause, edge=edge))
 
 
 def _with_dequantised_constants(graph: Graph) -> Graph:

@@ -128,7 +128,7 @@ def _finished(context: ImportContext, findings: Sequence[Finding]) -> tuple[Find
 
 def _at_the_root(context: ImportContext, found: Finding) -> Finding:
     """On a node that only computes a constant, the limit that it happens to break is beside the point."""
-    is_the_point = found.name in ("constant-node", "bypassed-operator") or found.code[0] in "MP"
+    is_the_point = found.name in ("constant-node", "bypassed-operator") or found.group in ("model", "partition")
     if found.output not in context.inferred.values or is_the_point:
         return found
     node = context.graph.producers[found.output or ""]

@@ -34,7 +34,7 @@ def combine(sides: Sequence[Prediction], profile: Profile) -> Prediction:
 
 
 def _hedged(found: Finding, side: Prediction, other: Prediction) -> Finding:
-    if found.code.startswith("M"):
+    if found.group == "model":
         return found
     found = inferred(found)
     if (found.output, found.effect) in other.troubles:

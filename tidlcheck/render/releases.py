@@ -71,7 +71,7 @@ def _blocks(found: Finding) -> bool:
 
 
 def _label(found: Finding) -> str:
-    return f"{found.code} {found.op if found.code.startswith('O') and found.op else found.name}"
+    return f"{found.code} {found.op if found.group == 'operator' and found.op else found.name}"
 
 
 def _conclusion(reports: Sequence[Report]) -> str:

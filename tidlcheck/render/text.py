@@ -55,7 +55,7 @@ def headline(report: Report) -> str:
     """What the verdict means."""
     if report.verdict == "unreadable":
         return report.findings[0].message
-    is_invalid = any(found.code.startswith("M") for found in report.findings + report.ignored)
+    is_invalid = any(found.group == "model" for found in report.findings + report.ignored)
     return "the model is broken" if is_invalid else HEADLINES[report.verdict]
 
 
@@ -105,9 +105,15 @@ def grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
     groups: dict[tuple[object, ...], list[Finding]] = {}
     for found in findings:
         # An operator's limits differ from the next one's, while the other findings say the same of any operator.
-        op = found.op if found.code.startswith("O") and found.name != "unsupported-operator" else None
+        op = found.op if found.group == "operator" and found.name != "unsupported-operator" else None
         # Faults in TI's own files each need their own mending, and a log's refusals are in the importer's words.
-        op = found.message if found.code[0] in "CD" else found.op if found.name == "refused-node" else op
+        op = (
+            found.message
+            if found.group in ("import-config", "detector")
+            else found.op
+            if found.name == "refused-node"
+            else op
+        )
         groups.setdefault((found.code, found.effect, is_knock_on(found), op), []).append(found)
     return list(groups.values())
 

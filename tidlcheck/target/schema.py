@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 
 from tidlcheck.graph import Format
+from tidlcheck.target.kinds import LayerKind
 
 Evidence: TypeAlias = Literal["measured", "source", "documented", "reported", "inferred"]
 Flow: TypeAlias = Literal["osrt", "standalone"]
@@ -68,7 +69,7 @@ class Rule(Scoped, frozen=True, kw_only=True):
 
 
 class Operator(Fact, frozen=True, kw_only=True):
-    layer: str
+    layer: LayerKind
     supported: bool | Literal["unknown"] = True
     rules: dict[str, Rule] = {}
 
@@ -138,9 +139,9 @@ class Limits(Fact, frozen=True, kw_only=True):
 
 
 class Merges(Fact, frozen=True, kw_only=True):
-    relu_into: frozenset[str]
-    clip_into: frozenset[str]
-    dense_readers: frozenset[str]
+    relu_into: frozenset[LayerKind]
+    clip_into: frozenset[LayerKind]
+    dense_readers: frozenset[LayerKind]
     patch_kernel: int
     logit_epsilon: float
 

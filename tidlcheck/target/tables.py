@@ -10,10 +10,13 @@ from tidlcheck.errors import SettingsError, unknown_name
 from tidlcheck.graph import FORMATS
 from tidlcheck.target.documents import RULES, convert, overlay, read_toml, shipped_table
 from tidlcheck.target.inheritance import inherit
+from tidlcheck.target.kinds import LayerKind
 from tidlcheck.target.schema import Device, Release, Scoped
 from tidlcheck.target.tags import Tag, dotted, full_tag, parse_tag
 
 USER_TABLE_FORMAT = 1
+_LIKE_A_KIND = 0.75
+"""How similar to a kind of layer a name must be to count as a slip: two letters swapped in four."""
 
 
 @cache
@@ -79,41 +82,72 @@ def release_with_user_table(key: str, path: Path) -> Release:
     changes = read_toml(path)
     if (version := changes.pop("format", USER_TABLE_FORMAT)) != USER_TABLE_FORMAT:
         raise SettingsError(f"{path}: has format {version!r}; this tidlcheck reads format {USER_TABLE_FORMAT}")
-    for name in changes.get("faults", ()) if isinstance(changes.get("faults"), dict) else ():
+    for name in _table_at(changes, "faults"):
         if name not in release(key).faults:
             raise SettingsError(f"{path}: {unknown_name('fault', name, release(key).faults)}")
+    for format in FORMATS:
+        for op in _table_at(changes, format):
+            row = _table_at(changes, format, op)
+            if op not in release(key).operators(format) and _is_custom_kind(row.get("layer"), op):
+                row["layer"] = LayerKind.OTHER.value
     return _checked(overlay(_document(key), changes), str(path))
+
+
+def _table_at(document: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    """A table inside a document that is not yet validated. Empty if there is none, or something else is there."""
+    part: Any = document
+    for key in keys:
+        if not isinstance(part, dict):
+            return {}
+        part = part.get(key)
+    return part if isinstance(part, dict) else {}
+
+
+def _is_custom_kind(name: object, op: str) -> bool:
+    """Whether the `layer` of an operator that a user adds is a name for their own layer, and no slip for a kind."""
+    import difflib
+
+    kinds = [kind.value.lower() for kind in LayerKind]
+    if not isinstance(name, str) or name.lower() in kinds:
+        return False
+    if name == op:
+        return True
+    is_cut_short = any(kind.startswith(name.lower()) for kind in kinds)
+    return not is_cut_short and not difflib.get_close_matches(name.lower(), kinds, cutoff=_LIKE_A_KIND)
 
 
 def _with_shared_rules(document: Mapping[str, Any], origin: str) -> Mapping[str, Any]:
     """Each row with `like` laid over the ONNX row that it names."""
-
-    def rules_of(table: Any, op: str) -> Mapping[str, Any]:
-        for key in (op, "rules"):
-            table = table.get(key) if isinstance(table, dict) else None
-        return table if isinstance(table, dict) else {}
-
-    for format in (name for name in FORMATS if isinstance(document.get(name), dict)):
+    for format in FORMATS:
         shared: dict[str, Any] = {}
-        for op in document[format]:
-            for name, row in rules_of(document[format], op).items():
-                if isinstance(row, dict) and isinstance(like := row.get("like"), str):
-                    source, _, rule = like.partition(".")
-                    if not isinstance(base := rules_of(document.get("onnx"), source).get(rule), dict):
-                        raise SettingsError(f"{origin}: rule {format}.{op}.rules.{name} is like no rule: {like!r}")
-                    shared.setdefault(op, {"rules": {}})["rules"][name] = overlay(base, row)
-        document = overlay(document, {format: shared})
+        for op in _table_at(document, format):
+            for name, row in _table_at(document, format, op, "rules").items():
+                if not isinstance(row, dict) or not isinstance(row.get("like"), str):
+                    continue
+                onnx_op, _, onnx_rule = row["like"].partition(".")
+                base = _table_at(document, "onnx", onnx_op, "rules", onnx_rule)
+                if not base:
+                    raise SettingsError(f"{origin}: rule {format}.{op}.rules.{name} is like no rule: {row['like']!r}")
+                shared.setdefault(op, {"rules": {}})["rules"][name] = overlay(base, row)
+        if shared:
+            document = overlay(document, {format: shared})
     return document
 
 
 def _checked(document: Mapping[str, Any], origin: str) -> Release:
     table = convert(_with_shared_rules(document, origin), Release, origin)
-    operators = [op for format in FORMATS for op in table.operators(format).values()]
-    rules = (rule for op in operators for rule in op.rules.values())
-    scoped: list[Scoped] = [*table.faults.values(), *table.fusions.values(), *rules]
-    for tag in {tag for fact in scoped for tag in (fact.since, fact.before) if tag and parse_tag(tag) is None}:
-        raise SettingsError(f"{origin}: {tag!r} is not a tools tag, such as 09_02_09_00")
-    for name in {*table.devices.supported, *(name for fact in scoped for name in fact.devices)}:
+    scoped: list[Scoped] = [*table.faults.values(), *table.fusions.values()]
+    for format in FORMATS:
+        for operator in table.operators(format).values():
+            scoped += operator.rules.values()
+    families = {*table.devices.supported, *table.partition.no_pixel_shuffle_on}
+    families.update(table.tflite_runtime.requantizing_devices)
+    for fact in scoped:
+        families.update(fact.devices)
+        for tag in (fact.since, fact.before):
+            if tag and parse_tag(tag) is None:
+                raise SettingsError(f"{origin}: {tag!r} is not a tools tag, such as 09_02_09_00")
+    for name in families:
         if name not in devices():
             raise SettingsError(f"{origin}: {unknown_name('device family', name, devices())}")
     return table

@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Literal, TypeAlias
 
+from tidlcheck.findings.registry import Group
 from tidlcheck.target.documents import shipped_table
 from tidlcheck.target.schema import Fact, Table
 from tidlcheck.target.tags import Tag, full_tag
@@ -119,7 +120,12 @@ def installation_facts() -> InstallationFacts:
     return shipped_table("installation.toml", InstallationFacts)
 
 
-def fact_behind(code: str) -> Fact | None:
-    """The table behind a finding code of the toolchain, by its letter."""
-    table = {"C": config_facts, "D": meta_arch_facts, "L": log_facts, "I": installation_facts}.get(code[0])
+def fact_behind(group: Group) -> Fact | None:
+    """The table behind a group of findings about the toolchain."""
+    table = {
+        "import-config": config_facts,
+        "detector": meta_arch_facts,
+        "log": log_facts,
+        "installation": installation_facts,
+    }.get(group)
     return None if table is None else table()

@@ -6,25 +6,27 @@ from tidlcheck.checks.registry import effective_rank, listing
 from tidlcheck.findings import Effect, finding
 from tidlcheck.formats.onnx.tensors import is_sparse
 from tidlcheck.graph import UNKNOWN, Node, format_shape
+from tidlcheck.importer import faults
+from tidlcheck.importer.layers.kinds import LayerKind
 from tidlcheck.importer.layers.network import Network
 from tidlcheck.target import Evidence
 from tidlcheck.target.onnx_runtimes import external_data_effect
 
 # Reshapes, transposes and constants that the importer may add around a layer, at most.
 _ADDED_LAYERS = {
-    "SoftMax": 4,
-    "LayerNorm": 4,
-    "InstanceNorm": 3,
-    "ReduceMean": 3,
-    "ReduceSum": 3,
-    "PatchEmbedding": 8,
-    "MatMul": 2,
-    "Gemm": 2,
-    "Blocks": 2,
-    "GridSample": 2,
-    "Gather": 2,
-    "Expand": 1,
-    "Deconv2D": 1,
+    LayerKind.SOFTMAX: 4,
+    LayerKind.LAYER_NORM: 4,
+    LayerKind.INSTANCE_NORM: 3,
+    LayerKind.REDUCE_MEAN: 3,
+    LayerKind.REDUCE_SUM: 3,
+    LayerKind.PATCH_EMBEDDING: 8,
+    LayerKind.MATMUL: 2,
+    LayerKind.GEMM: 2,
+    LayerKind.BLOCKS: 2,
+    LayerKind.GRID_SAMPLE: 2,
+    LayerKind.GATHER: 2,
+    LayerKind.EXPAND: 1,
+    LayerKind.DECONVOLUTION: 1,
 }
 
 
@@ -37,12 +39,12 @@ def check_capacity(network: Network, nodes: Sequence[Node]) -> None:
     limits = network.context.profile.release.limits
     for layer in network:
         if layer.outputs and not any(map(network.readers_of, layer.outputs)):
-            network.report("dead-node", "fails", layer.node, "nothing reads its output")
+            network.report(faults.DEAD_NODE, layer.node, "nothing reads its output")
     for node in network.nodes:
         site = network.context.site(node)
         shape = site.shape() or ()
         if 0 not in shape and 0 in (site.out_shape() or ()):
-            network.report("empty-tensor", "fails", node, f"its output {format_shape(site.out_shape())} is empty")
+            network.report(faults.EMPTY_TENSOR, node, f"its output {format_shape(site.out_shape())} is empty")
         if (longest := max((*shape, *(site.out_shape() or ())), default=0)) > limits.dim:
             _report(
                 network, "size-limit", "fails", node, f"it has a dim of {longest}; TIDL holds {limits.dim}", "source"
@@ -116,7 +118,7 @@ def _check_storage(network: Network, nodes: Sequence[Node]) -> None:
             else:
                 outcome = f"and whether ONNX Runtime {context.profile.release.versions.runtime} does first is not known"
             message = f"its constants are in external data, which TIDL does not load, {outcome}"
-            context.report_fault("external-data", effect, node, message)
+            context.report_fault(faults.EXTERNAL_DATA, node, message, effect=effect)
 
 
 def _check_border_types(network: Network) -> None:
@@ -144,10 +146,12 @@ def check_layer_count(network: Network) -> None:
     limit, constants = network.context.profile.release.limits.layers, network.context.graph.constants
     least = most = 0
     for layer in network:
-        with_constant = layer.kind in ("EltWise", "MatMul", "Concat") and any(
+        with_constant = layer.kind in (LayerKind.ELEMENT_WISE, LayerKind.MATMUL, LayerKind.CONCAT) and any(
             name in constants for name in layer.node.inputs
         )
-        least += (layer.kind not in ("Reshape", "Squeeze", "Flatten", "Transpose")) + with_constant
+        least += (
+            layer.kind not in (LayerKind.RESHAPE, LayerKind.SQUEEZE, LayerKind.FLATTEN, LayerKind.TRANSPOSE)
+        ) + with_constant
         most += max(len(layer.outputs), 1) + with_constant + _ADDED_LAYERS.get(layer.kind, 0)
     if most > limit:
         message = f"the network becomes between {least} and {most} layers; the limit is {limit}"

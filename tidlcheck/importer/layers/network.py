@@ -6,11 +6,24 @@ from dataclasses import dataclass, field
 
 from tidlcheck.checks.registry import SLOTS
 from tidlcheck.findings import Edge, Effect, finding
-from tidlcheck.graph import Array, Node, Shape, Site
+from tidlcheck.graph import Array, Format, Node, Shape, Site
 from tidlcheck.importer.context import ImportContext
+from tidlcheck.importer.faults import Fault
+from tidlcheck.importer.layers.kinds import ActivationType, LayerKind
 
 CHANNELS, HEIGHT, WIDTH = -3, -2, -1
-_ONE_TENSOR = frozenset({"Activation", "Clip", "Pad", "Expand", "Pow", "Reshape", "Resize", "Quantize"})
+_ONE_TENSOR = frozenset(
+    {
+        LayerKind.ACTIVATION,
+        LayerKind.CLIP,
+        LayerKind.PAD,
+        LayerKind.EXPAND,
+        LayerKind.POW,
+        LayerKind.RESHAPE,
+        LayerKind.RESIZE,
+        LayerKind.QUANTIZE,
+    }
+)
 
 
 def slots(shape: Shape) -> Shape:
@@ -20,7 +33,7 @@ def slots(shape: Shape) -> Shape:
 
 @dataclass(eq=False)
 class Layer:
-    kind: str
+    kind: LayerKind
     """The table's name for the operator's layer, or Input or Output. Merges change it."""
     node: Node
     """The node that the layer stands for. For Input and Output, a stand-in."""
@@ -32,7 +45,7 @@ class Layer:
     nodes: list[Node] = field(default_factory=list)
     readers: int = 0
     """As the importer counts them: at parsing, and not again when a pattern is fused."""
-    activation: str | None = None
+    activation: ActivationType | None = None
     """relu, clip or range for a merged one; gelu, silu, swish or logit for a fused chain."""
     activation_node: Node | None = None
     lowest: float = float("-inf")
@@ -51,10 +64,12 @@ class Layer:
 
 
 class Network:
-    def __init__(self, context: ImportContext, nodes: Sequence[Node]) -> None:
+    def __init__(self, context: ImportContext, nodes: Sequence[Node], format: Format = "onnx") -> None:
         """`nodes` come in the order in which they are parsed, which breaks ties in the processing order."""
         self.context = context
         self.nodes = nodes
+        self.format = format
+        """Of the model. The nodes are spelt as in ONNX whatever it is."""
         self.faulty: set[Node] = set()
         """Nodes at which a merge has been reported."""
         self.fused: set[Node] = set()
@@ -74,7 +89,9 @@ class Network:
             for name in node.outputs
             if name in graph.output_set or any(self._reads_outside(r, members) for r in graph.readers(name))
         ]
-        borders = [_border("Input", [], [name]) for name in read] + [_border("Output", [n], []) for n in self.outputs]
+        borders = [_border(LayerKind.INPUT, [], [name]) for name in read] + [
+            _border(LayerKind.OUTPUT, [n], []) for n in self.outputs
+        ]
         self._layers = dict.fromkeys(borders + layers)
         self._producers = {name: layer for layer in self._layers for name in layer.outputs}
         self._readers: dict[str, list[Layer]] = {}
@@ -121,7 +138,7 @@ class Network:
         """In processing order, skipping layers that are removed meanwhile."""
         return (layer for layer in list(self._layers) if layer in self._layers)
 
-    def of_kind(self, *kinds: str) -> Iterator[Layer]:
+    def of_kind(self, *kinds: LayerKind) -> Iterator[Layer]:
         return (layer for layer in list(self._layers) if layer.kind in kinds and layer in self._layers)
 
     def producer(self, tensor: str) -> Layer:
@@ -137,12 +154,12 @@ class Network:
     def first_readers(self, layer: Layer) -> list[Layer]:
         """The first reader; in osrt, all that could be first, since ties hang on ONNX Runtime's node order."""
         readers = self.readers_of(layer.output)
-        if not self.context.profile.is_osrt or not readers or readers[0].kind == "Output":
+        if not self.context.profile.is_osrt or not readers or readers[0].kind == LayerKind.OUTPUT:
             return readers[:1]
         ready = [max(self._producers[name].rank for name in reader.inputs) for reader in readers]
         return [reader for reader, when in zip(readers, ready, strict=True) if when == min(ready)]
 
-    def first_reader(self, layer: Layer, *kinds: str) -> Layer | None:
+    def first_reader(self, layer: Layer, *kinds: LayerKind) -> Layer | None:
         """The first reader, if it is of one of these kinds."""
         return next((reader for reader in self.first_readers(layer) if reader.kind in kinds), None)
 
@@ -196,16 +213,18 @@ class Network:
         variables = [name for name in node.inputs if name and name not in self.context.graph.constants]
         return Edge(next((name for name in variables if name in made), variables[0]), node.output)
 
-    def report(self, name: str, effect: Effect, node: Node, message: str, edge: Edge | None = None) -> None:
+    def report(
+        self, fault: Fault, node: Node, message: str, edge: Edge | None = None, *, effect: Effect | None = None
+    ) -> None:
         self.faulty.add(node)
-        self.context.report_fault(name, effect, node, message, edge)
+        self.context.report_fault(fault, node, message, edge, effect=effect)
 
     def note(self, name: str, node: Node, message: str) -> None:
         self.context.findings.append(finding(name, "note", node, message, self.context.profile.release.merges.evidence))
 
 
-def _border(kind: str, inputs: list[str], outputs: list[str]) -> Layer:
-    stand_in = Node("", kind, tuple(inputs), tuple(outputs or inputs))
+def _border(kind: LayerKind, inputs: list[str], outputs: list[str]) -> Layer:
+    stand_in = Node("", kind.value, tuple(inputs), tuple(outputs or inputs))
     return Layer(kind, stand_in, inputs, outputs, stand_in)
 
 

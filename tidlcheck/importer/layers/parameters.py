@@ -17,6 +17,7 @@ from tidlcheck.checks.slicing import gather_becomes_slice
 from tidlcheck.graph import Array, Graph, Node, Site
 from tidlcheck.graph.views import clip_bounds
 from tidlcheck.importer.context import ImportContext
+from tidlcheck.importer.layers.kinds import ActivationType, LayerKind
 from tidlcheck.importer.layers.network import CHANNELS, Layer, Network
 from tidlcheck.importer.layers.pipeline import compile_network
 from tidlcheck.importer.prediction import Prediction
@@ -24,7 +25,12 @@ from tidlcheck.target import Profile
 
 FLOAT_MAX = float(np.finfo(np.float32).max)
 _AFFINE_OPS = frozenset({"BatchNormalization", "Add", "Sum", "Sub", "Mul", "Div", "Conv"})
-_FUSED_FUNCTIONS = {"gelu": "Gelu", "silu": "SiLU", "swish": "Swish", "logit": "Logit"}
+_FUSED_FUNCTIONS = {
+    ActivationType.GELU: "Gelu",
+    ActivationType.SILU: "SiLU",
+    ActivationType.SWISH: "Swish",
+    ActivationType.LOGIT: "Logit",
+}
 
 
 class Role(Enum):
@@ -147,10 +153,12 @@ def view_of(network: Network) -> MergedNetwork:
         nodes=tuple(network.nodes),
         inputs=tuple(
             MergedInput(layer.node.output, layer.output, tuple(layer.nodes), _activation(network, layer, layer.nodes))
-            for layer in network.of_kind("Input")
+            for layer in network.of_kind(LayerKind.INPUT)
         ),
-        outputs={layer.node.output: layer.inputs[0] for layer in network.of_kind("Output")},
-        layers=tuple(_view_of_layer(network, layer) for layer in network if layer.kind not in ("Input", "Output")),
+        outputs={layer.node.output: layer.inputs[0] for layer in network.of_kind(LayerKind.OUTPUT)},
+        layers=tuple(
+            _view_of_layer(network, layer) for layer in network if layer.kind not in (LayerKind.INPUT, LayerKind.OUTPUT)
+        ),
     )
 
 
@@ -172,7 +180,7 @@ def _view_of_layer(network: Network, layer: Layer) -> MergedLayer:
         outputs=tuple(layer.outputs),
         activation=None if role is Role.FUSED_FUNCTION else _activation(network, layer, own_nodes),
         parameters=parameters,
-        function=_FUSED_FUNCTIONS.get(layer.activation or ""),
+        function=_FUSED_FUNCTIONS.get(layer.activation) if layer.activation else None,
         pad=layer.pad,
     )
 
@@ -180,21 +188,21 @@ def _view_of_layer(network: Network, layer: Layer) -> MergedLayer:
 def _role(network: Network, layer: Layer) -> Role:
     if layer.activation in _FUSED_FUNCTIONS:
         return Role.FUSED_FUNCTION
-    if layer.kind in ("Convolution", "Deconv2D"):
+    if layer.kind in (LayerKind.CONVOLUTION, LayerKind.DECONVOLUTION):
         return Role.CONVOLUTION
-    if layer.kind == "PatchEmbedding":
+    if layer.kind == LayerKind.PATCH_EMBEDDING:
         return Role.PATCH_EMBEDDING
-    if layer.kind == "Gemm" and network.site(layer).constant(1) is not None:
+    if layer.kind == LayerKind.GEMM and network.site(layer).constant(1) is not None:
         return Role.DENSE
-    if layer.kind in ("BatchNorm", "Relu", "Clip"):
+    if layer.kind in (LayerKind.BATCH_NORM, LayerKind.RELU, LayerKind.CLIP):
         return Role.AFFINE
-    if layer.kind == "LayerNorm" and layer.node.op == "ReduceMean":
+    if layer.kind == LayerKind.LAYER_NORM and layer.node.op == "ReduceMean":
         return Role.FUSED_LAYER_NORM
-    if layer.kind == "Reshape" and any(node.op == "Concat" for node in layer.nodes):
+    if layer.kind == LayerKind.RESHAPE and any(node.op == "Concat" for node in layer.nodes):
         return Role.FUSED_MOVES
-    if layer.kind == "Slice":
+    if layer.kind == LayerKind.SLICE:
         return Role.SLICE
-    if layer.kind == "Gather" and gather_becomes_slice(network.context.as_read(layer.node)):
+    if layer.kind == LayerKind.GATHER and gather_becomes_slice(network.context.as_read(layer.node)):
         return Role.SLICE
     return Role.OPERATOR
 
@@ -215,13 +223,13 @@ def _concat_with_affine(network: Network, layer: Layer) -> Layer | None:
     if layer.node.op not in ("Conv", "ConvTranspose"):
         return None
     for reader in network.readers_of(layer.output):
-        if reader.kind == "Concat" and any(node.op in _AFFINE_OPS for node in reader.nodes):
+        if reader.kind == LayerKind.CONCAT and any(node.op in _AFFINE_OPS for node in reader.nodes):
             return reader
     return None
 
 
 def _activation(network: Network, layer: Layer, nodes: Sequence[Node]) -> Activation | None:
-    if layer.kind == "PatchEmbedding" or (layer.activation is None and layer.kind != "Relu"):
+    if layer.kind == LayerKind.PATCH_EMBEDDING or (layer.activation is None and layer.kind != LayerKind.RELU):
         return None
     low, high, is_clip = -FLOAT_MAX, FLOAT_MAX, False
     for node in _not_replaced_by_quantizers(nodes):

@@ -1,63 +1,73 @@
 """Compiling one network: the whole graph stand-alone, or one subgraph in osrt. There is no fallback from here on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tidlcheck.findings import Effect
-from tidlcheck.graph import Node
+from tidlcheck.graph import FORMATS, Format, Node
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import QUANTIZERS, ImportContext
-from tidlcheck.importer.frontends.onnx.missing_shapes import check_unrecorded_shapes
 from tidlcheck.importer.layers.capacity import check_capacity, check_layer_count
 from tidlcheck.importer.layers.network import CHANNELS, Network
 from tidlcheck.importer.layers.passes import affines, batches, fusions, matrices, merges, shapes, slices
 from tidlcheck.importer.layers.passes import pad_merges as windows
 from tidlcheck.importer.layers.passes import padded_buffers as padded
 from tidlcheck.importer.layers.passes import unsupported_pads as pads
+from tidlcheck.importer.layers.passes.missing_shapes import check_unrecorded_shapes
 from tidlcheck.importer.layers.passes.quantizers import check_quantizers
 from tidlcheck.target.schema import Stage
 
-# In the importer's order: each pass sees the result of those before it.
-_PASSES = (
-    affines.convert_arithmetic,
-    merges.merge_quantizers,
-    fusions.fuse_shuffles,
-    fusions.fuse_logits,
-    fusions.fuse_layer_norms,
-    fusions.fuse_gelus,
-    fusions.fuse_silus,
-    merges.merge_clips,
-    pads.merge_pads,
-    shapes.propagate_first_shapes,
-    fusions.fuse_swishes,
-    fusions.fuse_patch_merging,
-    slices.check_split_readers,
-    slices.join_slices,
-    merges.remove_identities,
-    merges.merge_relus,
-    affines.merge_affines,
-    windows.convert_negative_pads,
-    merges.merge_relus,
-    matrices.convert_matrix_layers,
-    matrices.fuse_weighted_sums,
-    affines.remove_no_ops,
-    merges.remove_unit_layers,
-    affines.convert_depthwise_scales,
-    shapes.convert_pooled_convs,
-    shapes.merge_flattens,
-    affines.fold_into_convs,
-    batches.check_batch_slot,
-    batches.check_batch_groups,
-    batches.check_large_batches,
-    batches.check_shared_inputs,
-    shapes.check_moved_columns,
-    merges.remove_squeezes,
-    shapes.join_transposes,
-    matrices.check_sliced_products,
-    windows.check_windows,
-    padded.check_padded_tensors,
-    check_unrecorded_shapes,
-    check_layer_count,
+_ONNX: tuple[Format, ...] = ("onnx",)
+
+# In the importer's order, as each pass sees the result of those before it, and with the formats that can set it off.
+PASSES: tuple[tuple[Callable[[Network], None], tuple[Format, ...]], ...] = (
+    (affines.convert_arithmetic, FORMATS),
+    (merges.merge_quantizers, _ONNX),
+    (fusions.fuse_shuffles, _ONNX),
+    (fusions.fuse_logits, _ONNX),
+    (fusions.fuse_layer_norms, _ONNX),
+    (fusions.fuse_gelus, _ONNX),
+    (fusions.fuse_silus, FORMATS),
+    (merges.merge_clips, FORMATS),
+    (pads.merge_pads, FORMATS),
+    (shapes.propagate_first_shapes, _ONNX),
+    (fusions.fuse_swishes, _ONNX),
+    (fusions.fuse_patch_merging, _ONNX),
+    (slices.check_split_readers, _ONNX),
+    (slices.join_slices, _ONNX),
+    (merges.remove_identities, FORMATS),
+    (merges.merge_relus, FORMATS),
+    (affines.merge_affines, FORMATS),
+    (windows.convert_negative_pads, _ONNX),
+    (merges.merge_relus, FORMATS),
+    (matrices.convert_matrix_layers, FORMATS),
+    (matrices.fuse_weighted_sums, _ONNX),
+    (affines.remove_no_ops, FORMATS),
+    (merges.remove_unit_layers, FORMATS),
+    (affines.convert_depthwise_scales, FORMATS),
+    (shapes.convert_pooled_convs, _ONNX),
+    (shapes.merge_flattens, _ONNX),
+    (affines.fold_into_convs, FORMATS),
+    (batches.check_batch_slot, _ONNX),
+    (batches.check_batch_groups, _ONNX),
+    (batches.check_large_batches, _ONNX),
+    (batches.check_shared_inputs, _ONNX),
+    (shapes.check_moved_columns, _ONNX),
+    (merges.remove_squeezes, _ONNX),
+    (shapes.join_transposes, _ONNX),
+    (matrices.check_sliced_products, _ONNX),
+    (windows.check_windows, ("onnx", "tensorflow")),
+    (padded.check_padded_tensors, _ONNX),
+    (check_unrecorded_shapes, _ONNX),
+    (check_layer_count, FORMATS),
 )
 EFFECTS: dict[Stage, Effect] = {"late": "fails", "unpredictable": "unknown", "silent": "wrong", "warning": "warning"}
+
+
+def run_passes(network: Network) -> None:
+    """Replay the importer's merges on the layers of a model of any format, and report what they get wrong."""
+    for run_pass, formats in PASSES:
+        if network.format in formats:
+            run_pass(network)
 
 
 def compile_network(context: ImportContext, nodes: Sequence[Node]) -> None:
@@ -65,8 +75,7 @@ def compile_network(context: ImportContext, nodes: Sequence[Node]) -> None:
     network = Network(context, computing)
     check_capacity(network, nodes)
     check_quantizers(network, nodes)
-    for run_pass in _PASSES:
-        run_pass(network)
+    run_passes(network)
     context.networks.append(network)
     if any(node.op == "Concat" and _has_outer_dims(network, node) for node in computing):
         network.batched_concats = batches.concats_in_batch_dim(network)
@@ -85,10 +94,10 @@ def _is_constant(context: ImportContext, node: Node) -> bool:
     if node.op in QUANTIZERS:
         if context.profile.is_osrt and not context.prequantized:
             message = "without pre-quantised mode, TIDL cannot merge the quantisation of a weight"
-            context.report_fault("quantized-model", "fails", node, message)
+            context.report_fault(faults.QUANTIZED_MODEL, node, message)
     elif node.op != "Transpose":
         message = "all its inputs are constant; TIDL folds nothing, and takes it for an input without a shape"
-        context.report_fault("constant-node", "fails", node, message)
+        context.report_fault(faults.CONSTANT_NODE, node, message)
     return True
 
 
@@ -128,10 +137,10 @@ def _report_shadowing(context: ImportContext, node: Node) -> None:
     message = f"TIDL ignores its domain '{node.domain}', and runs its own {node.op}"
     if function is None:
         if node.op not in QUANTIZERS:
-            context.report_fault("shadowed-operator", "unknown", node, message)
+            context.report_fault(faults.SHADOWED_OPERATOR, node, message, effect="unknown")
         return
     operators = context.profile.release.onnx
     body = [inner.op_type for inner in function.node]
     # A wrapper of the very operator that TIDL runs, as a Logistic around Sigmoid, does no harm.
     if body not in ([node.op], [operators[node.op].layer]) or function.node[0].attribute:
-        context.report_fault("shadowed-operator", "wrong", node, f"{message} instead of the local function")
+        context.report_fault(faults.SHADOWED_OPERATOR, node, f"{message} instead of the local function")

@@ -10,6 +10,7 @@ import numpy as np
 
 from tidlcheck.findings import Edge
 from tidlcheck.graph import Node
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.frontends.onnx.decision import missing_shape
 
@@ -113,7 +114,7 @@ class _Matcher:
         means = [self.context.as_read(member) for member in members if member.op == "ReduceMean"]
         if any("axes" not in mean.node.attrs for mean in means):
             message = "this written-out layer norm has no axes attribute on a ReduceMean, which crashes TIDL's matcher"
-            self.context.report_fault("pattern-crash", "fails", members[0], message, _inside(members))
+            self.context.report_fault(faults.PATTERN_CRASH, members[0], message, _inside(members))
         power = self.context.site(members[2])
         return (
             len(means) == 2
@@ -169,7 +170,7 @@ class _Matcher:
         beyond = [name for name in self.graph.inputs[len(self.context.nodes) :] if name in operands]
         if len(operands) == 2 and beyond and missing_shape(self.context, concat) is None:
             message = "it joins graph inputs in a graph with fewer nodes than inputs, which crashes TIDL's matcher"
-            self.context.report_fault("pattern-crash", "fails", concat, message, Edge(beyond[0], concat.output))
+            self.context.report_fault(faults.PATTERN_CRASH, concat, message, Edge(beyond[0], concat.output))
 
     def weighted_sum(self, start: Node) -> Members | None:
         return self.chain(start, ("MatMul", 1))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from tidlcheck.checks.registry import listing
 from tidlcheck.formats.onnx.nodes import has_nested_graphs, nested_graphs, standard_domain
 from tidlcheck.graph import Graph, Node
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.target.onnx_runtimes import runtime_table
 
@@ -18,7 +19,7 @@ def check_cpu_kernels(context: ImportContext, on_cpu: Sequence[Node]) -> None:
     for node in on_cpu:
         if lacking := _lacking_kernel(context, node):
             message = f"it stays on the CPU, where TI's ONNX Runtime {versions.runtime} has no kernel for {lacking}"
-            context.report_fault("no-cpu-kernel", "fails", node, message)
+            context.report_fault(faults.NO_CPU_KERNEL, node, message)
 
 
 def _lacking_kernel(context: ImportContext, node: Node) -> str | None:

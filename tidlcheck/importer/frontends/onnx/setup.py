@@ -4,6 +4,7 @@ from tidlcheck.checks.registry import listing
 from tidlcheck.findings import Effect, finding
 from tidlcheck.graph import UNKNOWN, Dim, Node, format_shape
 from tidlcheck.graph.views import window
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import ImportContext
 
 
@@ -43,11 +44,11 @@ def _versions(context: ImportContext) -> None:
                     message = (
                         f"its attribute {name} is {list(value)}, with which TI's ONNX Runtime cannot load the file"
                     )
-                    context.report_fault("unloadable-attribute", "fails", node, message)
+                    context.report_fault(faults.UNLOADABLE_ATTRIBUTE, node, message)
         return
     if graph.opset > versions.standalone_opset and not versions.documented_opsets:
         message = f"the opset is {graph.opset}; above {versions.standalone_opset} the importer warns and goes on"
-        context.report_fault("unvalidated-opset", "warning", None, message)
+        context.report_fault(faults.UNVALIDATED_OPSET, None, message)
     domain, taken = next(iter(graph.opsets.items()))
     if (taken < 11) != (graph.opset < 11):
         for node in context.nodes:
@@ -55,7 +56,7 @@ def _versions(context: ImportContext) -> None:
                 message = (
                     f"the importer takes the opset from the domain '{domain}', and reads this Resize's inputs wrongly"
                 )
-                context.report_fault("unvalidated-opset", "fails", node, message)
+                context.report_fault(faults.UNVALIDATED_OPSET, node, message, effect="fails")
 
 
 def _inputs(context: ImportContext) -> None:
@@ -97,10 +98,10 @@ def _quantization(context: ImportContext) -> None:
         return
     if context.profile.options.prequantized is None:
         message = "the model has Q/DQ nodes, and is judged as pre-quantised; TIDL needs to be told so"
-        context.report_fault("quantized-model", "warning", None, message)
+        context.report_fault(faults.QUANTIZED_MODEL, None, message, effect="warning")
     elif not context.prequantized and not context.profile.is_osrt:
         message = "without pre-quantised mode the Q/DQ nodes are dropped, with any ReLU or clip that their ranges held"
-        context.report_fault("quantized-model", "wrong", None, message)
+        context.report_fault(faults.QUANTIZED_MODEL, None, message, effect="wrong")
 
 
 def check_lists(context: ImportContext) -> None:

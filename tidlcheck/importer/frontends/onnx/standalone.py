@@ -5,6 +5,7 @@ from collections import deque
 from tidlcheck.checks.registry import effective_rank
 from tidlcheck.findings import finding
 from tidlcheck.graph import Node, format_shape
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.frontends.onnx.decision import unsupported
 from tidlcheck.importer.layers.passes.unsupported_pads import report_missing_coefficients
@@ -22,12 +23,12 @@ def run_standalone(context: ImportContext) -> tuple[list[list[Node]], list[Node]
     for name in graph.outputs:
         if name in graph.constants:
             message = f"the output '{name}' is a constant, which the importer takes for an input without a shape"
-            context.report_fault("constant-node", "fails", graph.producers.get(name), message)
+            context.report_fault(faults.CONSTANT_NODE, graph.producers.get(name), message)
     late = context.findings[first_late:]
     refused.update(
         graph.producers[found.output]
         for found in late
-        if found.output and found.effect == "fails" and (found.code.startswith("O") or found.name == "leftover-pad")
+        if found.output and found.effect == "fails" and (found.group == "operator" or found.name == "leftover-pad")
     )
     unknown = (node for node in context.nodes if node in refused and (node.op == "Pad" or not context.operator(node)))
     report_missing_coefficients(context, unknown)

@@ -2,6 +2,7 @@
 
 from tidlcheck.findings import finding
 from tidlcheck.graph import Graph, Node
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.frontends.tensorflow.merges import as_merged, check_merges
 from tidlcheck.importer.layers.pipeline import EFFECTS
@@ -51,12 +52,12 @@ def _refuse(context: ImportContext, node: Node) -> bool:
         message = (
             f"TIDL's TensorFlow reader does not know {node.op}: it bypasses the node, and goes on with a broken graph"
         )
-        context.report_fault("bypassed-operator", "fails", node, message)
+        context.report_fault(faults.BYPASSED_OPERATOR, node, message)
         return True
     broken = [*context.broken_rules(node, "crash", "parser"), *context.broken_rules(as_merged(context, node), "late")]
     reasons = [rule.report("fails", node, seen) for rule, seen in broken]
     if not reasons and (fault := _unreadable_operand(graph, node)):
-        context.report_fault("constant-operand", "fails", node, fault)
+        context.report_fault(faults.CONSTANT_OPERAND, node, fault)
         return True
     longest = max(len(name.encode()) for name in (node.output, *_data_inputs(node)))
     if longest > limits.name_bytes:

@@ -2,6 +2,7 @@
 
 from tidlcheck.findings import Effect, finding
 from tidlcheck.graph import format_shape
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.frontends.onnx.soundness import bad_weights
 
@@ -25,10 +26,12 @@ def check_file(context: ImportContext) -> None:
 
     if source.freeze:
         message = "the model has variables, and TIDL reads only frozen graphs"
-        report("unfrozen-model", "fails", message, f"Freeze it, and then fix frozen.pb: {source.freeze}")
+        context.report_fault(
+            faults.UNFROZEN_MODEL, None, message, help=f"Freeze it, and then fix frozen.pb: {source.freeze}"
+        )
     elif source.obstacles:
         message = f"{' and '.join(source.obstacles)}; TIDL reads a plain binary GraphDef"
-        context.report_fault("graph-form", "fails", None, message)
+        context.report_fault(faults.GRAPH_FORM, None, message)
     for name in graph.inputs:
         if context.inferred.types[name].shape is None:
             shape = format_shape(graph.stored[name].dims)
@@ -47,4 +50,4 @@ def check_file(context: ImportContext) -> None:
         report("dead-node", "unknown", message, "Remove that Placeholder.")
     if unread := [name for name in graph.constants if name not in read and name not in graph.producers]:
         message = f"nothing reads the constant '{unread[0]}', so the importer takes it for an output and bypasses it"
-        context.report_fault("unread-constant", "fails", None, message)
+        context.report_fault(faults.UNREAD_CONSTANT, None, message)

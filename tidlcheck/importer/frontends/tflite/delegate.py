@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tidlcheck.checks.registry import listing
 from tidlcheck.findings import Finding, finding
 from tidlcheck.graph import UNKNOWN, Node, format_shape
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.frontends.onnx.decision import denial
 from tidlcheck.importer.frontends.onnx.osrt import report_surplus
@@ -41,7 +42,7 @@ def run_delegate(judge: Judge) -> tuple[list[list[Node]], list[Node]]:
         judge.compile(group, fused)
     if heads and not any(set(group) >= {*heads, *replaced} for group in partition.subgraphs):
         message = "the heads that feed it do not all lie in its subgraph, which aborts the compilation"
-        context.report_fault("split-heads", "fails", replaced[0], message)
+        context.report_fault(faults.SPLIT_HEADS, replaced[0], message)
     offloaded = {node for group in partition.subgraphs for node in group}
     return partition.subgraphs, [node for node in context.nodes if node not in offloaded]
 

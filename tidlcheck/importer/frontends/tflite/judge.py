@@ -1,7 +1,6 @@
 """The table's rules on TFLite nodes, and the merges that follow, which both of TIDL's readers share."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import msgspec
 
@@ -11,31 +10,13 @@ from tidlcheck.findings import Edge, Effect, Finding, finding
 from tidlcheck.findings.finding import LIKELY
 from tidlcheck.graph import Node, format_shape
 from tidlcheck.graph.tflite import stored_tensor
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.frontends.tflite.planes import check_planes
-from tidlcheck.importer.layers.capacity import check_counts, check_layer_count
+from tidlcheck.importer.layers.capacity import check_counts
 from tidlcheck.importer.layers.network import Network
-from tidlcheck.importer.layers.passes import affines, fusions, matrices, merges
-from tidlcheck.importer.layers.passes import unsupported_pads as pads
-from tidlcheck.importer.layers.pipeline import EFFECTS
+from tidlcheck.importer.layers.pipeline import EFFECTS, run_passes
 from tidlcheck.target.schema import Stage
-
-# Those of the importer's passes that TFLite's layers can set off, in its order.
-_PASSES = (
-    check_counts,
-    affines.convert_arithmetic,
-    fusions.fuse_silus,
-    merges.merge_clips,
-    partial(pads.merge_pads, format="tflite"),
-    merges.merge_relus,
-    affines.merge_affines,
-    merges.merge_relus,
-    matrices.convert_matrix_layers,
-    affines.remove_no_ops,
-    affines.convert_depthwise_scales,
-    affines.fold_into_convs,
-    check_layer_count,
-)
 
 
 class Judge:
@@ -82,7 +63,7 @@ class Judge:
         for node in nodes:
             if context.is_constant_node(node):
                 message = "all its inputs are constant; TIDL folds nothing, and takes it for an input without a shape"
-                context.report_fault("constant-node", "fails", node, message)
+                context.report_fault(faults.CONSTANT_NODE, node, message)
             elif node not in fused:
                 self._check_node(node)
         check_planes(context, nodes)
@@ -108,9 +89,9 @@ class Judge:
 
     def _merge(self, nodes: Sequence[Node]) -> None:
         self._layers.findings = []
-        network = Network(self._layers, [layer for node in nodes for layer in self._twin.layers[node]])
-        for run_pass in _PASSES:
-            run_pass(network)
+        network = Network(self._layers, [layer for node in nodes for layer in self._twin.layers[node]], "tflite")
+        check_counts(network)
+        run_passes(network)
         self.context.findings += map(self._on_the_model, self._layers.findings)
 
     def _on_the_model(self, found: Finding) -> Finding:

@@ -6,6 +6,7 @@ import numpy as np
 
 from tidlcheck.graph import Constant, Node
 from tidlcheck.graph.tflite import CONVOLUTIONS
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import ImportContext
 
 _UPSAMPLING = ("PACK", "PACK", "RESHAPE")
@@ -32,7 +33,7 @@ def check_upsampling(context: ImportContext, run: Sequence[Node]) -> None:
     )
     if not is_resize:
         message = f"TIDL takes it and the next two nodes for an upsampling by {factor}, which they are not"
-        context.report_fault("false-pattern", "wrong", first.node, message, evidence="source")
+        context.report_fault(faults.FALSE_PATTERN, first.node, message, evidence="source")
 
 
 def check_dilations(context: ImportContext, nodes: Sequence[Node]) -> None:
@@ -46,10 +47,10 @@ def check_dilations(context: ImportContext, nodes: Sequence[Node]) -> None:
             message = f"TIDL takes it, {middle.op} and {last.op} for a dilated convolution"
             if middle.op in CONVOLUTIONS and last.op == "BATCH_TO_SPACE_ND":
                 message += ", whose output had the wrong size in every recording"
-            context.report_fault("false-pattern", "wrong", node, message, evidence="source")
+            context.report_fault(faults.FALSE_PATTERN, node, message, evidence="source")
         if node.op in ("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND") and node not in folded:
             message = "TIDL accepts it, but has a layer for it only as part of a dilated convolution"
-            context.report_fault("pattern-crash", "fails", node, message, evidence="source")
+            context.report_fault(faults.PATTERN_CRASH, node, message, evidence="source")
 
 
 def detection_heads(context: ImportContext) -> tuple[list[Node], list[Node]] | None:

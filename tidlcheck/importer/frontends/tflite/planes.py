@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tidlcheck.checks.registry import size
 from tidlcheck.graph import Node, Shape
 from tidlcheck.graph.tflite import CONVOLUTIONS, POOLS, nominal_plane, window
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import ImportContext
 
 
@@ -25,4 +26,4 @@ def check_planes(context: ImportContext, nodes: Sequence[Node]) -> None:
             planes[node.output] = made
         else:
             message = f"its input is {size(plane)} in TIDL, and its window of {size(seen.extent)} leaves nothing"
-            context.report_fault("empty-tensor", "fails", node, message)
+            context.report_fault(faults.EMPTY_TENSOR, node, message)

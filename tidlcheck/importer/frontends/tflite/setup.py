@@ -4,6 +4,7 @@ from tidlcheck.analysis.tflite.inference import SIZING_INPUTS
 from tidlcheck.findings import finding
 from tidlcheck.graph import format_shape
 from tidlcheck.graph.tflite import CONVOLUTIONS, File, quantization
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.frontends.onnx.setup import check_device, check_lists
 from tidlcheck.importer.frontends.onnx.soundness import bad_weights
@@ -60,9 +61,11 @@ def _buffers(context: ImportContext) -> None:
     message = f"{count} of its constants are stored behind the flatbuffer (Buffer.offset), "
     if context.profile.is_osrt:
         message += f"where TI's TFLite runtime {context.profile.release.tflite_runtime.version} does not look"
-        context.report_fault("external-data", "fails", None, message, evidence="inferred")
+        context.report_fault(faults.EXTERNAL_DATA, None, message, evidence="inferred", effect="fails")
     else:
-        context.report_fault("external-data", "fails", None, f"{message}and the importer crashes on the empty buffers")
+        context.report_fault(
+            faults.EXTERNAL_DATA, None, f"{message}and the importer crashes on the empty buffers", effect="fails"
+        )
 
 
 def _quantization(context: ImportContext) -> None:
@@ -111,7 +114,7 @@ def _custom_operators(context: ImportContext) -> None:
     for node in context.nodes:
         if node.op == "CUSTOM" and node.domain not in runtime.custom:
             message = f"TI's runtime has no kernel for the custom operator '{node.domain}', so it cannot run the file"
-            context.report_fault("unloadable-operator", "fails", node, message)
+            context.report_fault(faults.UNLOADABLE_OPERATOR, node, message)
 
 
 def _dynamic_tensors(context: ImportContext) -> None:
@@ -122,7 +125,7 @@ def _dynamic_tensors(context: ImportContext) -> None:
         # The runtime knows a SHAPE's result before it runs.
         if any(name not in graph.producers or graph.producers[name].op != "SHAPE" for name in computed):
             message = f"its size is computed, as '{computed[0]}'; the runtime then refuses to apply TI's delegate"
-            context.report_fault("dynamic-tensor", "fails", node, message)
+            context.report_fault(faults.DYNAMIC_TENSOR, node, message)
 
 
 def _names(context: ImportContext) -> None:

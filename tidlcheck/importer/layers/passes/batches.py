@@ -6,12 +6,34 @@ from tidlcheck.checks.registry import SLOTS
 from tidlcheck.findings import Edge
 from tidlcheck.graph import Node, Shape, format_shape
 from tidlcheck.graph.views import permutation
+from tidlcheck.importer import faults
+from tidlcheck.importer.layers.kinds import LayerKind
 from tidlcheck.importer.layers.network import CHANNELS, Layer, Network, named
 
-_SPATIAL = frozenset({"Convolution", "Deconv2D", "Pooling", "Resize", "Reduce", "GridSample"})
-_NEED_THE_BATCH_DIM = ("Convolution", "Deconv2D", "Pooling", "Resize")
+_SPATIAL = frozenset(
+    {
+        LayerKind.CONVOLUTION,
+        LayerKind.DECONVOLUTION,
+        LayerKind.POOLING,
+        LayerKind.RESIZE,
+        LayerKind.REDUCE,
+        LayerKind.GRID_SAMPLE,
+    }
+)
+_NEED_THE_BATCH_DIM = (LayerKind.CONVOLUTION, LayerKind.DECONVOLUTION, LayerKind.POOLING, LayerKind.RESIZE)
 _SURELY_GROUPED = frozenset(
-    {*_NEED_THE_BATCH_DIM, "EltWise", "BatchNorm", "Activation", "Relu", "Clip", "Sigmoid", "Concat", "Pad", "Slice"}
+    {
+        *_NEED_THE_BATCH_DIM,
+        LayerKind.ELEMENT_WISE,
+        LayerKind.BATCH_NORM,
+        LayerKind.ACTIVATION,
+        LayerKind.RELU,
+        LayerKind.CLIP,
+        LayerKind.SIGMOID,
+        LayerKind.CONCAT,
+        LayerKind.PAD,
+        LayerKind.SLICE,
+    }
 )
 """Others may be rebuilt around Reshapes, which can end a batch group."""
 LARGEST_BATCH = 127
@@ -35,7 +57,7 @@ def concats_in_batch_dim(network: Network) -> set[Node]:
         readers = (reader for name in layer.outputs for reader in network.readers_of(name))
         if any(reader in ahead and len(reader.inputs) == 1 and batches[reader] == batches[layer] for reader in readers):
             ahead.add(layer)
-    return {layer.node for layer in grouped | ahead if layer.kind == "Concat"}
+    return {layer.node for layer in grouped | ahead if layer.kind == LayerKind.CONCAT}
 
 
 def _movable_batch(network: Network, layer: Layer) -> Shape | None:
@@ -56,17 +78,17 @@ def check_large_batches(network: Network) -> None:
         batch = math.prod((network.shape(layer.inputs[0]) or ())[:CHANNELS])
         if batch > LARGEST_BATCH:
             message = f"its batch is {batch}; above {LARGEST_BATCH}, TIDL computes only the first image"
-            network.report("large-batch", "wrong", layer.node, message)
+            network.report(faults.LARGE_BATCH, layer.node, message)
 
 
 def check_batch_slot(network: Network) -> None:
     inputs = network.context.graph.inputs
     batch = (network.shape(inputs[0]) or (1,))[0] if inputs else 1
-    for layer in network.of_kind("Reshape") if batch > 1 else ():
+    for layer in network.of_kind(LayerKind.RESHAPE) if batch > 1 else ():
         before, after = network.shape(layer.inputs[0]), network.site(layer).out_shape()
         if before is not None and after and before[0] == batch and len(after) < SLOTS:
             message = f"TIDL keeps the batch of {batch} in place of the first dim of {format_shape(after)}"
-            network.report("batch-slot-reshape", "wrong", layer.node, message)
+            network.report(faults.BATCH_SLOT_RESHAPE, layer.node, message)
 
 
 def check_batch_groups(network: Network) -> None:
@@ -80,9 +102,9 @@ def check_batch_groups(network: Network) -> None:
         keeps_batch = source in grouped and shape[:CHANNELS] == (network.shape(source.inputs[0]) or ())[:CHANNELS]
         if layer.kind in _SPATIAL or keeps_batch:
             grouped[layer] = layer if layer.kind in _SPATIAL else grouped[source]
-        if layer.kind == "Blocks" and keeps_batch:
+        if layer.kind == LayerKind.BLOCKS and keeps_batch:
             message = f"TIDL mixes up the images of its batch, behind {named(grouped[source].node)}"
-            network.report("batched-blocks", "wrong", layer.node, message)
+            network.report(faults.BATCHED_BLOCKS, layer.node, message)
 
 
 def check_shared_inputs(network: Network) -> None:
@@ -118,7 +140,7 @@ def _keeping_the_batch(network: Network, first: Layer, outer: Shape) -> set[Laye
 
 
 def _transposes_the_batch(network: Network, layer: Layer) -> bool:
-    if layer.kind != "Transpose":
+    if layer.kind != LayerKind.TRANSPOSE:
         return False
     outer_axes = (permutation(network.site(layer)) or ())[:CHANNELS]
     return outer_axes != tuple(range(len(outer_axes)))
@@ -130,16 +152,20 @@ def _report_moved_batch(network: Network, tensor: str, readers: list[Layer], gro
     pending, seen = list(readers), set(grouped)
     while pending:
         layer = pending.pop()
-        if layer in seen or layer.kind in ("Output", "Reshape"):
+        if layer in seen or layer.kind in (LayerKind.OUTPUT, LayerKind.RESHAPE):
             continue
         seen.add(layer)
         moved = f"TIDL moves the batch of the input '{tensor}' to another dim for its other readers"
         edge = Edge(tensor, readers[0].entry.output)
         if _transposes_the_batch(network, layer):
-            network.report("moved-input-batch", "wrong", layer.node, f"{moved}, so this one misses it", edge)
-        elif (network.shape(layer.output) or ())[:CHANNELS] != outer and layer.kind != "Flatten":
+            network.report(faults.MOVED_INPUT_BATCH, layer.node, f"{moved}, so this one misses it", edge)
+        elif (network.shape(layer.output) or ())[:CHANNELS] != outer and layer.kind != LayerKind.FLATTEN:
             network.report(
-                "moved-input-batch", "unknown", layer.node, f"{moved}, and this one works on the batch", edge
+                faults.MOVED_INPUT_BATCH,
+                layer.node,
+                f"{moved}, and this one works on the batch",
+                edge,
+                effect="unknown",
             )
-        elif layer.kind != "Flatten":
+        elif layer.kind != LayerKind.FLATTEN:
             pending += [reader for name in layer.outputs for reader in network.readers_of(name)]

@@ -7,13 +7,15 @@ import numpy as np
 
 from tidlcheck.findings import Edge
 from tidlcheck.graph.views import clip_bounds, cuts, reduced_axes
+from tidlcheck.importer import faults
+from tidlcheck.importer.layers.kinds import ActivationType, LayerKind
 from tidlcheck.importer.layers.network import Layer, Network, named
 from tidlcheck.target.schema import Fusion
 
 _CLOSE = 1e-4
 
 
-def _follow(network: Network, start: Layer, *kinds: str) -> list[Layer] | None:
+def _follow(network: Network, start: Layer, *kinds: LayerKind) -> list[Layer] | None:
     chain = [start]
     for kind in kinds:
         reader = network.first_reader(chain[-1], kind)
@@ -34,7 +36,7 @@ def _fuse(network: Network, chain: Sequence[Layer], title: str, flaw: str | None
         m
         for m in producers
         if m not in members
-        and m.kind != "Input"
+        and m.kind != LayerKind.INPUT
         and len(m.outputs) == 1
         and members.issuperset(network.readers_of(m.output))
     ]
@@ -42,15 +44,13 @@ def _fuse(network: Network, chain: Sequence[Layer], title: str, flaw: str | None
         message = (
             f"TIDL fuses the chain from here into a {title}, which leaves {named(orphans[0].node)} without a reader"
         )
-        network.report("false-pattern", "fails", head.node, message, edge)
+        network.report(faults.FALSE_PATTERN, head.node, message, edge, effect="fails")
     elif outsiders:
         layer, reader = outsiders[0]
         message = f"TIDL fuses it into a {title} and deletes its output, which {named(reader.entry)} still reads"
-        network.report("fused-tensor-reader", "fails", layer.node, message, edge)
+        network.report(faults.FUSED_TENSOR_READER, layer.node, message, edge)
     elif flaw:
-        network.report(
-            "false-pattern", "wrong", head.node, f"TIDL takes the chain from here for a {title}, {flaw}", edge
-        )
+        network.report(faults.FALSE_PATTERN, head.node, f"TIDL takes the chain from here for a {title}, {flaw}", edge)
     for layer, reader in outsiders:
         network.rewire(reader, [head.inputs[0] if name == layer.output else name for name in reader.inputs])
     for layer in chain[1:]:
@@ -77,18 +77,21 @@ def fuse_shuffles(network: Network) -> None:
         network.fused.update(network.context.shuffled)
 
 
-def _starts(network: Network, fusion: Fusion, kind: str) -> Iterable[Layer]:
+def _starts(network: Network, fusion: Fusion, kind: LayerKind) -> Iterable[Layer]:
     return network.of_kind(kind) if network.context.profile.fuses(fusion) else ()
 
 
 def fuse_logits(network: Network) -> None:
-    for start in _starts(network, "logit", "Clip"):
+    for start in _starts(network, "logit", LayerKind.CLIP):
         readers = network.readers_of(start.output)
-        if clip_bounds(network.site(start)) != (0, 1) or sorted(r.kind for r in readers) != ["BatchNorm", "Clip"]:
+        if clip_bounds(network.site(start)) != (0, 1) or sorted(r.kind for r in readers) != [
+            LayerKind.BATCH_NORM,
+            LayerKind.CLIP,
+        ]:
             continue
         complement, top = sorted(readers, key=lambda reader: reader.kind)
-        rest = _follow(network, complement, "Clip", "EltWise", "Log")
-        if rest is None or not _is(rest[2], "Div") or network.first_reader(top, "EltWise") is not rest[2]:
+        rest = _follow(network, complement, LayerKind.CLIP, LayerKind.ELEMENT_WISE, LayerKind.LOG)
+        if rest is None or not _is(rest[2], "Div") or network.first_reader(top, LayerKind.ELEMENT_WISE) is not rest[2]:
             continue
         epsilon = network.context.profile.release.merges.logit_epsilon
         bounds = [clip_bounds(network.site(clip)) for clip in (top, rest[1])]
@@ -98,7 +101,7 @@ def fuse_logits(network: Network) -> None:
         elif rest[2].inputs[0] != top.output or not _is_affine(complement, -1, 1):
             flaw = "though it is not log(x / (1 - x))"
         fused = _fuse(network, [start, top, *rest], "standard inverse sigmoid", flaw, _between(network, *rest[2:]))
-        fused.kind, fused.activation = "BatchNorm", "logit"
+        fused.kind, fused.activation = LayerKind.BATCH_NORM, ActivationType.LOGIT
 
 
 def _is(layer: Layer, op: str) -> bool:
@@ -107,12 +110,21 @@ def _is(layer: Layer, op: str) -> bool:
 
 
 def fuse_layer_norms(network: Network) -> None:
-    for start in _starts(network, "layer-norm", "ReduceMean"):
-        chain = _follow(network, start, "EltWise", "Pow", "ReduceMean", "BatchNorm", "Sqrt", "EltWise")
+    for start in _starts(network, "layer-norm", LayerKind.REDUCE_MEAN):
+        chain = _follow(
+            network,
+            start,
+            LayerKind.ELEMENT_WISE,
+            LayerKind.POW,
+            LayerKind.REDUCE_MEAN,
+            LayerKind.BATCH_NORM,
+            LayerKind.SQRT,
+            LayerKind.ELEMENT_WISE,
+        )
         if chain is None or not _is(chain[1], "Sub") or not _is(chain[6], "Div"):
             continue
         flaw = _layer_norm_flaw(network, chain)
-        _fuse(network, chain, "layer norm", flaw, _between(network, *chain[4:6])).kind = "LayerNorm"
+        _fuse(network, chain, "layer norm", flaw, _between(network, *chain[4:6])).kind = LayerKind.LAYER_NORM
 
 
 def _layer_norm_flaw(network: Network, chain: Sequence[Layer]) -> str | None:
@@ -131,49 +143,60 @@ def _layer_norm_flaw(network: Network, chain: Sequence[Layer]) -> str | None:
 
 
 def fuse_gelus(network: Network) -> None:
-    for start in _starts(network, "gelu", "BatchNorm"):
-        chain = _follow(network, start, "Erf", "BatchNorm", "EltWise", "BatchNorm")
+    for start in _starts(network, "gelu", LayerKind.BATCH_NORM):
+        chain = _follow(
+            network, start, LayerKind.ERF, LayerKind.BATCH_NORM, LayerKind.ELEMENT_WISE, LayerKind.BATCH_NORM
+        )
         if chain is None or start.inputs[0] not in chain[3].inputs:
             continue
         factors = ((start, math.sqrt(0.5), 0), (chain[2], 1, 1), (chain[4], 0.5, 0))
         standard = _is(chain[3], "Mul") and all(_is_affine(*factor) for factor in factors)
         flaw = None if standard else "though its constants or operators differ from one"
-        _fuse(network, chain, "GELU", flaw, _between(network, *chain[1:3])).activation = "gelu"
+        _fuse(network, chain, "GELU", flaw, _between(network, *chain[1:3])).activation = ActivationType.GELU
 
 
 def fuse_silus(network: Network) -> None:
-    for sigmoid in _starts(network, "silu", "Sigmoid"):
+    for sigmoid in _starts(network, "silu", LayerKind.SIGMOID):
         for product in network.first_readers(sigmoid):
-            if product.kind != "EltWise" or not _is(product, "Mul"):
+            if product.kind != LayerKind.ELEMENT_WISE or not _is(product, "Mul"):
                 continue
             other = product.inputs[product.inputs[0] == sigmoid.output]
             if network.producer(other) is network.source(sigmoid):
                 flaw = None if other == sigmoid.inputs[0] else f"and uses the Sigmoid's input in place of '{other}'"
                 fused = _fuse(network, [sigmoid, product], "SiLU", flaw, _between(network, sigmoid, product))
-                fused.kind, fused.activation, fused.readers = "BatchNorm", "silu", product.readers
+                fused.kind, fused.activation, fused.readers = LayerKind.BATCH_NORM, ActivationType.SILU, product.readers
                 fused.scale, fused.shift = np.ones(1), np.zeros(1)
                 break
 
 
 def fuse_swishes(network: Network) -> None:
-    for start in _starts(network, "swish", "EltWise"):
-        chain = _follow(network, start, "Sigmoid", "EltWise") if start.node.op in ("Mul", "Div") else None
+    for start in _starts(network, "swish", LayerKind.ELEMENT_WISE):
+        chain = (
+            _follow(network, start, LayerKind.SIGMOID, LayerKind.ELEMENT_WISE)
+            if start.node.op in ("Mul", "Div")
+            else None
+        )
         if chain is None or len(start.inputs) != 1 or start.inputs[0] not in chain[2].inputs:
             continue
         site = network.context.as_read(start.node)
         factor = site.value(next(iter(site.constants), 0))
         same_shape = network.shape(start.inputs[0]) == network.shape(chain[2].output)
         if factor is not None and (factor == factor.flat[0]).all() and same_shape:
-            alone = network.source(start).kind == "Input" and network.first_reader(chain[2], "Output") is not None
+            alone = (
+                network.source(start).kind == LayerKind.INPUT
+                and network.first_reader(chain[2], LayerKind.OUTPUT) is not None
+            )
             flaw = None if alone and _is(chain[2], "Mul") else "and then removes that layer as a no-op"
             fused = _fuse(network, chain, "Swish", flaw, _between(network, *chain[:2]))
-            fused.kind, fused.activation = "BatchNorm", "swish"
+            fused.kind, fused.activation = LayerKind.BATCH_NORM, ActivationType.SWISH
 
 
 def fuse_patch_merging(network: Network) -> None:
-    for reshape in _starts(network, "patch-merging", "Reshape"):
+    for reshape in _starts(network, "patch-merging", LayerKind.RESHAPE):
         firsts = network.readers_of(reshape.output)
-        chains = [_follow(network, first, "Slice", "Concat") for first in firsts if first.node.op == "Slice"]
+        chains = [
+            _follow(network, first, LayerKind.SLICE, LayerKind.CONCAT) for first in firsts if first.node.op == "Slice"
+        ]
         whole = [chain for chain in chains if chain is not None]
         if len(firsts) != 4 or len(whole) != 4 or len({chain[2] for chain in whole}) != 1:
             continue

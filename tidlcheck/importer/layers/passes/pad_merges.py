@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from tidlcheck.checks.registry import size
 from tidlcheck.graph.views import Padding, padding, window
+from tidlcheck.importer import faults
+from tidlcheck.importer.layers.kinds import LayerKind
 from tidlcheck.importer.layers.network import Layer, Network, named
 
 
@@ -59,21 +61,28 @@ def reaches_padding(network: Network, layer: Layer) -> bool:
 
 def is_padding_layer(network: Network, layer: Layer) -> bool:
     """Whether the reference kernels give this layer's input a padded buffer."""
-    if layer.kind == "Resize":
+    if layer.kind == LayerKind.RESIZE:
         return True
-    axes = _axes(network, layer) if layer.kind in ("Convolution", "Deconv2D", "Pooling") else None
+    axes = (
+        _axes(network, layer)
+        if layer.kind in (LayerKind.CONVOLUTION, LayerKind.DECONVOLUTION, LayerKind.POOLING)
+        else None
+    )
     if axes is None or _is_global(network, layer, axes):
         return False
     if any(axis.begin or axis.end for axis in axes):
         return True
-    if layer.kind == "Pooling":
+    if layer.kind == LayerKind.POOLING:
         return any(axis.extent == 3 or axis.overhang > 0 for axis in axes)
-    return layer.kind == "Convolution" and all(axis.extent == axis.stride == 2 for axis in axes)
+    return layer.kind == LayerKind.CONVOLUTION and all(axis.extent == axis.stride == 2 for axis in axes)
 
 
 def merge_pads(network: Network) -> None:
-    for layer in network.of_kind("Pad"):
-        pad, reader = padding(network.site(layer)), network.first_reader(layer, "Convolution", "Pooling")
+    for layer in network.of_kind(LayerKind.PAD):
+        pad, reader = (
+            padding(network.site(layer)),
+            network.first_reader(layer, LayerKind.CONVOLUTION, LayerKind.POOLING),
+        )
         if pad is None or len(pad.begin) < 2:
             continue
         if reader is None or layer.readers != 1 or not _takes(network, reader, pad):
@@ -84,14 +93,14 @@ def merge_pads(network: Network) -> None:
         if _repeats_the_window(network, reader, pad):
             network.fused.add(layer.node)
         elif flaw := _merge_flaw(network, layer, reader, pad):
-            network.report("pad-merge", "wrong", layer.node, f"TIDL merges it into {named(reader.node)}, {flaw}", edge)
+            network.report(faults.PAD_MERGE, layer.node, f"TIDL merges it into {named(reader.node)}, {flaw}", edge)
         network.absorb_source(reader, layer)
 
 
 def convert_negative_pads(network: Network) -> None:
     """The importer does not reset its crop between Pads."""
     cropped: set[int] = set()
-    for layer in network.of_kind("Pad"):
+    for layer in network.of_kind(LayerKind.PAD):
         pad = padding(network.site(layer))
         sides = set() if pad is None else {at for at, amount in enumerate(pad.begin[-2:] + pad.end[-2:]) if amount < 0}
         shape = network.shape(layer.inputs[0])
@@ -100,9 +109,9 @@ def convert_negative_pads(network: Network) -> None:
             and shape
             and any(shape[at] + min(pad.begin[at], 0) + min(pad.end[at], 0) <= 0 for at in (-2, -1)[-len(pad.begin) :])
         ):
-            network.report("empty-tensor", "fails", layer.node, "TIDL crops before it pads, which leaves nothing")
+            network.report(faults.EMPTY_TENSOR, layer.node, "TIDL crops before it pads, which leaves nothing")
         elif sides and cropped - sides:
-            network.report("carried-over-crop", "wrong", layer.node, "TIDL also crops the sides that another Pad crops")
+            network.report(faults.CARRIED_OVER_CROP, layer.node, "TIDL also crops the sides that another Pad crops")
         cropped |= sides
 
 
@@ -117,13 +126,13 @@ def _merge_flaw(network: Network, layer: Layer, reader: Layer, pad: Padding) -> 
     amounts, seen = pad.begin + pad.end, window(network.site(reader))
     if any(pad.begin[:-2] + pad.end[:-2]) or (pad.value and any(amounts)) or min(amounts) < 0:
         return "as zeros on H and W only"
-    if reader.kind == "Convolution" and seen is not None and any(seen.pads):
+    if reader.kind == LayerKind.CONVOLUTION and seen is not None and any(seen.pads):
         return f"and drops that one's own pads {list(seen.pads)}"
     if reader.node.op == "GlobalAveragePool" and any(amounts):
         return "which then averages without the padding"
     if reader.node.op == "MaxPool" and any(amounts) and layer.inputs[0] not in network.context.non_negative:
         rectified = all(
-            later.kind == "Relu" or (later.lowest >= 0 and later.kind == "Clip")
+            later.kind == LayerKind.RELU or (later.lowest >= 0 and later.kind == LayerKind.CLIP)
             for later in network.readers_of(reader.output)
         )
         return None if rectified else "where its zeros take no part in the maximum"
@@ -140,18 +149,18 @@ def _repeats_the_window(network: Network, reader: Layer, pad: Padding) -> bool:
 
 
 def check_windows(network: Network) -> None:
-    for layer in network.of_kind("Convolution", "Pooling"):
+    for layer in network.of_kind(LayerKind.CONVOLUTION, LayerKind.POOLING):
         axes = _axes(network, layer)
         fault = None if axes is None else _window_fault(network, layer, axes)
         if layer.pad is not None:
-            if fault is not None and fault[0] != "empty-tensor":
+            if fault is not None and fault[0] != faults.EMPTY_TENSOR:
                 message = f"TIDL merges it into {named(layer.node)}, and then {fault[1]}"
-                network.report("pad-merge", "wrong", layer.pad, message, network.edge_into(layer.node))
+                network.report(faults.PAD_MERGE, layer.pad, message, network.edge_into(layer.node))
                 continue
             if layer.pad not in network.faulty:
                 network.note("merged-pad", layer.pad, f"it merges into {named(layer.node)}")
         if fault is not None:
-            network.report(fault[0], "fails" if fault[0] == "empty-tensor" else "wrong", layer.node, f"TIDL {fault[1]}")
+            network.report(fault[0], layer.node, f"TIDL {fault[1]}")
 
 
 def _is_global(network: Network, layer: Layer, axes: list[_Axis]) -> bool:
@@ -160,37 +169,42 @@ def _is_global(network: Network, layer: Layer, axes: list[_Axis]) -> bool:
     return layer.node.op == "AveragePool" and (kernel == plane or swapped)
 
 
-def _window_fault(network: Network, layer: Layer, axes: list[_Axis]) -> tuple[str, str] | None:
+def _window_fault(network: Network, layer: Layer, axes: list[_Axis]) -> tuple[faults.Fault, str] | None:
     """The finding's name, and what TIDL does."""
     if _is_global(network, layer, axes):
         exact = all(axis.count == 1 and not axis.begin and axis.extent == axis.length for axis in axes)
-        return None if exact else ("average-as-global", "takes the pool for a global average, with a 1x1 output")
+        return None if exact else (faults.AVERAGE_AS_GLOBAL, "takes the pool for a global average, with a 1x1 output")
     if any(axis.length + axis.begin + axis.end < axis.extent for axis in axes) and not layer.node.attrs.get(
         "ceil_mode"
     ):
-        return "empty-tensor", "makes an empty tensor of it, as the window is larger than the input"
+        return faults.EMPTY_TENSOR, "makes an empty tensor of it, as the window is larger than the input"
     mode = layer.node.attrs.get("auto_pad", "NOTSET")
     end_heavy = all(axis.own[0] < axis.own[1] for axis in axes)
-    if layer.kind == "Pooling":
+    if layer.kind == LayerKind.POOLING:
         end_heavy = end_heavy or mode == "SAME_UPPER"
         starts = [_pool_start(axis, end_heavy) for axis in axes]
     else:
         if layer.pad is None and mode == "NOTSET":
             sizes = tuple((a.length + a.begin + max(a.own) - a.extent) // a.stride + 1 for a in axes)
             if sizes != tuple(axis.count for axis in axes):
-                return "shifted-window", f"raises its end pads to its start pads, which makes its output {size(sizes)}"
+                return (
+                    faults.SHIFTED_WINDOW,
+                    f"raises its end pads to its start pads, which makes its output {size(sizes)}",
+                )
         if _grows(axes) and any(axis.stride > 1 for axis in axes):
-            return "shifted-window", "pads an output that is larger than the input as if the stride were 1"
+            return faults.SHIFTED_WINDOW, "pads an output that is larger than the input as if the stride were 1"
         starts = _conv_starts(axes, end_heavy, raises_ends=layer.pad is None and mode == "NOTSET")
     if starts != [axis.begin for axis in axes]:
         meant = [axis.begin for axis in axes]
-        return "shifted-window", f"starts the windows {starts} pixels before the input instead of {meant}"
-    if layer.kind == "Pooling" and any((axis.count - 1) * axis.stride >= axis.length + axis.begin for axis in axes):
-        return "shifted-window", "makes a last window that lies wholly in the padding"
+        return faults.SHIFTED_WINDOW, f"starts the windows {starts} pixels before the input instead of {meant}"
+    if layer.kind == LayerKind.POOLING and any(
+        (axis.count - 1) * axis.stride >= axis.length + axis.begin for axis in axes
+    ):
+        return faults.SHIFTED_WINDOW, "makes a last window that lies wholly in the padding"
     if layer.node.op == "AveragePool" and not all(
         _same_divisors(a, layer.node.attrs.get("count_include_pad", 0), end_heavy) for a in axes
     ):
-        return "average-divisor", "divides by other counts at the border, whatever count_include_pad says"
+        return faults.AVERAGE_DIVISOR, "divides by other counts at the border, whatever count_include_pad says"
     return None
 
 

@@ -3,24 +3,26 @@
 import math
 
 from tidlcheck.graph.views import reduced_axes
+from tidlcheck.importer import faults
+from tidlcheck.importer.layers.kinds import LayerKind
 from tidlcheck.importer.layers.network import CHANNELS, HEIGHT, Layer, Network, named
 from tidlcheck.importer.layers.passes.pad_merges import is_padding_layer
 
 
 def check_padded_tensors(network: Network) -> None:
-    for layer in network.of_kind("MatMul", "ReduceMean", "ReduceSum"):
+    for layer in network.of_kind(LayerKind.MATMUL, LayerKind.REDUCE_MEAN, LayerKind.REDUCE_SUM):
         reader = _padding_reader(network, layer.output)
         if reader is not None and _writes_its_own_output(network, layer):
             message = f"TIDL's matrix product is wrong throughout when {named(reader.node)} pads its output"
-            network.report("padded-matmul", "wrong", layer.node, message, network.edge_into(reader.entry, layer.nodes))
-    for layer in network.of_kind("LayerNorm", "InstanceNorm"):
+            network.report(faults.PADDED_MATMUL, layer.node, message, network.edge_into(reader.entry, layer.nodes))
+    for layer in network.of_kind(LayerKind.LAYER_NORM, LayerKind.INSTANCE_NORM):
         if (reader := _padding_reader(network, layer.inputs[0])) is not None:
             message = f"TIDL normalises wrongly when {named(reader.node)} pads the same input"
-            network.report("padded-normalization", "wrong", layer.node, message, network.edge_into(reader.entry))
+            network.report(faults.PADDED_NORMALIZATION, layer.node, message, network.edge_into(reader.entry))
         if (reader := _padding_reader(network, layer.output)) is not None and _is_bare_norm(network, layer):
             message = f"TIDL normalises wrongly when {named(reader.node)} pads its output"
             edge = network.edge_into(reader.entry, layer.nodes)
-            network.report("padded-normalization", "wrong", layer.node, message, edge)
+            network.report(faults.PADDED_NORMALIZATION, layer.node, message, edge)
 
 
 def _padding_reader(network: Network, tensor: str) -> Layer | None:
@@ -30,7 +32,9 @@ def _padding_reader(network: Network, tensor: str) -> Layer | None:
         for reader in network.readers_of(pending.pop()):
             if is_padding_layer(network, reader):
                 return reader
-            if reader.kind in ("Reshape", "Squeeze") and network.shape(reader.output) == network.shape(tensor):
+            if reader.kind in (LayerKind.RESHAPE, LayerKind.SQUEEZE) and network.shape(reader.output) == network.shape(
+                tensor
+            ):
                 pending.append(reader.output)
     return None
 
@@ -40,7 +44,7 @@ def _writes_its_own_output(network: Network, layer: Layer) -> bool:
     site, before = network.site(layer), network.shape(layer.inputs[0])
     if before is None:
         return False
-    if layer.kind == "MatMul":
+    if layer.kind == LayerKind.MATMUL:
         weights = site.constant(1)
         return weights is None or sum(dim != 1 for dim in weights.shape) > 2 or before[CHANNELS] == 1
     axis = (reduced_axes(site) or (0,))[0] - (site.rank() or 0)

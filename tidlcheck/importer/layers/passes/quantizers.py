@@ -7,6 +7,7 @@ output. A second such node behind the same layer then finds no producer.
 from collections.abc import Sequence
 
 from tidlcheck.graph import Graph, Node
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import QUANTIZERS
 from tidlcheck.importer.layers.network import Network, named
 
@@ -22,7 +23,7 @@ def check_quantizers(network: Network, nodes: Sequence[Node]) -> None:
     if context.profile.is_osrt and network.nodes and all(node.op in QUANTIZERS for node in nodes):
         for node in network.nodes:
             message = "its subgraph holds nothing but Q/DQ nodes, so no layer is left once TIDL has merged them"
-            network.report("unmerged-quantizer", "fails", node, message)
+            network.report(faults.UNMERGED_QUANTIZER, node, message)
         return
     for node in nodes:
         if node.op not in QUANTIZERS or node.input(0) in graph.constants:
@@ -30,7 +31,7 @@ def check_quantizers(network: Network, nodes: Sequence[Node]) -> None:
         twin = earlier_twin(graph, node)
         if twin in members and twin is not None:
             message = f"{named(twin)} reads the same tensor, and TIDL can merge only one of the two into its producer"
-            network.report("unmerged-quantizer", "fails", node, message)
+            network.report(faults.UNMERGED_QUANTIZER, node, message)
         elif node.op == "DequantizeLinear":
             _check_dequantizer(network, node, members)
         elif node.output in network.outputs:
@@ -41,10 +42,10 @@ def _check_quantized_output(network: Network, node: Node, members: set[Node]) ->
     readers = network.context.graph.readers(node.output)
     if any(reader.op == "DequantizeLinear" and reader in members for reader in readers):
         message = "its output leaves the network, and is lost when TIDL merges the DequantizeLinear behind it"
-        network.report("unmerged-quantizer", "fails", node, message)
+        network.report(faults.UNMERGED_QUANTIZER, node, message)
     elif network.context.profile.is_osrt:
         message = "its output leaves the subgraph; TIDL merges it into the layer before it, and gives other codes"
-        network.report("dropped-scale", "wrong", node, message)
+        network.report(faults.DROPPED_SCALE, node, message)
 
 
 def _check_dequantizer(network: Network, node: Node, members: set[Node]) -> None:
@@ -52,7 +53,7 @@ def _check_dequantizer(network: Network, node: Node, members: set[Node]) -> None
     producer = context.graph.producers.get(node.input(0))
     if producer is None or producer not in members:
         message = "it reads a quantised input of the network; TIDL merges it into that input, and drops its scale"
-        network.report("dropped-scale", "wrong", node, message)
+        network.report(faults.DROPPED_SCALE, node, message)
         return
     most = REJOINED_COPIES if producer.op == "QuantizeLinear" else 1
     count = use_count(context.graph, node.output)
@@ -60,7 +61,7 @@ def _check_dequantizer(network: Network, node: Node, members: set[Node]) -> None
         message = (
             f"its output is used {count} times; ONNX Runtime copies it for each use, and TIDL can merge {most} here"
         )
-        network.report("copied-dequantizer", "fails", node, message)
+        network.report(faults.COPIED_DEQUANTIZER, node, message)
 
 
 def earlier_twin(graph: Graph, node: Node) -> Node | None:

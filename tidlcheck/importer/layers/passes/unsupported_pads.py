@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 from tidlcheck.findings import finding
-from tidlcheck.graph import Format, Node
+from tidlcheck.graph import Node
 from tidlcheck.graph.views import Padding, padding, window
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import ImportContext
+from tidlcheck.importer.layers.kinds import LayerKind
 from tidlcheck.importer.layers.network import Layer, Network, named
 from tidlcheck.importer.layers.passes import pad_merges as windows
 from tidlcheck.target.schema import StrictPads
@@ -15,21 +17,21 @@ _COUNT_THEIR_WEIGHTS = ("Conv", "BatchNormalization")
 _JOINING = ("Concat", "Add", "Mul")
 
 
-def merge_pads(network: Network, format: Format = "onnx") -> None:
+def merge_pads(network: Network) -> None:
     rules = network.context.profile.release.strict_pads
     if rules is None:
         return windows.merge_pads(network)
     first_left: Node | None = None
-    for layer in network.of_kind("Pad"):
+    for layer in network.of_kind(LayerKind.PAD):
         pad, readers = padding(network.site(layer)), network.readers_of(layer.output)
-        obstacle = "its pads are not stored" if pad is None else _obstacle(network, layer, pad, rules, format)
+        obstacle = "its pads are not stored" if pad is None else _obstacle(network, layer, pad, rules)
         if pad is None or obstacle or first_left is not None:
             report_leftover(network.context, layer.node, obstacle, first_left)
             network.fused.add(layer.node)
             first_left = first_left or layer.node
             continue
         if flaw := _flaw(network, readers[0], pad):
-            network.report("pad-merge", "wrong", layer.node, f"TIDL merges it into {named(readers[0].node)}, {flaw}")
+            network.report(faults.PAD_MERGE, layer.node, f"TIDL merges it into {named(readers[0].node)}, {flaw}")
         readers[0].pad = layer.node
         network.absorb_source(readers[0], layer)
     return None
@@ -42,12 +44,12 @@ def report_leftover(context: ImportContext, pad: Node, obstacle: str | None, fir
     context.findings.append(finding("leftover-pad", "fails", pad, message, rules.evidence if rules else "inferred"))
 
 
-def _obstacle(network: Network, layer: Layer, pad: Padding, rules: StrictPads, format: Format) -> str | None:
+def _obstacle(network: Network, layer: Layer, pad: Padding, rules: StrictPads) -> str | None:
     readers = network.readers_of(layer.output)
-    if len(readers) != 1 or readers[0].kind == "Output":
+    if len(readers) != 1 or readers[0].kind == LayerKind.OUTPUT:
         return "it has several readers, or makes an output"
     reader = readers[0].node
-    if reader.op in ("AveragePool", "GlobalAveragePool") and format in rules.into_averages:
+    if reader.op in ("AveragePool", "GlobalAveragePool") and network.format in rules.into_averages:
         return None
     seen = window(network.site(readers[0])) if reader.op == "Conv" else None
     if seen is None:
@@ -70,7 +72,7 @@ def _flaw(network: Network, reader: Layer, pad: Padding) -> str | None:
         return "as zeros on H and W only"
     if seen is None or padded is None or result is None:
         return None
-    if reader.kind == "Convolution" and any(seen.pads):
+    if reader.kind == LayerKind.CONVOLUTION and any(seen.pads):
         return f"and drops that one's own pads {list(seen.pads)}"
     axes = zip(padded[-2:], pad.begin[-2:], pad.end[-2:], seen.begin, seen.extent, seen.strides, strict=True)
     made = tuple((n + begin - end + 2 * own - extent) // stride + 1 for n, begin, end, own, extent, stride in axes)
@@ -79,7 +81,7 @@ def _flaw(network: Network, reader: Layer, pad: Padding) -> str | None:
 
 def report_missing_coefficients(context: ImportContext, causes: Iterable[Node]) -> None:
     """Behind each cause, the first BatchNormalization and the first Conv whose channel count comes through it."""
-    if (fault := context.profile.fault("missing-coefficients")) is None:
+    if (fault := context.profile.fault(faults.MISSING_COEFFICIENTS.name)) is None:
         return
     graph, spoilt = context.graph, {name: node for node in causes for name in node.outputs}
     reported: set[tuple[Node, str]] = set()
@@ -97,5 +99,5 @@ def report_missing_coefficients(context: ImportContext, causes: Iterable[Node]) 
                 f"behind {named(cause)}; they are in the file"
             )
             context.findings.append(
-                finding("missing-coefficients", "warning", node, message, fault.evidence, cause=cause.output)
+                finding(faults.MISSING_COEFFICIENTS.name, "warning", node, message, fault.evidence, cause=cause.output)
             )

@@ -5,12 +5,13 @@ import math
 from tidlcheck.checks import CheckSite
 from tidlcheck.graph import format_shape
 from tidlcheck.graph.views import cuts, resize_operands, window
+from tidlcheck.importer import faults
 from tidlcheck.importer.layers.network import CHANNELS, Network, slots
 
 
 def check_unrecorded_shapes(network: Network) -> None:
     context = network.context
-    if context.profile.fault("unrecorded-shape") is None:
+    if not faults.UNRECORDED_SHAPE.affects(context.profile):
         return
     for node in network.nodes:
         read = context.as_read(node)
@@ -27,7 +28,7 @@ def check_unrecorded_shapes(network: Network) -> None:
         else:
             continue
         if harm:
-            network.report("unrecorded-shape", "wrong", node, harm)
+            network.report(faults.UNRECORDED_SHAPE, node, harm)
 
 
 def _without_shape(read: CheckSite, true: CheckSite) -> str | None:
