@@ -105,6 +105,11 @@ def sliced_channels_last(net):
     return net("Concat", x, x, axis=1)
 
 
+def expansion_of_rank_7(net):
+    x = net("Reshape", net("Sin", net.input(2, 3, 4)), [1, 2, 1, 3, 1, 4, 1])
+    return net("Atan", net("Reshape", net("Expand", x, [1, 2, 2, 3, 2, 4, 2]), [4, 6, 8]))
+
+
 def deconvolution(net, x):
     return net("ConvTranspose", x, net.random(4, 3, 2, 2), net.random(3), pads=[0] * 4, **HALVING)
 
@@ -142,7 +147,7 @@ ONNX = {
     "arg-on-channels": recorded("probes/op-ArgMax-arg_extreme-p001"),
     "average-from-supported": recorded("probes/op-AveragePool-pool2d-r008"),
     "barrier": recorded("probes/pattern-pad_then-p020"),
-    "clamp-grid": recorded("probes/op-GridSample-grid_sample-k004"),
+    "clamp-grid": recorded("probes/op-GridSample-grid_sample-k004", unsafe=True),
     "clear-batch-slot": recorded("probes/op-Reshape-reshape-k004"),
     "clip-as-max-min": recorded("pairs/S3-cure-no-relu", flow="osrt"),
     "constant-gather": recorded("probes/op-GatherElements-typical_use-r000"),
@@ -249,7 +254,7 @@ ONNX = {
     "guarded-division": behind(guarded_division, unsafe=True),
     "lower-neighbour": behind(lambda n, x: n("Reshape", n("Abs", n("Reshape", x, [1, 2, 2, 2, 3, 2, 3])), IMAGE)),
     "masked-softmax": behind(lambda n, x: n("Softmax", n("Where", ~np.tri(6, dtype=bool), -np.inf, x), axis=-1)),
-    "plain-expand": recorded("probes/op-Expand-expand-k006", flow="osrt"),
+    "plain-expand": whole(expansion_of_rank_7, select=["plain-expand", "one-reshape"]),
     "pow-by-logarithm": recorded("probes/op-Pow-power-k007", unsafe=True),
     "pow-by-parts": behind(lambda n, x: n("Pow", x, [2.0, 3.0, 2.0, 1.0, 3.0, 2.0])),
     "resize-as-average": behind(lambda n, x: n("Resize", x, "", [1, 1, 0.5, 0.5], mode="linear")),

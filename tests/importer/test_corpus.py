@@ -58,9 +58,6 @@ SAMPLES = {
     "release-9.2": (ARCHIVES[:5], {"release": "9.2"}),
     "release-1.0": (ARCHIVES, {"release": "1.0"}),
 }
-# For a Slice with computed bounds, onnx 1.14 infers nothing and newer releases a rank. Only with those does the model
-# of the optimiser lose the stored shape, and add a finding.
-DEPENDS_ON_ONNX = {"optimizer-on": {"op-Slice-slice-k005", "op-Slice-slice-r003"}}
 
 
 def snapshot_name(archive, profile):
@@ -103,7 +100,7 @@ def test_a_sample_keeps_its_findings(sample):
     for archive in archives:
         for name, model in models(archive).items():
             # By name, so that a new model does not change which others are drawn.
-            if zlib.crc32(name.encode()) % 8 == 0 and name not in DEPENDS_ON_ONNX.get(sample, ()):
+            if zlib.crc32(name.encode()) % 8 == 0:
                 reports[f"{archive}/{name}"] = lint(model, **settings)
     assert len(reports) > 100
     snapshots.assert_matches(f"sample-{sample}", reports)
