@@ -9,7 +9,7 @@ from networks import models_in
 from tabulate import tabulate
 
 import tidlcheck
-from tidlcheck.api.targets import known_targets
+from tidlcheck.manual.targets import known_targets
 
 COLUMNS = ("before", "accelerated", "partial", "unknown", "wrong", "fails", "verified", "rewrites dropped")
 

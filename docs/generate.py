@@ -4,12 +4,12 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from tidlcheck.api.explain import finding_page, operator_page
-from tidlcheck.api.history import DOUBTFUL, LACKED, NOT_ALONE, TAKEN, own_tables, support
-from tidlcheck.api.targets import known_targets
 from tidlcheck.findings import codes
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.graph import FORMATS
+from tidlcheck.manual.history import DOUBTFUL, LACKED, NOT_ALONE, TAKEN, own_tables, support
+from tidlcheck.manual.pages import finding_page, operator_page
+from tidlcheck.manual.targets import known_targets
 from tidlcheck.render.pages import markdown_table, render_page_markdown
 from tidlcheck.render.releases import DEVICE_HEADER, RELEASE_HEADER, device_rows, release_row
 from tidlcheck.target import resolve

@@ -14,7 +14,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["tidlcheck"]):
-    from tidlcheck.api.lint import lint_with
+    from tidlcheck.linting.run import worst_report_on
     from tidlcheck.render.json import render_reports
     from tidlcheck.render.text import render_report
     from tidlcheck.target.settings import load_settings
@@ -39,7 +39,7 @@ def main() -> None:
         def lint(data: bytes) -> None:
             path.write_bytes(data)
             for settings in SETTINGS:
-                report = lint_with(path, settings)
+                report = worst_report_on(path, settings)
                 render_report(report)
                 render_reports([report])
 

@@ -1,86 +1,137 @@
 """Predict what Texas Instruments' TIDL importer does with a neural network, and rewrite it to import whole."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from tidlcheck.errors import ModelError, SettingsError, TidlcheckError
-
+# Type checkers and editors read these imports. At run time each name is loaded on first use, from `_EXPORTS`, so that
+# `tidlcheck --help` does not wait for onnx, nor `lint` for the machinery of `fix`. A test keeps the two lists equal.
 if TYPE_CHECKING:
-    from tidlcheck.api.annotate import annotate
-    from tidlcheck.api.baseline import Baseline
-    from tidlcheck.api.bisect import Bisection, bisect
-    from tidlcheck.api.config import ConfigResult, write_config
-    from tidlcheck.api.doctor import Diagnosis, doctor
-    from tidlcheck.api.extract import Part, extract
-    from tidlcheck.api.fix import FixResult, fix
-    from tidlcheck.api.lint import CheckFailed, check, lint, lint_releases
-    from tidlcheck.api.log import log
-    from tidlcheck.api.pages import html_comparison, html_report
-    from tidlcheck.api.profile import profile
-    from tidlcheck.api.run_import import ImportResult, run_import
-    from tidlcheck.api.simulate import Simulation, simulate
-    from tidlcheck.api.verify import Comparison, verify
-    from tidlcheck.findings import Finding, Report
-    from tidlcheck.formats.search import find_models
+    from tidlcheck.api.annotate import annotate as annotate
+    from tidlcheck.api.bisect import bisect as bisect
+    from tidlcheck.api.config import write_config as write_config
+    from tidlcheck.api.doctor import doctor as doctor
+    from tidlcheck.api.explain import explain as explain
+    from tidlcheck.api.extract import extract as extract
+    from tidlcheck.api.fix import fix as fix
+    from tidlcheck.api.lint import CheckFailed as CheckFailed
+    from tidlcheck.api.lint import check as check
+    from tidlcheck.api.lint import lint as lint
+    from tidlcheck.api.lint import lint_releases as lint_releases
+    from tidlcheck.api.log import log as log
+    from tidlcheck.api.pages import html_comparison as html_comparison
+    from tidlcheck.api.pages import html_report as html_report
+    from tidlcheck.api.profile import profile as profile
+    from tidlcheck.api.run_import import run_import as run_import
+    from tidlcheck.api.simulate import simulate as simulate
+    from tidlcheck.api.targets import targets as targets
+    from tidlcheck.api.verify import verify as verify
+    from tidlcheck.compare import Measure as Measure
+    from tidlcheck.compare import Tolerance as Tolerance
+    from tidlcheck.errors import ModelError as ModelError
+    from tidlcheck.errors import SettingsError as SettingsError
+    from tidlcheck.errors import TidlcheckError as TidlcheckError
+    from tidlcheck.estimate.results import Costs as Costs
+    from tidlcheck.estimate.results import Estimate as Estimate
+    from tidlcheck.estimate.results import GroupCost as GroupCost
+    from tidlcheck.estimate.results import LayerCost as LayerCost
+    from tidlcheck.findings import Basis as Basis
+    from tidlcheck.findings import Cure as Cure
+    from tidlcheck.findings import Cut as Cut
+    from tidlcheck.findings import Edge as Edge
+    from tidlcheck.findings import Finding as Finding
+    from tidlcheck.findings import FixHint as FixHint
+    from tidlcheck.findings import NodeReport as NodeReport
+    from tidlcheck.findings import Report as Report
+    from tidlcheck.findings import Tensor as Tensor
+    from tidlcheck.findings import Work as Work
+    from tidlcheck.fixes.driver.record import Change as Change
+    from tidlcheck.fixes.driver.record import Skip as Skip
+    from tidlcheck.fixes.driver.verify import Verification as Verification
+    from tidlcheck.fixes.result import FixResult as FixResult
+    from tidlcheck.formats.search import find_models as find_models
+    from tidlcheck.graph import TensorType as TensorType
+    from tidlcheck.keywords import CompileKeywords as CompileKeywords
+    from tidlcheck.keywords import FrameKeywords as FrameKeywords
+    from tidlcheck.keywords import PreprocessingKeywords as PreprocessingKeywords
+    from tidlcheck.keywords import SettingKeywords as SettingKeywords
+    from tidlcheck.keywords import TargetKeywords as TargetKeywords
+    from tidlcheck.linting.baseline import Baseline as Baseline
+    from tidlcheck.manual.results import DeviceSummary as DeviceSummary
+    from tidlcheck.manual.results import Page as Page
+    from tidlcheck.manual.results import ReleaseSummary as ReleaseSummary
+    from tidlcheck.manual.results import Targets as Targets
+    from tidlcheck.parts.command import Failure as Failure
+    from tidlcheck.parts.results import Bisection as Bisection
+    from tidlcheck.parts.results import Part as Part
+    from tidlcheck.quantization.results import Simulation as Simulation
+    from tidlcheck.target import Target as Target
+    from tidlcheck.toolchain.results import ConfigResult as ConfigResult
+    from tidlcheck.toolchain.results import Diagnosis as Diagnosis
+    from tidlcheck.toolchain.results import ImportResult as ImportResult
+    from tidlcheck.verification.results import Comparison as Comparison
+    from tidlcheck.verification.results import OutputComparison as OutputComparison
 
-__all__ = [
-    "Baseline",
-    "Bisection",
-    "CheckFailed",
-    "Comparison",
-    "ConfigResult",
-    "Diagnosis",
-    "Finding",
-    "FixResult",
-    "ImportResult",
-    "ModelError",
-    "Part",
-    "Report",
-    "SettingsError",
-    "Simulation",
-    "TidlcheckError",
-    "annotate",
-    "bisect",
-    "check",
-    "doctor",
-    "extract",
-    "find_models",
-    "fix",
-    "html_comparison",
-    "html_report",
-    "lint",
-    "lint_releases",
-    "log",
-    "profile",
-    "run_import",
-    "simulate",
-    "verify",
-    "write_config",
-]
-
-# Loaded on first use, so that `tidlcheck --help` does not wait for onnx, nor `lint` for the machinery of `fix`.
-_HOMES = {
-    **dict.fromkeys(("lint", "lint_releases", "check", "CheckFailed"), "tidlcheck.api.lint"),
-    **dict.fromkeys(("fix", "FixResult"), "tidlcheck.api.fix"),
-    **dict.fromkeys(("verify", "Comparison"), "tidlcheck.api.verify"),
-    **dict.fromkeys(("extract", "Part"), "tidlcheck.api.extract"),
-    **dict.fromkeys(("bisect", "Bisection"), "tidlcheck.api.bisect"),
-    **dict.fromkeys(("Finding", "Report"), "tidlcheck.findings"),
-    "annotate": "tidlcheck.api.annotate",
-    "Baseline": "tidlcheck.api.baseline",
-    "find_models": "tidlcheck.formats.search",
-    **dict.fromkeys(("html_report", "html_comparison"), "tidlcheck.api.pages"),
-    "profile": "tidlcheck.api.profile",
-    **dict.fromkeys(("write_config", "ConfigResult"), "tidlcheck.api.config"),
-    **dict.fromkeys(("run_import", "ImportResult"), "tidlcheck.api.run_import"),
-    **dict.fromkeys(("doctor", "Diagnosis"), "tidlcheck.api.doctor"),
-    **dict.fromkeys(("simulate", "Simulation"), "tidlcheck.api.simulate"),
-    "log": "tidlcheck.api.log",
+_EXPORTS = {
+    "tidlcheck.api.annotate": ["annotate"],
+    "tidlcheck.api.bisect": ["bisect"],
+    "tidlcheck.api.config": ["write_config"],
+    "tidlcheck.api.doctor": ["doctor"],
+    "tidlcheck.api.explain": ["explain"],
+    "tidlcheck.api.extract": ["extract"],
+    "tidlcheck.api.fix": ["fix"],
+    "tidlcheck.api.lint": ["CheckFailed", "check", "lint", "lint_releases"],
+    "tidlcheck.api.log": ["log"],
+    "tidlcheck.api.pages": ["html_comparison", "html_report"],
+    "tidlcheck.api.profile": ["profile"],
+    "tidlcheck.api.run_import": ["run_import"],
+    "tidlcheck.api.simulate": ["simulate"],
+    "tidlcheck.api.targets": ["targets"],
+    "tidlcheck.api.verify": ["verify"],
+    "tidlcheck.compare": ["Measure", "Tolerance"],
+    "tidlcheck.errors": ["ModelError", "SettingsError", "TidlcheckError"],
+    "tidlcheck.estimate.results": ["Costs", "Estimate", "GroupCost", "LayerCost"],
+    "tidlcheck.findings": [
+        "Basis",
+        "Cure",
+        "Cut",
+        "Edge",
+        "Finding",
+        "FixHint",
+        "NodeReport",
+        "Report",
+        "Tensor",
+        "Work",
+    ],
+    "tidlcheck.fixes.driver.record": ["Change", "Skip"],
+    "tidlcheck.fixes.driver.verify": ["Verification"],
+    "tidlcheck.fixes.result": ["FixResult"],
+    "tidlcheck.formats.search": ["find_models"],
+    "tidlcheck.graph": ["TensorType"],
+    "tidlcheck.keywords": [
+        "CompileKeywords",
+        "FrameKeywords",
+        "PreprocessingKeywords",
+        "SettingKeywords",
+        "TargetKeywords",
+    ],
+    "tidlcheck.linting.baseline": ["Baseline"],
+    "tidlcheck.manual.results": ["DeviceSummary", "Page", "ReleaseSummary", "Targets"],
+    "tidlcheck.parts.command": ["Failure"],
+    "tidlcheck.parts.results": ["Bisection", "Part"],
+    "tidlcheck.quantization.results": ["Simulation"],
+    "tidlcheck.target": ["Target"],
+    "tidlcheck.toolchain.results": ["ConfigResult", "Diagnosis", "ImportResult"],
+    "tidlcheck.verification.results": ["Comparison", "OutputComparison"],
 }
 
 if not TYPE_CHECKING:
+    _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+    __all__ = sorted(_MODULE_OF)
 
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'tidlcheck' has no attribute {name!r}")
-        return getattr(importlib.import_module(_HOMES[name]), name)
+        return getattr(importlib.import_module(_MODULE_OF[name]), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, *(name for name in globals() if name.startswith("__"))]

@@ -12,10 +12,10 @@ import pytest
 import tidlcheck
 from support.models import Net
 from support.toolchain import command, saved, small
-from tidlcheck.api.baseline import Baseline
 from tidlcheck.errors import ModelError
 from tidlcheck.formats.output import staged_folder, write_bytes
 from tidlcheck.formats.search import find_models
+from tidlcheck.linting.baseline import Baseline
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="links and modes")
 WRITERS = [

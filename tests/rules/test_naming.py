@@ -163,7 +163,7 @@ def test_explain_shows_how_a_rule_changed(capsys, topic, release, says):
 @pytest.mark.parametrize("format", ["onnx", "tflite", "tensorflow"])
 def test_every_table_binds_in_a_process_that_has_seen_no_other_format(format):
     program = f"""
-from tidlcheck.api.history import own_tables
+from tidlcheck.manual.history import own_tables
 from tidlcheck.checks import rulebook
 for profile in own_tables({format!r}):
     rulebook(profile).validate()

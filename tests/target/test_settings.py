@@ -5,11 +5,11 @@ import pytest
 import tidlcheck
 from support.linting import single
 from support.models import Net
-from tidlcheck.api.history import own_tables
 from tidlcheck.checks import rulebook
 from tidlcheck.checks.registry import CHECKS
 from tidlcheck.findings import codes
 from tidlcheck.graph import FORMATS
+from tidlcheck.manual.history import own_tables
 from tidlcheck.target import Target, resolve
 
 UNSUPPORTED = single("Softplus", (1, 4)).model()

@@ -1,1 +1,1 @@
-"""`lint`, `fix` and `check`: the only place that joins the stages."""
+"""The public functions. Each takes its keywords, resolves the settings, and calls the folder that does the work."""

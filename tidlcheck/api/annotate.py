@@ -9,23 +9,30 @@ from typing import Any
 
 import msgspec
 import onnx
+from typing_extensions import Unpack
 
-from tidlcheck.api.lint import checked, lint_with
+from tidlcheck.api.signatures import public
 from tidlcheck.api.sources import sources_of
 from tidlcheck.errors import ModelError
 from tidlcheck.findings import Report
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.keywords import SettingKeywords
+from tidlcheck.linting.run import worst_report_on
+from tidlcheck.linting.settings import checked_settings
 from tidlcheck.render.annotations import annotations
 from tidlcheck.render.text import render_report
-from tidlcheck.target.settings import Settings, load_settings
+from tidlcheck.target.settings import Settings
 
 
-def annotate(model: ModelSource, path: str | os.PathLike[str], *, force: bool = False, **settings: Any) -> Report:
-    """Lint an ONNX model, and write the annotated copy. The keywords are those of `lint`. Raises ModelError."""
-    chosen = checked(load_settings(**settings))
-    report = lint_with(model, chosen)
+@public
+def annotate(
+    model: ModelSource, path: str | os.PathLike[str], *, force: bool = False, **keywords: Unpack[SettingKeywords]
+) -> Report:
+    """Lint an ONNX model, and write the annotated copy. Raises ModelError."""
+    chosen = checked_settings(keywords)
+    report = worst_report_on(model, chosen)
     write_annotated(model, report, chosen, path, force=force)
     return report
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from tidlcheck.analysis.formats import infer_any_shapes
 from tidlcheck.analysis.input_shapes import InputShapes
 from tidlcheck.api.extract import with_sizes
+from tidlcheck.api.signatures import public
 from tidlcheck.api.sources import sources_of
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError, SettingsError
@@ -33,6 +34,7 @@ class _OutOfRuns(Exception):
     pass
 
 
+@public
 def bisect(
     model: ModelSource,
     check: str,

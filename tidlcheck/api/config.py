@@ -3,75 +3,76 @@
 import dataclasses
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
+from typing_extensions import Unpack
 
 from tidlcheck.analysis.input_shapes import InputShapes
-from tidlcheck.api.lint import checked, report_on
-from tidlcheck.api.setups import lint_setup
+from tidlcheck.api.signatures import public
 from tidlcheck.api.sources import sources_of
-from tidlcheck.errors import SettingsError, unknown_name
+from tidlcheck.errors import SettingsError
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.frames.files import files_behind
-from tidlcheck.frames.loader import as_list
-from tidlcheck.frames.preprocessing import KEYWORDS, preprocessing
+from tidlcheck.frames.loader import Sources, as_list
+from tidlcheck.frames.preprocessing import preprocessing_from
 from tidlcheck.graph import Graph
+from tidlcheck.keywords import CompileKeywords, DetectorKeywords, File, pick
+from tidlcheck.linting.report import report_on
+from tidlcheck.linting.settings import checked_settings
+from tidlcheck.linting.setups import lint_setup
 from tidlcheck.target import Profile
-from tidlcheck.target.settings import Settings, load_settings
+from tidlcheck.target.settings import Settings
 from tidlcheck.toolchain.config.folder import model_name, write_folder
 from tidlcheck.toolchain.config.osrt import SCRIPT, SCRIPT_ASIDE
 from tidlcheck.toolchain.config.plan import Plan, Request, make_plan
 from tidlcheck.toolchain.config.standalone import CONFIG, META_ARCH
 from tidlcheck.toolchain.facts import installation_facts
-from tidlcheck.toolchain.files import PathLike, is_safe_path
-from tidlcheck.toolchain.meta_arch.assume import Answers, Family
+from tidlcheck.toolchain.files import is_safe_path
+from tidlcheck.toolchain.meta_arch.assume import Answers
 from tidlcheck.toolchain.results import ConfigResult
 
 __all__ = ["ConfigResult", "config_with", "write_config"]
 
 
+@public
 def write_config(
-    model: ModelSource, folder: PathLike, input_shapes: InputShapes | None = None, *, force: bool = False, **more: Any
+    model: ModelSource,
+    folder: File,
+    input_shapes: InputShapes | None = None,
+    *,
+    calibration: Sources | None = None,
+    as_float: bool = False,
+    tools: File | None = None,
+    force: bool = False,
+    **keywords: Unpack[CompileKeywords],
 ) -> ConfigResult:
     """Write what TI's tools need to compile a model into a folder, and lint the model under it.
 
-    `force` replaces files that tidlcheck did not write, or that were edited since.
-    Other keywords: `calibration` (paths or arrays), with `mean`, `scale`, `std`, `bgr`, `resize` and `allow_nan`;
-    `as_float` and `tools`; for a detector `detector`, `anchors`, `score_threshold`, `iou_threshold`, `max_detections`
-    and `background`; and those of `lint`.
+    `calibration` has the frames, as paths or arrays. `as_float` imports in 32-bit float. `tools` is TI's tools folder,
+    by default TIDL_TOOLS_PATH. `force` replaces files that tidlcheck did not write, or that were edited since.
     """
-    request = take_request(input_shapes, more)
-    return config_with(model, Path(folder), checked(load_settings(**more)), request, force)
+    request = make_request(input_shapes, calibration, as_float, tools, keywords)
+    return config_with(model, Path(folder), checked_settings(keywords), request, force)
 
 
-def take_request(input_shapes: InputShapes | None, keywords: dict[str, Any]) -> Request:
-    """Takes its own keywords out."""
-
-    def taken(kind: type[Any]) -> dict[str, Any]:
-        given = {field.name: keywords.pop(field.name, None) for field in dataclasses.fields(kind)}
-        return {name: value for name, value in given.items() if value is not None}
-
-    answers = Answers(**taken(Answers))
-    if answers.detector not in (None, *get_args(Family)):
-        raise unknown_name("detector", str(answers.detector), get_args(Family))
-    for name in ("score_threshold", "iou_threshold"):
-        if not 0 <= (getattr(answers, name) or 0) <= 1:
-            raise SettingsError(f"{name} is {getattr(answers, name)}; it must be from 0 to 1")
-    if answers.max_detections is not None and not 1 <= answers.max_detections < 2**16:
-        raise SettingsError(f"max_detections is {answers.max_detections}; it must be from 1 to {2**16 - 1}")
-    if not all(len(size) == 2 and 0 < min(size) <= max(size) < 1e6 for level in answers.anchors for size in level):
-        raise SettingsError("each anchor must be a width and a height in pixels, above 0")
-    calibration = keywords.pop("calibration", None)
+def make_request(
+    input_shapes: InputShapes | None,
+    calibration: Sources | None,
+    as_float: bool,
+    tools: File | None,
+    keywords: Mapping[str, Any],
+) -> Request:
+    """`keywords` are those of a call, of which this takes the ones for pre-processing and for detectors."""
     return Request(
         input_shapes=input_shapes or {},
         calibration=() if calibration is None else as_list(calibration),
-        preprocessing=preprocessing(**{name: keywords.pop(name, None) for name in KEYWORDS}),
-        as_float=bool(keywords.pop("as_float", False)),
-        tools=keywords.pop("tools", None) or os.environ.get("TIDL_TOOLS_PATH") or None,
-        answers=answers,
+        preprocessing=preprocessing_from(keywords),
+        as_float=bool(as_float),
+        tools=tools or os.environ.get("TIDL_TOOLS_PATH") or None,
+        answers=Answers(**pick(DetectorKeywords, keywords)),
     )
 
 

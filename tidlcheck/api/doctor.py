@@ -3,14 +3,19 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from tidlcheck.api.lint import checked, report_on, set_aside
+from typing_extensions import Unpack
+
 from tidlcheck.api.log import read_named
+from tidlcheck.api.signatures import public
 from tidlcheck.errors import SettingsError
 from tidlcheck.findings import Finding, Report
 from tidlcheck.formats import ModelSource
-from tidlcheck.target.settings import Settings, load_settings
+from tidlcheck.keywords import SettingKeywords
+from tidlcheck.linting.ignoring import with_findings
+from tidlcheck.linting.report import report_on
+from tidlcheck.linting.settings import checked_settings
+from tidlcheck.target.settings import Settings
 from tidlcheck.toolchain import installation
 from tidlcheck.toolchain.artifacts import check_artifacts, compare_placement
 from tidlcheck.toolchain.files import PathLike
@@ -20,15 +25,19 @@ from tidlcheck.toolchain.results import Diagnosis
 __all__ = ["Diagnosis", "doctor", "doctor_with"]
 
 
+@public
 def doctor(
-    tools: PathLike | None = None, artifacts: PathLike | None = None, model: ModelSource | None = None, **settings: Any
+    tools: PathLike | None = None,
+    artifacts: PathLike | None = None,
+    model: ModelSource | None = None,
+    **keywords: Unpack[SettingKeywords],
 ) -> Diagnosis:
     """Is this machine ready to compile, and are these artefacts whole? Runs none of TI's programs.
 
     With `artifacts` and no `tools`, only those are checked. With the model too, TI's placement is compared with
-    the prediction. Other keywords are those of `lint`.
+    the prediction.
     """
-    return doctor_with(tools, artifacts, model, checked(load_settings(**settings)))
+    return doctor_with(tools, artifacts, model, checked_settings(keywords))
 
 
 def doctor_with(
@@ -38,7 +47,7 @@ def doctor_with(
         raise SettingsError("--model goes with --artifacts")
     results = list(_results(tools, artifacts, model, settings))
     blank = Report(path=None, target=settings.profile.target, verdict="unknown")
-    report = set_aside(blank, [result for result in results if isinstance(result, Finding)], settings)
+    report = with_findings(blank, [result for result in results if isinstance(result, Finding)], settings)
     return Diagnosis(tuple(result for result in results if isinstance(result, str)), report.findings)
 
 

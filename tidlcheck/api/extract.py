@@ -8,6 +8,7 @@ import numpy as np
 
 from tidlcheck.analysis.formats import infer_any_shapes
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
+from tidlcheck.api.signatures import public
 from tidlcheck.api.sources import sources_of
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError, SettingsError
@@ -28,6 +29,7 @@ __all__ = ["Part", "extract"]
 _LARGE_CONSTANT = 16
 
 
+@public
 def extract(
     model: ModelSource,
     start: str | Iterable[str] = (),

@@ -1,10 +1,11 @@
 """`tidlcheck.fix`."""
 
 from collections.abc import Iterable
-from typing import Any
+
+from typing_extensions import Unpack
 
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
-from tidlcheck.api.lint import checked, report_on
+from tidlcheck.api.signatures import public
 from tidlcheck.api.sources import sources_of
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.driver.cut import cut_and_fix
@@ -13,13 +14,17 @@ from tidlcheck.fixes.driver.selection import FixOptions, choose
 from tidlcheck.fixes.result import FixResult
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.frames.loader import Frames, Sources, load_frames
-from tidlcheck.frames.preprocessing import Numbers, Preprocessing, preprocessing
+from tidlcheck.frames.preprocessing import Preprocessing, preprocessing_from
 from tidlcheck.graph import Graph
-from tidlcheck.target.settings import Settings, load_settings
+from tidlcheck.keywords import FrameKeywords
+from tidlcheck.linting.report import report_on
+from tidlcheck.linting.settings import checked_settings
+from tidlcheck.target.settings import Settings
 
 __all__ = ["FixResult", "fix", "fix_with"]
 
 
+@public
 def fix(
     model: ModelSource,
     input_shapes: InputShapes | None = None,
@@ -31,23 +36,16 @@ def fix(
     select: Iterable[str] | None = None,
     skip: Iterable[str] | None = None,
     data: Sources | None = None,
-    mean: Numbers | None = None,
-    scale: Numbers | None = None,
-    std: Numbers | None = None,
-    bgr: bool = False,
-    resize: str = "stretch",
-    allow_nan: bool = False,
-    **settings: Any,
+    **keywords: Unpack[FrameKeywords],
 ) -> FixResult:
     """Rewrite a model so that TIDL accelerates it, and check that it computes the same. Writes no file.
 
-    `data` has frames to verify on, and the keywords after it say how they are pre-processed. Other keywords are those
-    of `lint`. Raises ModelError if the model is unreadable or invalid, if an input's shape is missing, or if no result
-    matches the original.
+    `data` has frames to verify on. Raises ModelError if the model is unreadable or invalid, if an input's shape is
+    missing, or if no result matches the original.
     """
     choice = FixOptions(select or (), skip or (), unsafe, prelu_to_relu, simplify, cut_postprocessing)
-    how = preprocessing(mean, scale, std, bgr, resize, allow_nan)
-    return fix_with(model, checked(load_settings(**settings)), choice, input_shapes, data, how=how)
+    how = preprocessing_from(keywords)
+    return fix_with(model, checked_settings(keywords), choice, input_shapes, data, how=how)
 
 
 def fix_with(

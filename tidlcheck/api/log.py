@@ -2,17 +2,21 @@
 
 import os
 from dataclasses import replace
-from typing import Any
 
 import msgspec
+from typing_extensions import Unpack
 
-from tidlcheck.api.lint import checked, report_on, set_aside
+from tidlcheck.api.signatures import public
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.findings import Report, finding, verdict_of
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.graph import Graph
+from tidlcheck.keywords import SettingKeywords
+from tidlcheck.linting.ignoring import with_findings
+from tidlcheck.linting.report import report_on
+from tidlcheck.linting.settings import checked_settings
 from tidlcheck.target import Target, resolve
-from tidlcheck.target.settings import Settings, load_settings
+from tidlcheck.target.settings import Settings
 from tidlcheck.toolchain.files import PathLike, read_bytes
 from tidlcheck.toolchain.logs.naming import predicted_causes, settled, unlogged_faults, with_names
 from tidlcheck.toolchain.logs.outcome import Entry, in_order, read_log
@@ -20,19 +24,25 @@ from tidlcheck.toolchain.logs.outcome import Entry, in_order, read_log
 UNKNOWN_RELEASE = "unknown"
 
 
+@public
 def log(
-    file: PathLike | None = None, *, text: str | None = None, model: ModelSource | None = None, **settings: Any
+    file: PathLike | None = None,
+    *,
+    text: str | None = None,
+    model: ModelSource | None = None,
+    **keywords: Unpack[SettingKeywords],
 ) -> Report:
     """What an importer's log shows, from a file or from `text`. With the model, nameless layers get their nodes.
 
-    It then also counts the faults that leave no trace in a log. Other keywords are those of `lint`.
+    It then also counts the faults that leave no trace in a log.
     """
     if (file is None) == (text is None):
         raise SettingsError("give either a log file or text=")
-    chosen = checked(load_settings(**settings))
+    chosen = checked_settings(keywords)
+    release = keywords.get("release") is not None
     if file is None:
-        return log_with(text or "", chosen, read_named(model), release=settings.get("release"))
-    return log_with(as_text(read_bytes(file)), chosen, read_named(model), os.fspath(file), settings.get("release"))
+        return log_with(text or "", chosen, read_named(model), release=release)
+    return log_with(as_text(read_bytes(file)), chosen, read_named(model), os.fspath(file), release)
 
 
 def as_text(data: bytes) -> str:
@@ -52,7 +62,7 @@ def log_with(
     settings: Settings,
     graph: Graph | None = None,
     path: str | None = None,
-    release: str | None = None,
+    release: object = None,
     is_float: bool = False,
 ) -> Report:
     """`release` is what to report if the log names none."""
@@ -68,7 +78,7 @@ def log_with(
         entries = _with_model(entries, graph, target, settings)
     verdict = verdict_of(entry.finding for entry in entries)
     report = Report(path=path, target=target, verdict=verdict, subgraphs=reading.subgraphs)
-    return set_aside(report, in_order(entries), settings)
+    return with_findings(report, in_order(entries), settings)
 
 
 def _with_model(entries: list[Entry], graph: Graph, target: Target, settings: Settings) -> list[Entry]:

@@ -2,32 +2,37 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
+from typing_extensions import Unpack
 
 from tidlcheck.analysis.formats import infer_any_shapes
-from tidlcheck.api.lint import checked, reports_on
+from tidlcheck.api.signatures import public
 from tidlcheck.findings import Report, worst
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.graph import Graph, Types
 from tidlcheck.graph.bounds import MAX_DRAWN_NODES
+from tidlcheck.keywords import SettingKeywords
+from tidlcheck.linting.run import reports_on
+from tidlcheck.linting.settings import checked_settings
 from tidlcheck.render.html.document import render_document
 from tidlcheck.render.html.reports import report_view, with_changes
 from tidlcheck.render.html.view import View
-from tidlcheck.target.settings import Settings, load_settings
+from tidlcheck.target.settings import Settings
 
 if TYPE_CHECKING:
     from tidlcheck.fixes.result import FixResult
     from tidlcheck.verification.results import Comparison
 
 
-def html_report(model: ModelSource, fixed: "FixResult | None" = None, **settings: Any) -> str:
+@public
+def html_report(model: ModelSource, fixed: "FixResult | None" = None, **keywords: Unpack[SettingKeywords]) -> str:
     """The page of `lint`; or with `fixed`, what `fix` returned for this model, the page of before and after.
 
-    The keywords are those of `lint`. Raises SettingsError if pygraphviz is not installed.
+    Raises SettingsError if pygraphviz is not installed.
     """
-    chosen = checked(load_settings(**settings))
+    chosen = checked_settings(keywords)
     if fixed is not None:
         return page_of_fix(model, fixed, chosen)
     return page_of_reports([(model, reports_on(model, chosen))], chosen)
@@ -46,6 +51,7 @@ def page_of_fix(model: ModelSource, result: "FixResult", settings: Settings) -> 
     return render_document([*before, *after], len(before) + result.reports.index(result.report))
 
 
+@public
 def html_comparison(result: "Comparison", model: ModelSource | None = None) -> str:
     """The page of `verify`. It draws `model`, by default the first side that is a model file."""
     from tidlcheck.render.html.comparisons import comparison_view

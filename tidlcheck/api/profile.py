@@ -1,25 +1,28 @@
 """`tidlcheck.profile`."""
 
 import os
-from typing import Any
 
 import msgspec
+from typing_extensions import Unpack
 
-from tidlcheck.api.lint import checked
+from tidlcheck.api.signatures import public
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.estimate.latency import measure_costs
 from tidlcheck.estimate.results import Costs
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.importer import predict
-from tidlcheck.target.settings import Settings, load_settings
+from tidlcheck.keywords import SettingKeywords
+from tidlcheck.linting.settings import checked_settings
+from tidlcheck.target.settings import Settings
 
 
-def profile(model: ModelSource, **settings: Any) -> Costs:
+@public
+def profile(model: ModelSource, **keywords: Unpack[SettingKeywords]) -> Costs:
     """Count each layer's work and memory, and estimate the accelerator's latency. Nothing is run or measured.
 
-    The keywords are those of `lint`. Raises ModelError for a model that is unreadable or invalid.
+    Raises ModelError for a model that is unreadable or invalid.
     """
-    return profile_with(model, checked(load_settings(**settings)))
+    return profile_with(model, checked_settings(keywords))
 
 
 def profile_with(model: ModelSource, settings: Settings) -> Costs:

@@ -6,14 +6,14 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import msgspec
+from typing_extensions import Unpack
 
 from tidlcheck.analysis.input_shapes import InputShapes
-from tidlcheck.api.config import inputs_of, only_profile, take_request, written
-from tidlcheck.api.lint import checked, set_aside
+from tidlcheck.api.config import inputs_of, make_request, only_profile, written
 from tidlcheck.api.log import as_text, log_with
+from tidlcheck.api.signatures import public
 from tidlcheck.errors import SettingsError
 from tidlcheck.findings import VERDICTS, Report, finding, verdict_of
 from tidlcheck.fixes.driver.run import Outcome, fix_graph
@@ -21,8 +21,12 @@ from tidlcheck.fixes.driver.selection import FixOptions, choose
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.marks import content_digest
 from tidlcheck.formats.output import refuse_to_overwrite, write_text, writing
+from tidlcheck.frames.loader import Sources
 from tidlcheck.graph import Graph
-from tidlcheck.target.settings import Settings, load_settings
+from tidlcheck.keywords import CompileKeywords
+from tidlcheck.linting.ignoring import with_findings
+from tidlcheck.linting.settings import checked_settings
+from tidlcheck.target.settings import Settings
 from tidlcheck.toolchain.config.calibration import random_frames
 from tidlcheck.toolchain.config.folder import model_name
 from tidlcheck.toolchain.config.plan import Plan, Request, make_plan
@@ -43,26 +47,30 @@ DEFAULT_SECONDS = 3600.0
 Progress = Callable[[str], None] | None
 
 
+@public
 def run_import(
     model: ModelSource,
     folder: PathLike,
     input_shapes: InputShapes | None = None,
     *,
+    calibration: Sources | None = None,
+    as_float: bool = False,
+    tools: PathLike | None = None,
     fix: bool = True,
     force: bool = False,
     timeout: float = DEFAULT_SECONDS,
     progress: Progress = None,
-    **more: Any,
+    **keywords: Unpack[CompileKeywords],
 ) -> ImportResult:
     """Fix a model, write its config into `folder`, run TI's stand-alone importer, and judge by its log.
 
     A model that would fail or be wrong is run only with `force`, which also replaces files that are not ours.
     `progress` gets each line of the importer's output. The artefacts of an import that does not pass go to
     `rejected`, and those in `artifacts` stay.
-    Other keywords are those of `write_config`; `tools` is needed, unless TIDL_TOOLS_PATH is set.
+    The rest is as for `write_config`; `tools` is needed, unless TIDL_TOOLS_PATH is set.
     """
-    request = take_request(input_shapes, more)
-    return import_with(model, Path(folder), checked(load_settings(**more)), request, fix, force, timeout, progress)
+    request = make_request(input_shapes, calibration, as_float, tools, keywords)
+    return import_with(model, Path(folder), checked_settings(keywords), request, fix, force, timeout, progress)
 
 
 def import_with(
@@ -205,4 +213,4 @@ def _judged(log: Path, ending: Ending, scratch: Path, plan: Plan, predicted: Rep
         logged = {(found.name, found.output) for found in findings}
         silent = (found for found in predicted.findings if found.effect == "wrong")
         findings += [found for found in silent if (found.name, found.output) not in logged]
-    return set_aside(msgspec.structs.replace(report, verdict=verdict_of(findings)), findings, settings)
+    return with_findings(msgspec.structs.replace(report, verdict=verdict_of(findings)), findings, settings)

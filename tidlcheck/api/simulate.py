@@ -2,23 +2,27 @@
 
 import dataclasses
 import math
-from typing import Any
+
+from typing_extensions import Unpack
 
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
-from tidlcheck.api.lint import checked
+from tidlcheck.api.signatures import public
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.frames.loader import Sources, load_frames
-from tidlcheck.frames.preprocessing import KEYWORDS, Preprocessing, preprocessing
+from tidlcheck.frames.preprocessing import Preprocessing, preprocessing_from
 from tidlcheck.graph import Graph
+from tidlcheck.keywords import FrameKeywords
+from tidlcheck.linting.settings import checked_settings
 from tidlcheck.quantization.results import USABLE_SNR, Simulation
 from tidlcheck.quantization.simulator import Progress, Simulator
 from tidlcheck.runtimes.errors import CannotRun
-from tidlcheck.target.settings import Settings, load_settings
+from tidlcheck.target.settings import Settings
 
 __all__ = ["Simulation", "simulate", "simulate_with"]
 
 
+@public
 def simulate(
     model: ModelSource,
     calibration: Sources,
@@ -27,17 +31,15 @@ def simulate(
     min_snr: float = USABLE_SNR,
     input_shapes: InputShapes | None = None,
     progress: Progress | None = None,
-    **more: Any,
+    **keywords: Unpack[FrameKeywords],
 ) -> Simulation:
     """Calibrate an ONNX or float TFLite model as TIDL does, and run it on `data` in the device's fixed point.
 
     `calibration` and `data` are arrays with the frames on a new first axis, or files or folders of arrays or images.
     Without `data`, the calibration frames are run. `progress` is called with a stage, its steps done, and their number.
-    Other keywords: `mean`, `scale`, `std`, `bgr`, `resize` and `allow_nan` for the frames; and the settings, such as
-    `bits`, `accuracy_level`, `calibration_iterations`, `quantization_scale_type` and `outputs_16bit`.
     """
-    how = preprocessing(**{name: more.pop(name, None) for name in KEYWORDS})
-    settings = checked(load_settings(**more))
+    how = preprocessing_from(keywords)
+    settings = checked_settings(keywords)
     graph, pins = pinned(read_model(model), input_shapes or {})
     simulation = simulate_with(graph, settings, calibration, data, how, min_snr, progress)
     return dataclasses.replace(simulation, notes=(*(f"The input {pin}." for pin in pins), *simulation.notes))

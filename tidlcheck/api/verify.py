@@ -8,14 +8,17 @@ from typing import TypeAlias, TypeGuard
 import msgspec
 import numpy as np
 import numpy.typing as npt
+from typing_extensions import Unpack
 
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
+from tidlcheck.api.signatures import public
 from tidlcheck.errors import ModelError, SettingsError, unknown_name
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.onnx.save import data_files
 from tidlcheck.frames.loader import Frames, Sources, load_frames
-from tidlcheck.frames.preprocessing import Numbers, Preprocessing, preprocessing
+from tidlcheck.frames.preprocessing import Preprocessing, preprocessing_from
 from tidlcheck.graph import Array, Graph
+from tidlcheck.keywords import File, PreprocessingKeywords
 from tidlcheck.runtimes.errors import CannotRun
 from tidlcheck.toolchain.traces import has_traces, read_traces
 from tidlcheck.verification.comparer import Comparer, Options
@@ -28,10 +31,10 @@ from tidlcheck.verification.tolerances import Wishes
 
 __all__ = ["Comparison", "verify"]
 
-File: TypeAlias = str | os.PathLike[str]
 SideSource: TypeAlias = ModelSource | Array | Mapping[str, npt.ArrayLike]
 
 
+@public
 def verify(
     reference: SideSource,
     candidate: SideSource,
@@ -40,12 +43,6 @@ def verify(
     candidate_backend: str | None = None,
     data: Sources | None = None,
     images: File | Sequence[File] = (),
-    mean: Numbers | None = None,
-    scale: Numbers | None = None,
-    std: Numbers | None = None,
-    bgr: bool = False,
-    resize: str = "stretch",
-    allow_nan: bool = False,
     seed: int = 0,
     input_shapes: InputShapes | None = None,
     save_inputs: File | None = None,
@@ -58,6 +55,7 @@ def verify(
     layers: bool | None = None,
     layer_info: File | Sequence[File] = (),
     raw_dtype: str | None = None,
+    **keywords: Unpack[PreprocessingKeywords],
 ) -> Comparison:
     """Compare two runs of a model, and say where and why they part.
 
@@ -65,7 +63,7 @@ def verify(
     The keywords are the command's flags. Raises ModelError or SettingsError if the comparison cannot be made.
     """
     wishes = Wishes(None if precision is None else str(precision).lower(), tolerance, min_snr)
-    how = preprocessing(mean, scale, std, bgr, resize, allow_nan)
+    how = preprocessing_from(keywords)
     pictures, tables = _files(images), [Path(table) for table in _files(layer_info)]
     _check_flags(data, pictures, how, seed, raw_dtype)
     read = [_read(reference, "reference", tables, raw_dtype), _read(candidate, "candidate", tables, raw_dtype)]

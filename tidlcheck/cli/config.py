@@ -12,23 +12,18 @@ from tidlcheck.cli.common import (
     add_target_arguments,
     settings_from,
 )
+from tidlcheck.cli.flags import add_flags
 from tidlcheck.cli.values import (
     FRAME_SOURCES,
     add_input_shape_argument,
     add_preprocessing_arguments,
     input_shapes_from,
-    numbers,
-    preprocessing_keywords,
 )
 from tidlcheck.errors import ModelError
+from tidlcheck.keywords import DetectorKeywords
 
 if TYPE_CHECKING:
     from tidlcheck.toolchain.config.plan import Request
-
-_REQUEST = (
-    *("calibration", "as_float", "tools"),
-    *("detector", "anchors", "score_threshold", "iou_threshold", "max_detections", "background"),
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,30 +44,15 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     add("-v", "--verbose", action="store_true", help="list every finding")
     add("--calibration", action="append", metavar="PATH", help=FRAME_SOURCES)
     add_preprocessing_arguments(parser)
-    add = parser.add_argument_group("detectors").add_argument
-    families = ("yolov3", "yolov5", "yolov7", "yolox", "yolov8", "ssd", "retinanet", "none")
-    add("--detector", type=str.lower, choices=families, help="how to decode raw heads; none writes no prototxt")
-    add("--anchors", type=_anchors, metavar="'W,H W,H; ...'", help="in pixels, for each level from the largest")
-    add("--score-threshold", type=float, metavar="X", help="default: the graph's, or 0.3")
-    add("--iou-threshold", type=float, metavar="X", help="default: the graph's, or 0.45")
-    add("--max-detections", type=int, metavar="N", help="default: the graph's, or 200")
-    add("--background", type=int, metavar="CLASS", help="default: the graph's; else 0 after a softmax, and -1 for none")
+    add_flags(parser.add_argument_group("detectors"), DetectorKeywords)
     add_fail_on_argument(parser)
     add_target_arguments(parser)
 
 
-def _anchors(text: str) -> list[list[tuple[float, float]]]:
-    levels = [numbers(level) for level in text.split(";") if level.strip()]
-    if any(len(level) % 2 for level in levels):
-        raise argparse.ArgumentTypeError(f"{text!r} does not give a width and a height for each anchor")
-    return [list(zip(level[::2], level[1::2], strict=True)) for level in levels]
-
-
 def request_from(args: argparse.Namespace) -> "Request":
-    from tidlcheck.api.config import take_request
+    from tidlcheck.api.config import make_request
 
-    keywords = {name: getattr(args, name) for name in _REQUEST} | preprocessing_keywords(args)
-    return take_request(input_shapes_from(args), keywords)
+    return make_request(input_shapes_from(args), args.calibration, args.as_float, args.tools, vars(args))
 
 
 def run(args: argparse.Namespace) -> int:

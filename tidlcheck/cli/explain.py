@@ -12,11 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tidlcheck.api.explain import explain
+    from tidlcheck.manual.pages import page_on
     from tidlcheck.render.pages import render_page
 
     settings = settings_from(args)
-    page = explain(args.topic, settings.profiles[-1])
+    page = page_on(args.topic, settings.profiles[-1])
     name_settings_file(settings)
     emit(render_page(page))
     return PASSED

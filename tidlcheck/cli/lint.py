@@ -37,7 +37,7 @@ def _models(places: list[str]) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tidlcheck.api.lint import reports_on
+    from tidlcheck.linting.run import reports_on
 
     settings = settings_from(args)
     models = _models(args.models)

@@ -48,7 +48,7 @@ class LintOutput:
         self._start = time.monotonic()
         self._baseline = None
         if args.baseline or args.write_baseline:
-            from tidlcheck.api.baseline import Baseline
+            from tidlcheck.linting.baseline import Baseline
 
             self._baseline = Baseline(args.baseline or args.write_baseline, missing_ok=not args.baseline)
         if args.annotate and len(models) != 1:

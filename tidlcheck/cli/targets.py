@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tidlcheck.api.targets import known_targets
+    from tidlcheck.manual.targets import known_targets
     from tidlcheck.render.json import SCHEMA, dumps
     from tidlcheck.render.releases import render_targets
 

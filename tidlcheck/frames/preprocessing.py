@@ -1,16 +1,16 @@
 """How the user's images and arrays become a model's values. Every command that takes frames has these options."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 
 from tidlcheck.errors import SettingsError, unknown_name
 from tidlcheck.graph import Array, Shape
+from tidlcheck.keywords import Numbers, PreprocessingKeywords, keywords_of, pick
 
-Numbers: TypeAlias = float | Sequence[float] | Array
-RESIZES = ("stretch", "crop", "letterbox")
+RESIZES = keywords_of(PreprocessingKeywords)["resize"].choices
 
 
 @dataclass(frozen=True)
@@ -68,13 +68,16 @@ def preprocessing(
     )
 
 
-KEYWORDS = ("mean", "scale", "std", "bgr", "resize", "allow_nan")
-"""The parameters of `preprocessing`."""
+def preprocessing_from(keywords: Mapping[str, Any]) -> Preprocessing:
+    """From the keywords or flags of a call, among which may be others."""
+    return preprocessing(**pick(PreprocessingKeywords, keywords))
 
 
 def _floats(flag: str, given: Numbers | None) -> tuple[float, ...]:
     if given is None:
         return ()
+    if isinstance(given, Iterator):
+        given = list(given)
     try:
         return tuple(np.asarray(given, np.float64).ravel().tolist())
     except (TypeError, ValueError) as error:

@@ -4,7 +4,7 @@ import textwrap
 
 from tabulate import tabulate
 
-from tidlcheck.findings.page import Page
+from tidlcheck.manual.results import Page
 
 _WIDTH = 110
 _COLUMN_WIDTHS = (24, 48, 22, 10)

@@ -8,7 +8,7 @@ from tabulate import tabulate
 from tidlcheck.errors import plain
 from tidlcheck.findings import Finding, Report
 from tidlcheck.findings.order import is_knock_on
-from tidlcheck.findings.targets import ReleaseSummary, Targets
+from tidlcheck.manual.results import ReleaseSummary, Targets
 from tidlcheck.render.text import render_report
 
 _IN_FULL = 3

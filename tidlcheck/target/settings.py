@@ -1,56 +1,56 @@
 """Settings from `tidlcheck.toml` or `[tool.tidlcheck]`, under the keywords or flags of one call."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeVar, get_args
 
 import msgspec
 
 from tidlcheck.errors import SettingsError
+from tidlcheck.keywords import (
+    CodesByNode,
+    FailOn,
+    File,
+    GateKeywords,
+    Keyword,
+    Names,
+    Releases,
+    SettingKeywords,
+    keywords_of,
+    pick,
+)
 from tidlcheck.target import tables
 from tidlcheck.target.documents import convert, read_toml
-from tidlcheck.target.profile import Flow, Options, Profile, Target, resolve
+from tidlcheck.target.profile import Options, Profile, Target, resolve
 
-FailOn: TypeAlias = Literal["error", "fallback", "warning"]
-_LISTS = ("deny_types", "deny_nodes", "allow_nodes", "outputs_16bit", "params_16bit", "ignore")
-_WORDS = ("flow", "fail_on", "ort_optimizer")
+__all__ = ["FailOn", "Settings", "load_settings"]
+
+T = TypeVar("T", bound=msgspec.Struct)
 _REPOSITORY_MARKS = (".git", ".hg", ".svn", ".jj")
+_KEYS = {name: keyword for name, keyword in keywords_of(SettingKeywords).items() if name != "config"}
+"""The keys of a settings file."""
+_TIDY_TYPES = ((Names, tuple[str, ...]), (File, str), (Releases, str), (CodesByNode, dict[str, tuple[str, ...]]))
+"""For the types that have several spellings, the one that `_tidied` leaves."""
 
 
-class _Keys(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    device: str = Target().device
-    release: str = Target().release
-    flow: Flow = Target().flow
-    bits: Literal[8, 16] = Target().bits
-    deny_types: tuple[str, ...] = ()
-    deny_nodes: tuple[str, ...] = ()
-    allow_nodes: tuple[str, ...] = ()
-    max_num_subgraphs: int | None = None
-    max_num_subgraph_nodes: int | None = None
-    pre_batchnorm_fold: Literal[0, 1, 2] = Options().pre_batchnorm_fold
-    prequantized: bool | None = None
-    shape_inference: bool = False
-    ort_optimizer: Literal["on", "off"] | None = None
-    accuracy_level: Literal[0, 1, 2, 9] | None = None
-    calibration_iterations: int | None = None
-    quantization_scale_type: Literal[0, 1, 3, 4] | None = None
-    outputs_16bit: tuple[str, ...] = ()
-    params_16bit: tuple[str, ...] = ()
-    activation_clipping: bool | None = None
-    weight_clipping: bool | None = None
-    bias_calibration: bool | None = None
-    channel_wise_quantization: bool | None = None
-    require_verified: bool = True
-    fail_on: FailOn = "fallback"
-    ignore: tuple[str, ...] = ()
-    ignore_nodes: dict[str, tuple[str, ...]] = {}
-    rules: str | None = None
+def _tidy_type(keyword: Keyword) -> Any:
+    for declared, tidy in _TIDY_TYPES:
+        if keyword.is_a(declared):
+            return tidy
+    return get_args(keyword.type)[0]
+
+
+_SCHEMA = msgspec.defstruct(
+    "Keys", [(name, _tidy_type(keyword), None) for name, keyword in _KEYS.items()], forbid_unknown_fields=True
+)
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The settings in force for one call, resolved: the profiles to judge under, and what lets a model pass."""
+
     profile: Profile
     fail_on: FailOn = "fallback"
     ignore: tuple[str, ...] = ()
@@ -75,42 +75,48 @@ class Settings:
         return [replace(self, profile=profile, further=()) for profile in self.profiles]
 
 
-def load_settings(config: str | os.PathLike[str] | Literal[False] | None = None, **keywords: Any) -> Settings:
+def load_settings(config: File | Literal[False] | None = None, **keywords: Any) -> Settings:
     """`config` is a settings file, False for none, or None for the nearest one in this repository."""
     path, stored = (None, {}) if config is False else _stored_settings(config)
-    stored = _tidied(stored)
-    if path is not None:
-        # Alone first, so that a mistake in the file is named as such, even where a keyword overrides it.
-        convert(stored, _Keys, str(path))
-        if "rules" in stored:
-            stored["rules"] = str(path.parent / stored["rules"])
-    given = {**stored, **_tidied(keywords)}
-    keys = convert(given, _Keys, "settings")
-    options = Options(*(getattr(keys, name) for name in Options.__struct_fields__))
-    rules = None if keys.rules is None else Path(keys.rules)
+    # The file is checked alone, so that a mistake in it is named as such, even where a keyword overrides it.
+    values = _validated(stored, str(path))
+    if path is not None and "rules" in values:
+        values["rules"] = str(path.parent / values["rules"])
+    values |= _validated(keywords, "settings")
+    target = _filled(Target, values)
+    options = _filled(Options, values)
+    rules = Path(values["rules"]) if "rules" in values else None
     profile, *further = (
-        resolve(Target(keys.device, name, keys.flow, keys.bits), options, rules, flow_is_chosen)
-        for name, flow_is_chosen in _releases(keys, "flow" in given)
+        resolve(msgspec.structs.replace(target, release=name), options, rules, flow_is_chosen)
+        for name, flow_is_chosen in _releases(target, "flow" in values)
     )
     return Settings(
         profile,
-        fail_on=keys.fail_on,
-        ignore=keys.ignore,
-        ignore_nodes=keys.ignore_nodes,
-        has_user_rules=rules is not None,
         further=tuple(further),
-        require_verified=keys.require_verified,
+        has_user_rules=rules is not None,
         file=None if path is None else str(path),
         sources=tuple(os.path.realpath(source) for source in (path, rules) if source is not None),
+        **pick(GateKeywords, values),
     )
 
 
-def _releases(keys: _Keys, flow_is_chosen: bool) -> list[tuple[str, bool]]:
+def _validated(given: Mapping[str, Any], origin: str) -> dict[str, Any]:
+    """The values that are given, each of its declared type. Raises SettingsError."""
+    tidy = _tidied(given)
+    converted = convert(tidy, _SCHEMA, origin)
+    return {name: getattr(converted, name) for name in tidy}
+
+
+def _filled(kind: type[T], values: Mapping[str, Any]) -> T:
+    return kind(**{name: values[name] for name in kind.__struct_fields__ if name in values})
+
+
+def _releases(target: Target, flow_is_chosen: bool) -> list[tuple[str, bool]]:
     """Oldest first, each with whether the flow binds it. Among all, a release without that flow takes its own."""
-    if keys.release.strip().lower() == "all":
+    if target.release.strip().lower() == "all":
         flows = {key: tables.release(key).readers["onnx"].flows for key in tables.releases()}
-        return [(key, flow_is_chosen and keys.flow in flows[key]) for key in flows]
-    names = [name for name in keys.release.split(",") if name.strip()] or [keys.release]
+        return [(key, flow_is_chosen and target.flow in flows[key]) for key in flows]
+    names = [name for name in target.release.split(",") if name.strip()] or [target.release]
     by_tools = {tables.find_release(name).tools: name for name in names}
     return [(by_tools[tools], flow_is_chosen) for tools in sorted(by_tools)]
 
@@ -175,16 +181,24 @@ def _tidied(given: Mapping[str, Any]) -> dict[str, Any]:
         key = spelling.lower().replace("-", "_")
         if key in tidy:
             raise SettingsError(f"the setting {key!r} is given twice, once as {spelling!r}")
-        if key in _LISTS and isinstance(value, str):
-            value = [item.strip() for item in value.split(",") if item.strip()]
-        elif key in _WORDS and isinstance(value, str):
-            value = value.strip().lower()
-        elif key == "release" and isinstance(value, float | int | list | tuple):
-            value = ",".join(map(str, value if isinstance(value, list | tuple) else [value]))
-        elif key == "ignore_nodes" and isinstance(value, list | tuple):
-            value = dict.fromkeys(map(str, value), ())
-        elif isinstance(value, os.PathLike):
-            value = os.fspath(value)
         if value is not None:
-            tidy[key] = value
+            tidy[key] = _tidy_value(_KEYS[key], value) if key in _KEYS else value
     return tidy
+
+
+def _tidy_value(keyword: Keyword, value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if keyword.is_a(Names) and isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    if keyword.is_a(Names) and isinstance(value, Iterable) and not isinstance(value, Mapping):
+        return list(value)
+    if keyword.choices and isinstance(value, str):
+        return value.strip().lower()
+    if keyword.is_a(Releases) and isinstance(value, float | int):
+        return str(value)
+    if keyword.is_a(Releases) and isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    if keyword.is_a(CodesByNode) and isinstance(value, list | tuple):
+        return dict.fromkeys(map(str, value), ())
+    return value

@@ -3,14 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import get_args
 
 from tidlcheck.analysis.detectors.decoding import Coding, Decoding, Pair, grid_level
 from tidlcheck.analysis.detectors.find import Detector, layouts
 from tidlcheck.analysis.detectors.fit import codings_for
-from tidlcheck.errors import SettingsError
+from tidlcheck.errors import SettingsError, unknown_name
+from tidlcheck.keywords import DetectorFamily
 
-Family: TypeAlias = Literal["yolov3", "yolov5", "yolov7", "yolox", "yolov8", "ssd", "retinanet", "none"]
 _CODINGS: dict[str, Coding] = {
     "yolov3": "yolov3",
     "yolov5": "yolov5",
@@ -20,6 +20,8 @@ _CODINGS: dict[str, Coding] = {
     "ssd": "offsets",
     "retinanet": "offsets",
 }
+_MOST_DETECTIONS = 2**16 - 1
+_LARGEST_ANCHOR = 1e6
 _SSD_VARIANCES = (0.1, 0.1, 0.2, 0.2)
 
 
@@ -27,7 +29,7 @@ _SSD_VARIANCES = (0.1, 0.1, 0.2, 0.2)
 class Answers:
     """What a graph may not hold. The thresholds and the background also override one that does."""
 
-    detector: Family | None = None
+    detector: DetectorFamily | None = None
     anchors: Sequence[Sequence[Pair]] = ()
     """Widths and heights in pixels, for each level from the largest."""
     score_threshold: float | None = None
@@ -35,8 +37,20 @@ class Answers:
     max_detections: int | None = None
     background: int | None = None
 
+    def __post_init__(self) -> None:
+        if self.detector is not None and self.detector not in get_args(DetectorFamily):
+            raise unknown_name("detector", str(self.detector), get_args(DetectorFamily))
+        for name, threshold in (("score_threshold", self.score_threshold), ("iou_threshold", self.iou_threshold)):
+            if threshold is not None and not 0 <= threshold <= 1:
+                raise SettingsError(f"{name} is {threshold}; it must be from 0 to 1")
+        if self.max_detections is not None and not 1 <= self.max_detections <= _MOST_DETECTIONS:
+            raise SettingsError(f"max_detections is {self.max_detections}; it must be from 1 to {_MOST_DETECTIONS}")
+        for level in self.anchors:
+            if not all(len(size) == 2 and 0 < min(size) <= max(size) < _LARGEST_ANCHOR for size in level):
+                raise SettingsError("each anchor must be a width and a height in pixels, above 0")
 
-def family_by_shape(detector: Detector) -> Family | None:
+
+def family_by_shape(detector: Detector) -> DetectorFamily | None:
     """The two families that have no anchors are told by their heads."""
     for layout in layouts(detector.levels) if detector.levels else ():
         if len(layout.levels[0]) == 3:
@@ -46,7 +60,7 @@ def family_by_shape(detector: Detector) -> Family | None:
     return None
 
 
-def assumed(detector: Detector, family: Family, anchors: Sequence[Sequence[Pair]]) -> Decoding:
+def assumed(detector: Detector, family: DetectorFamily, anchors: Sequence[Sequence[Pair]]) -> Decoding:
     coding = _CODINGS[family]
     is_anchored = family not in ("yolox", "yolov8")
     if is_anchored and not anchors:

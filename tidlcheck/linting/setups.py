@@ -9,13 +9,14 @@ import msgspec
 
 from tidlcheck.analysis.regions import region
 from tidlcheck.analysis.shapes import InferredShapes
-from tidlcheck.api.lint import report_on, set_aside
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.findings import VERDICTS, Finding, Report, finding, verdict_of
 from tidlcheck.findings.order import causes_first
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.graph import Graph
+from tidlcheck.linting.ignoring import with_findings
+from tidlcheck.linting.report import report_on
 from tidlcheck.target.settings import Settings
 from tidlcheck.toolchain.config import apply, check
 from tidlcheck.toolchain.config.options import RuntimeOptions
@@ -68,7 +69,7 @@ def lint_setup(
     findings = [*(config.findings if config else ()), *findings]
     verdict = min(report.verdict, verdict_of(findings), key=VERDICTS.index)
     merged = causes_first([*findings, *report.findings, *report.ignored], graph)
-    return set_aside(msgspec.structs.replace(report, verdict=verdict), merged, settings)
+    return with_findings(msgspec.structs.replace(report, verdict=verdict), merged, settings)
 
 
 def _runtime_options(path: Path, settings: Settings, needs_model: bool) -> RuntimeOptions:

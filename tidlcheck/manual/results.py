@@ -1,12 +1,26 @@
-"""What `targets` lists. The fields are the keys of its JSON."""
+"""What `explain` and `targets` return. The fields of `Targets` are the keys of its JSON."""
 
 import msgspec
 
-from tidlcheck.findings.report import Basis
+from tidlcheck.findings import Basis
 from tidlcheck.target import Flow
 
 
+class Page(msgspec.Struct, frozen=True):
+    """What `explain` and the generated docs say about a finding code or an operator."""
+
+    title: str
+    paragraphs: tuple[tuple[str, str], ...]
+    """Each with its label, which may be empty."""
+    header: tuple[str, ...] = ()
+    rows: tuple[tuple[str, ...], ...] = ()
+    history: tuple[tuple[str, str], ...] = ()
+    """Releases, oldest first, each with what changed in it."""
+
+
 class DeviceSummary(msgspec.Struct, frozen=True):
+    """A family of chips, under all its names."""
+
     name: str
     title: str
     other_names: tuple[str, ...]
@@ -14,6 +28,8 @@ class DeviceSummary(msgspec.Struct, frozen=True):
 
 
 class ReleaseSummary(msgspec.Struct, frozen=True):
+    """A release of TIDL, and what it takes."""
+
     name: str
     tools: str
     devices: tuple[str, ...]
@@ -29,5 +45,7 @@ class ReleaseSummary(msgspec.Struct, frozen=True):
 
 
 class Targets(msgspec.Struct, frozen=True):
+    """The devices and releases that tidlcheck knows. The releases are oldest first."""
+
     devices: tuple[DeviceSummary, ...]
     releases: tuple[ReleaseSummary, ...]

@@ -1,0 +1,1 @@
+"""What `lint` does: from a model and the settings to a report, and the gate that judges reports."""

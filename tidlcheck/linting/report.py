@@ -1,0 +1,52 @@
+"""The report on one graph, for one release."""
+
+from tidlcheck.errors import ModelError
+from tidlcheck.estimate.cuts import find_cuts, measure_work
+from tidlcheck.findings import Basis, NodeReport, Report, finding
+from tidlcheck.findings.order import causes_first
+from tidlcheck.fixes.hints import fix_hints
+from tidlcheck.graph import Graph
+from tidlcheck.importer import predict
+from tidlcheck.linting.ignoring import with_findings
+from tidlcheck.target import Profile, Target
+from tidlcheck.target.settings import Settings
+
+
+def report_on(graph: Graph, settings: Settings, path: str | None = None) -> Report:
+    """Predict what TIDL does with the graph. Raises ModelError if the flow cannot read its format."""
+    profile = settings.profile.for_format(graph.format)
+    prediction = predict(graph, profile)
+    findings = causes_first(fix_hints(graph, prediction, profile), graph)
+    subgraph_of = {node: index for index, group in enumerate(prediction.subgraphs) for node in group}
+    report = Report(
+        path=path,
+        target=profile.target,
+        verdict=prediction.verdict,
+        subgraphs=len(prediction.subgraphs),
+        nodes=tuple(
+            NodeReport(node.name, node.op, node.output, prediction.placements[node], subgraph_of.get(node))
+            for node in graph.nodes
+        ),
+        cuts=find_cuts(prediction),
+        work=measure_work(prediction),
+        basis=_basis_of(profile),
+    )
+    return with_findings(report, findings, settings)
+
+
+def unreadable_report(path: str | None, target: Target, error: ModelError) -> Report:
+    unreadable = finding("unreadable-file", "unreadable", None, str(error), "documented")
+    return Report(path=path, target=target, verdict="unreadable", findings=(unreadable,))
+
+
+def _basis_of(profile: Profile) -> Basis:
+    basis = profile.release.basis
+    neighbours = tuple(key for key, _ in profile.neighbours)
+    if not neighbours:
+        return Basis(basis.evidence, basis.summary)
+    if basis.between:
+        return Basis("inferred", basis.summary, neighbours)
+    summary = (
+        f"answered from {' and '.join(neighbours)}, between which it lies; where they differ, the answer is unknown"
+    )
+    return Basis("inferred", summary, neighbours)
