@@ -2,24 +2,30 @@
 
 import dataclasses
 import math
+import os
+from collections.abc import Iterator
 
 from typing_extensions import Unpack
+
+from tidlcheck.compare import is_dead
+from tidlcheck.quantization.attribution import find_culprits
+from tidlcheck.quantization.fitness import frame_problems
 
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.api.signatures import public
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.formats import ModelSource, read_model
-from tidlcheck.frames.loader import Sources, load_frames
+from tidlcheck.frames.loader import Frames, Sources, load_frames
 from tidlcheck.frames.preprocessing import Preprocessing, preprocessing_from
 from tidlcheck.graph import Graph
 from tidlcheck.keywords import FrameKeywords
 from tidlcheck.linting.settings import checked_settings
-from tidlcheck.quantization.results import USABLE_SNR, Simulation
+from tidlcheck.quantization.results import Caveat, Doubt, Simulation
 from tidlcheck.quantization.simulator import Progress, Simulator
 from tidlcheck.runtimes.errors import CannotRun
 from tidlcheck.target.settings import Settings
 
-__all__ = ["Simulation", "simulate", "simulate_with"]
+__all__ = ["Simulation", "simulate", "simulate_with", "simulator_for"]
 
 
 @public
@@ -28,7 +34,7 @@ def simulate(
     calibration: Sources,
     data: Sources | None = None,
     *,
-    min_snr: float = USABLE_SNR,
+    min_snr: float | None = None,
     input_shapes: InputShapes | None = None,
     progress: Progress | None = None,
     **keywords: Unpack[FrameKeywords],
@@ -37,36 +43,58 @@ def simulate(
 
     `calibration` and `data` are arrays with the frames on a new first axis, or files or folders of arrays or images.
     Without `data`, the calibration frames are run. `progress` is called with a stage, its steps done, and their number.
+    `min_snr` is the SNR in dB that every output, and each part of one, must reach, in place of the default rule.
     """
     how = preprocessing_from(keywords)
     settings = checked_settings(keywords)
-    graph, pins = pinned(read_model(model), input_shapes or {})
-    simulation = simulate_with(graph, settings, calibration, data, how, min_snr, progress)
-    return dataclasses.replace(simulation, notes=(*(f"The input {pin}." for pin in pins), *simulation.notes))
+    return simulate_with(model, settings, calibration, data, how, min_snr, input_shapes, progress)
 
 
 def simulate_with(
-    graph: Graph,
+    model: ModelSource,
     settings: Settings,
     calibration: Sources,
     data: Sources | None,
     how: Preprocessing,
-    min_snr: float = USABLE_SNR,
+    min_snr: float | None = None,
+    input_shapes: InputShapes | None = None,
     progress: Progress | None = None,
 ) -> Simulation:
-    """For a graph whose inputs have fixed shapes."""
-    if settings.further:
-        raise SettingsError("a simulation is for one release; name only that one")
-    if not math.isfinite(min_snr):
-        raise SettingsError(f"min_snr is {min_snr}; it must be a number of dB")
-    simulator = Simulator(graph, settings.profile, progress)
-    calibration_frames = load_frames(calibration, graph, how, is_calibration=True)
-    frames = calibration_frames if data is None else load_frames(data, graph, how)
+    if min_snr is not None and not math.isfinite(min_snr):
+        raise SettingsError(f"--min-snr is {min_snr}; it must be a finite number of dB")
+    graph, pins = pinned(read_model(model), input_shapes or {})
     try:
-        simulation = simulator.simulate(calibration_frames, frames)
+        simulator = simulator_for(graph, settings, progress)
+        calibration_frames = load_frames(calibration, graph, how, is_calibration=True)
+        frames = calibration_frames if data is None else load_frames(data, graph, how)
+        network = simulator.calibrate(simulator.run_in_float(calibration_frames))
+        simulation = dataclasses.replace(simulator.measure(network, frames), min_snr=min_snr)
+        culprits = find_culprits(network, simulation, frames)
     except CannotRun as error:
         raise ModelError(f"the model cannot be simulated: {error.reason}; {error.remedy}") from error
-    notes = [*calibration_frames.notes, *frames.notes, *simulation.notes]
-    if data is None:
-        notes.append("It was run on the calibration frames themselves, which flatters it.")
-    return dataclasses.replace(simulation, min_snr=min_snr, notes=tuple(dict.fromkeys(notes)))
+    notes = [*(f"The input {pin}." for pin in pins), *calibration_frames.notes, *frames.notes, *simulation.notes]
+    if not simulation.layers:
+        notes.append("No node runs on the accelerator, so all is computed in float; see 'tidlcheck lint'.")
+    elif data is None:
+        notes.append("It was run on the calibration frames themselves, which flatters it; give others with --data.")
+    return dataclasses.replace(
+        simulation,
+        caveats=(*simulation.caveats, *_nothing_tried(simulation, frames)),
+        notes=tuple(dict.fromkeys(notes)),
+        culprits=culprits,
+        frame_problems=tuple(frame_problems(calibration_frames, None if data is None else frames)),
+        path=os.fspath(model) if isinstance(model, str | os.PathLike) else None,
+    )
+
+
+def simulator_for(graph: Graph, settings: Settings, progress: Progress | None = None) -> Simulator:
+    if settings.further:
+        raise SettingsError("a simulation is for one release; name only that one")
+    return Simulator(graph, settings.profile, progress)
+
+
+def _nothing_tried(simulation: Simulation, frames: Frames) -> Iterator[Caveat]:
+    if all(values.size > 1 and is_dead(values) for frame in frames for values in frame.values()):
+        yield Caveat(Doubt.FRAMES, "every frame that was run holds only one value, which shows nothing")
+    elif all(output.is_dead for output in simulation.outputs):
+        yield Caveat(Doubt.FRAMES, "the float model's outputs are empty, NaN or constant on these frames")

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from tidlcheck.compare.labels import compare_labels, holds_indices, look_like_labels, wrong_label_columns
-from tidlcheck.compare.measure import MAX_SNR, TOLERANCES, Measure, Tolerance, decibels
+from tidlcheck.compare.measure import MAX_SNR, TOLERANCES, Channels, Measure, Tolerance, decibels
 from tidlcheck.compare.scales import small_values_differ, wrong_channels
 from tidlcheck.compare.statistics import dot
 from tidlcheck.graph import Array, format_shape
@@ -23,11 +23,13 @@ def compare(
     *,
     indices: bool | None = None,
     by_channel: bool = True,
+    is_stack: bool = False,
 ) -> Measure:
     """Shapes and the places of NaN and infinity must agree, and the values must be within the tolerance.
 
     `indices` says whether the values are labels; by default their type and their range tell. `by_channel` is turned
-    off for a network's inner tensors, whose channels share one scale on the device.
+    off for a network's inner tensors, whose channels share one scale on the device. `is_stack` says that the first axis
+    counts frames, and so holds no channels.
     """
     if expected.shape != actual.shape:
         return Measure(False, fault=f"is {format_shape(actual.shape)}, not {format_shape(expected.shape)}")
@@ -48,7 +50,7 @@ def compare(
     with np.errstate(all="ignore"):
         whole = _compare_whole(expected, actual, tolerance)
         if whole.matches and by_channel and expected.dtype.kind == "f":
-            return _compare_parts(expected, actual, tolerance, whole)
+            return _compare_parts(expected, actual, tolerance, whole, is_stack)
     return whole
 
 
@@ -97,22 +99,31 @@ def _compare_whole(expected: Array, actual: Array, tolerance: Tolerance) -> Meas
     return Measure(not (is_too_large or is_too_noisy), error, max_abs, cosine, snr)
 
 
-def _compare_parts(expected: Array, actual: Array, tolerance: Tolerance, whole: Measure) -> Measure:
+def _compare_parts(expected: Array, actual: Array, tolerance: Tolerance, whole: Measure, is_stack: bool) -> Measure:
     """For tensors that match as a whole."""
     dtype = np.result_type(expected, actual, np.float32)
     expected = expected.astype(dtype, copy=False)
     actual = actual.astype(dtype, copy=False)
-    channels = wrong_channels(expected, actual, tolerance) or wrong_label_columns(expected, actual, tolerance)
+    if is_stack:
+        channels = _wrong_channels_of_stack(expected, actual, tolerance)
+    else:
+        channels = wrong_channels(expected, actual, tolerance) or wrong_label_columns(expected, actual, tolerance)
     if channels is not None:
-        fault = (
-            f"differs in channel{'s' if len(channels.indices) > 1 else ''} {channels.ranges} of axis {channels.axis}"
-        )
-        return msgspec.structs.replace(whole, matches=False, fault=fault, channels=channels)
+        return msgspec.structs.replace(whole, matches=False, fault=f"differs in {channels}", channels=channels)
     if small_values_differ(expected, actual, tolerance):
         return msgspec.structs.replace(
             whole, matches=False, fault="differs in its small values, beside far larger ones"
         )
     return whole
+
+
+def _wrong_channels_of_stack(expected: Array, actual: Array, tolerance: Tolerance) -> Channels | None:
+    """With the axis as a single frame has it."""
+    if channels := wrong_channels(expected, actual, tolerance, first_axis=1):
+        return Channels(channels.axis - 1, channels.indices)
+    by_frame = (wrong_label_columns(wanted, got, tolerance) for wanted, got in zip(expected, actual, strict=True))
+    wrong = [channels for channels in by_frame if channels is not None]
+    return wrong[0] if 2 * len(wrong) > len(expected) else None
 
 
 def _largest_magnitude(values: Array) -> float:

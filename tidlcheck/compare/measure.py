@@ -52,6 +52,9 @@ class Channels(msgspec.Struct, frozen=True):
             texts[_LISTED_RANGES:] = ["..."]
         return ", ".join(texts)
 
+    def __str__(self) -> str:
+        return f"channel{'s' if len(self.indices) > 1 else ''} {self.ranges} of axis {self.axis}"
+
 
 class Measure(msgspec.Struct, frozen=True):
     """How far two tensors are apart. A figure is None where it has no meaning, as when the shapes differ."""

@@ -6,6 +6,7 @@ All arrays here are finite floats.
 """
 
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -42,16 +43,12 @@ _SAMPLE_STRIDE = 37
 _MIN_SAMPLE = 2000
 
 
-def wrong_channels(expected: Array, actual: Array, tolerance: Tolerance) -> Channels | None:
+def wrong_channels(expected: Array, actual: Array, tolerance: Tolerance, first_axis: int = 0) -> Channels | None:
     """The channels that are outside the tolerance at their own scale, on the shortest axis that has any."""
     magnitudes = np.abs(expected)
     errors = np.abs(expected - actual)
-    for axis in sorted(range(expected.ndim), key=lambda axis: expected.shape[axis]):
-        count = expected.shape[axis]
-        is_column = axis == expected.ndim - 1 and count in _DETECTION_COLUMNS and magnitudes.max() > _MIN_BOX_PIXELS
-        if count < 2 or (expected.size // count < _MIN_CHANNEL_VALUES and not is_column):
-            continue
-        wrong = np.zeros(count, bool)
+    for axis in _channel_axes(magnitudes, first_axis):
+        wrong = np.zeros(expected.shape[axis], bool)
         if tolerance.max_error is not None:
             wrong |= _beyond_max_error(magnitudes, errors, axis, tolerance.max_error)
         if tolerance.min_snr is not None:
@@ -59,6 +56,26 @@ def wrong_channels(expected: Array, actual: Array, tolerance: Tolerance) -> Chan
         if wrong.any():
             return Channels(axis, tuple(np.flatnonzero(wrong).tolist()))
     return None
+
+
+def channel_groups(stack: Array) -> list[Channels]:
+    """The groups that fixed point keeps apart, on the shortest axis that has several. The first axis counts frames."""
+    magnitudes = np.abs(stack)
+    for axis in _channel_axes(magnitudes, first_axis=1):
+        scales = magnitudes.max(tuple(other for other in range(stack.ndim) if other != axis))
+        groups = [sorted(group) for group in _groups(scales, in_float=False) if scales[group].any()]
+        if len(groups) > 1:
+            return [Channels(axis - 1, tuple(group)) for group in sorted(groups)]
+    return []
+
+
+def _channel_axes(magnitudes: Array, first_axis: int) -> Iterator[int]:
+    """The axes whose entries hold enough values to be judged one by one, the shortest first."""
+    for axis in sorted(range(first_axis, magnitudes.ndim), key=lambda axis: magnitudes.shape[axis]):
+        count = magnitudes.shape[axis]
+        is_column = axis == magnitudes.ndim - 1 and count in _DETECTION_COLUMNS and magnitudes.max() > _MIN_BOX_PIXELS
+        if count >= 2 and (magnitudes.size // count >= _MIN_CHANNEL_VALUES or is_column):
+            yield axis
 
 
 def small_values_differ(expected: Array, actual: Array, tolerance: Tolerance) -> bool:

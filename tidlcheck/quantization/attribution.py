@@ -8,25 +8,123 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from tidlcheck.compare import MAX_SNR, Channels
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array
+from tidlcheck.quantization.advice import reasons_for
 from tidlcheck.quantization.execution import walk
 from tidlcheck.quantization.floating import run_float
 from tidlcheck.quantization.layers import Layer, Subgraph
 from tidlcheck.quantization.losses import Energy
 from tidlcheck.quantization.network import FixedNetwork
+from tidlcheck.quantization.outputs import OutputResult
+from tidlcheck.quantization.results import Cause, Culprit, LayerResult, Simulation
+
+_MOST_CULPRITS = 5
+_CULPRIT_MARGIN = 12.0
+"""In dB: a layer that makes under a sixteenth of the worst one's noise is not worth naming."""
+_MOST_SUSPECTS = 24
+_FEWEST_SUSPECTS = 12
+_MOST_FRAMES = 4
+_WORK = 2e10
+"""The multiply-accumulates that the search may spend, unless the fewest suspects on one frame take more."""
+_COMMON_CAUSES = frozenset({Cause.COARSE_BIAS, Cause.UNEVEN_WEIGHTS, Cause.UNEVEN_CHANNELS, Cause.BIAS_GUARD})
 
 
-def effects(network: FixedNetwork, frames: Iterable[Frame], names: Collection[str] | None = None) -> dict[Layer, float]:
-    """For the layers with these outputs, or all that lose anything: the worst output's SNR if only that layer lost."""
-    energies: dict[Layer, dict[str, Energy]] = {}
+def find_culprits(network: FixedNetwork, simulation: Simulation, frames: Sequence[Frame]) -> tuple[Culprit, ...]:
+    """The few layers behind the outputs that are not usable. The simulation must have its layers' results."""
+    outputs = [output for output in simulation.outputs if not output.is_usable]
+    if not outputs or not simulation.layers:
+        return ()
+    runs = int(2 * _WORK / max(sum(layer.multiply_accumulates for layer in simulation.layers), 1))
+    suspects = _suspects(network, simulation, outputs)[: min(max(runs, _FEWEST_SUSPECTS), _MOST_SUSPECTS)]
+    frame_count = min(max(runs // _MOST_SUSPECTS, 1), _MOST_FRAMES)
+    worst_frames = [frames[index] for index in _worst_frames(simulation, outputs)[:frame_count]]
+    measured = effects(network, worst_frames, {layer.name for layer in suspects}, outputs)
+    # A tensor that passes from one subgraph to the next is a layer in each.
+    places = {subgraph: place for place, subgraph in enumerate(network.subgraphs)}
+    subgraph_of = {layer: places[subgraph] for subgraph in places for layer in subgraph.layers}
+    results = {(layer.subgraph, layer.name): layer for layer in simulation.layers}
+    ranked = sorted(measured.items(), key=lambda item: item[1])[:_MOST_CULPRITS]
+    culprits = []
+    for layer, effect in ranked:
+        if effect < min(ranked[0][1] + _CULPRIT_MARGIN, MAX_SNR):
+            result = results[subgraph_of[layer], layer.output]
+            culprits.append(Culprit(result, effect, reasons_for(result)))
+    return tuple(culprits)
+
+
+def _suspects(network: FixedNetwork, simulation: Simulation, outputs: Sequence[OutputResult]) -> list[LayerResult]:
+    """The layers that lose anything on the way to these outputs: those with a rare cause, then the noisiest."""
+    upstream = _upstream(network, {output.name for output in outputs})
+    lossy = [layer for layer in simulation.layers if layer.own_snr < MAX_SNR and layer.name in upstream]
+    lossy.sort(key=lambda layer: layer.own_snr)
+    # An SNR of the whole tensor hides the loss of its small values.
+    joins = [layer for layer in lossy if Cause.UNEVEN_CONCAT in layer.causes]
+    rare = [layer for layer in lossy if not _COMMON_CAUSES.issuperset(layer.causes)]
+    first = [*joins[-_FEWEST_SUSPECTS // 4 :], *rare[: _FEWEST_SUSPECTS // 3]]
+    return list({id(layer): layer for layer in [*first, *lossy]}.values())
+
+
+def _upstream(network: FixedNetwork, outputs: set[str]) -> set[str]:
+    """The tensors on which these outputs may depend."""
+    needed = set(outputs)
+    for step in reversed(network.program.steps):
+        if not isinstance(step, Subgraph):
+            if not needed.isdisjoint(step.outputs):
+                needed.update(step.inputs)
+            continue
+        needed.update([inner for name, inner in step.outputs.items() if name in needed])
+        for layer in reversed(step.layers):
+            if layer.output in needed:
+                needed.update(layer.inputs)
+    return needed
+
+
+def _worst_frames(simulation: Simulation, outputs: Sequence[OutputResult]) -> list[int]:
+    """By their noise in the worst output, as a range may be too narrow for only a few."""
+    name = min(outputs, key=lambda output: output.worst_snr).name
+    noises = []
+    for wanted, got in zip(simulation.reference[name], simulation.arrays[name], strict=True):
+        energy = Energy()
+        if wanted.shape == got.shape:
+            energy.add(wanted, got)
+        noises.append(energy.noise)
+    return sorted(range(len(noises)), key=lambda index: -noises[index])
+
+
+def effects(
+    network: FixedNetwork,
+    frames: Iterable[Frame],
+    names: Collection[str] | None = None,
+    outputs: Sequence[OutputResult] | None = None,
+) -> dict[Layer, float]:
+    """For the layers with these outputs, or all that lose anything: the worst output's SNR if only that layer lost.
+
+    With `outputs`, only those count, and each of their parts counts at its own scale.
+    """
+    targets: list[tuple[str, Channels | None]] = [(name, None) for name in network.program.outputs]
+    if outputs is not None:
+        targets = [(output.name, None) for output in outputs]
+        targets += [(output.name, part.channels) for output in outputs for part in output.parts]
+    energies: dict[Layer, list[Energy]] = {}
     for frame in frames:
         clean = _FloatRun(network, frame)
         for layer, error in _own_errors(network, frame, names).items():
-            by_output = energies.setdefault(layer, {name: Energy() for name in clean.outputs})
-            for name, values in clean.disturbed(layer, error).items():
-                by_output[name].add(clean.outputs[name], values)
-    return {layer: min(energy.snr for energy in by_output.values()) for layer, by_output in energies.items()}
+            disturbed = clean.disturbed(layer, error)
+            by_target = energies.setdefault(layer, [Energy() for _ in targets])
+            for (name, channels), energy in zip(targets, by_target, strict=True):
+                energy.add(*_selected(clean.outputs[name], disturbed[name], channels))
+    return {layer: min(energy.snr for energy in by_target) for layer, by_target in energies.items()}
+
+
+def _selected(wanted: Array, got: Array, channels: Channels | None) -> tuple[Array, Array]:
+    if wanted.shape != got.shape:
+        # Another number of detections counts as losing them all.
+        return wanted, np.zeros_like(wanted)
+    if channels is None or wanted.shape[channels.axis] <= channels.indices[-1]:
+        return wanted, got
+    return wanted.take(channels.indices, channels.axis), got.take(channels.indices, channels.axis)
 
 
 def _own_errors(network: FixedNetwork, frame: Frame, names: Collection[str] | None) -> Mapping[Layer, Array]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from tidlcheck.quantization.fixed import FixedLayer
 from tidlcheck.quantization.layers import ELEMENTWISE, WEIGHTED, Kind, Layer, Subgraph
 from tidlcheck.quantization.losses import LayerMeter
@@ -18,6 +20,7 @@ _UNEVEN = 8
 _GAIN_ERROR = 0.03
 _BIAS_STEPS = 4
 """Of an 8-bit output. A bias that fits is off by less."""
+_CUT_MARGIN = 1.05
 _WASTED_BITS = 3
 _SATURATION_MARGIN = 4
 """Saturation is a cause if it alone comes within so many dB of the layer's own loss."""
@@ -36,11 +39,12 @@ def causes_of(
     if is_lossy or meter.has_infinity:
         causes += _particular(meter, facts, sources)
     is_saturating = facts.saturation_snr < meter.own.snr + _SATURATION_MARGIN
-    if is_lossy and is_saturating and not causes:
+    if is_lossy and is_saturating and set(causes) <= {Cause.COARSE_BIAS}:
         causes.append(Cause.CLIPPED_RANGE)
     if fixed.format.bits == 8:
         causes += _uneven(fixed, facts)
-    return tuple(dict.fromkeys(causes))
+    # Most layers with a coarse bias have a weightier cause beside it.
+    return tuple(sorted(dict.fromkeys(causes), key=lambda cause: cause is Cause.COARSE_BIAS))
 
 
 def _structural(fixed: FixedLayer, sources: list[FixedLayer], scheme: Scheme) -> Iterator[Cause]:
@@ -72,7 +76,7 @@ def _particular(meter: LayerMeter, facts: LayerFacts, sources: list[FixedLayer])
         yield Cause.UNSIGNED_NORM
     yield from _of_the_clip(fixed, facts)
     if layer.kind in WEIGHTED and (facts.bias_error or 0) > _BIAS_STEPS * 2 ** (fixed.format.bits - 8):
-        yield Cause.CUT_BIAS
+        yield Cause.CUT_BIAS if _is_bias_cut(fixed) else Cause.COARSE_BIAS
     if function is not None and meter.has_infinity:
         yield Cause.INFINITE_RESULT
     if function is not None and function.name == "Reciprocal":
@@ -90,6 +94,15 @@ def _particular(meter: LayerMeter, facts: LayerFacts, sources: list[FixedLayer])
             yield Cause.COARSE_MULTIPLIER
     if facts.guard_bits:
         yield Cause.BIAS_GUARD
+
+
+def _is_bias_cut(fixed: FixedLayer) -> bool:
+    """The kernel adds a bias as the product of two integers of the weights' width, which bounds it."""
+    assert fixed.wanted_bias is not None
+    half = 2 ** (fixed.weight_bits - 1)
+    largest_factor = half - 1 if fixed.inputs[0].is_signed else 2 * half - 1
+    in_accumulator = np.abs(fixed.wanted_bias * fixed.weight_scale).max() * fixed.inputs[0].scale
+    return bool(in_accumulator > _CUT_MARGIN * largest_factor * half)
 
 
 def _of_the_clip(fixed: FixedLayer, facts: LayerFacts) -> Iterator[Cause]:

@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 from tidlcheck.graph import Array
+from tidlcheck.quantization.fitness import FrameProblem
 from tidlcheck.quantization.layers import Kind
 from tidlcheck.quantization.numbers import Range
+from tidlcheck.quantization.outputs import OutputResult, judge_outputs
 from tidlcheck.quantization.scheme import Scheme
 from tidlcheck.target import Target
 
-USABLE_SNR = 20.0
-"""In dB. A healthy network reaches 27 to 34 at 8 bits."""
 Outcome: TypeAlias = Literal["usable", "unusable", "unknown"]
 
 
@@ -39,6 +40,8 @@ class Cause(Enum):
     """One weight scale serves channels whose weights differ widely in size."""
     UNEVEN_CHANNELS = "uneven-channels"
     """One scale serves output channels that differ widely in size."""
+    COARSE_BIAS = "coarse-bias"
+    """One scale serves all its biases, which have as few bits as its weights."""
     CLIPPED_RANGE = "clipped-range"
     """The inputs drive it beyond the range that calibration found."""
     COARSE_MULTIPLIER = "coarse-multiplier"
@@ -101,10 +104,25 @@ class LayerResult:
 
 
 @dataclass(frozen=True)
-class OutputResult:
+class Reason:
+    """Why a layer loses accuracy."""
+
     name: str
-    snr: float
-    """Against the float model, in dB over all frames."""
+    """A value of `Cause`, or `rounding`."""
+    code: str | None
+    """Of `lint`'s finding on the same fault, if there is one."""
+    message: str
+    help: str
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """One of the few layers that make the loss."""
+
+    layer: LayerResult
+    effect: float
+    """The SNR that the worst output, or part of one, would have if this layer alone lost anything."""
+    reasons: tuple[Reason, ...]
 
 
 class Doubt(Enum):
@@ -118,6 +136,8 @@ class Doubt(Enum):
     """A layer's kernel is not modelled."""
     REPLAY = "replay"
     """The layers in float do not give what the model gives."""
+    FRAMES = "frames"
+    """The frames that were run show nothing."""
     SOURCE_ONLY = "source-only"
     """The arithmetic was read in TI's source, and has not been measured for this target."""
 
@@ -143,15 +163,28 @@ class Simulation:
     """For each output, what the device would give, with the frames on a new first axis."""
     reference: Mapping[str, Array] = field(repr=False)
     """The same of the float model."""
-    outputs: tuple[OutputResult, ...]
     layers: tuple[LayerResult, ...] = field(repr=False)
     share_16bit: float
     """Of the accelerator's multiply-accumulates."""
     caveats: tuple[Caveat, ...]
     calibration_frames: int
-    min_snr: float = USABLE_SNR
+    min_snr: float | None = None
+    """The user's limit in dB. Without one, the rule of `outputs.judge_outputs` holds."""
     notes: tuple[str, ...] = ()
     """What was assumed or passed over, such as files that are no frames, or names that are no layer's."""
+    culprits: tuple[Culprit, ...] = field(default=(), repr=False)
+    """The worst first. Empty if every output is usable."""
+    frame_problems: tuple[FrameProblem, ...] = ()
+    path: str | None = None
+
+    @cached_property
+    def outputs(self) -> tuple[OutputResult, ...]:
+        return judge_outputs(self.reference, self.arrays, self.min_snr)
+
+    @property
+    def frames(self) -> int:
+        """How many were run."""
+        return len(next(iter(self.arrays.values())))
 
     @property
     def snr(self) -> float:
@@ -159,10 +192,11 @@ class Simulation:
         return min(output.snr for output in self.outputs)
 
     def outcome(self, min_snr: float | None = None) -> Outcome:
-        if self.snr < (self.min_snr if min_snr is None else min_snr):
+        outputs = self.outputs if min_snr is None else judge_outputs(self.reference, self.arrays, min_snr)
+        if not all(output.is_usable for output in outputs):
             return "unusable"
         return "unknown" if any(caveat.prevents_a_pass for caveat in self.caveats) else "usable"
 
     def passes(self, min_snr: float | None = None) -> bool:
-        """Whether every output reaches the SNR, and nothing that could change that is unknown."""
+        """Whether every output is usable, in each of its parts, and nothing that could change that is unknown."""
         return self.outcome(min_snr) == "usable"

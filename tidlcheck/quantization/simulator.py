@@ -28,7 +28,7 @@ from tidlcheck.quantization.losses import LayerMeter, snr
 from tidlcheck.quantization.network import FixedNetwork, run_in_float
 from tidlcheck.quantization.precision import named_layers, share_16bit, widths
 from tidlcheck.quantization.program import program_of
-from tidlcheck.quantization.results import Caveat, Doubt, LayerResult, OutputResult, Simulation
+from tidlcheck.quantization.results import Caveat, Doubt, LayerResult, Simulation
 from tidlcheck.quantization.scheme import Scheme, scheme_of
 from tidlcheck.quantization.spool import Spool
 from tidlcheck.quantization.statistics import Statistics, channel_means, float_range
@@ -154,7 +154,6 @@ class Simulator:
             scheme=network.scheme,
             arrays=arrays,
             reference=reference,
-            outputs=tuple(OutputResult(name, snr(reference[name], values)) for name, values in arrays.items()),
             layers=tuple(self._layer_results(network, meters)) if with_layers else (),
             share_16bit=self.share_16bit(network.scheme),
             caveats=self.caveats + network.caveats,
