@@ -21,12 +21,12 @@ from tidlcheck.errors import ModelError
 from tidlcheck.formats import read_model
 from tidlcheck.formats.onnx.write import to_proto
 from tidlcheck.runtimes.errors import CannotRun
-from tidlcheck.verification.comparer import Comparer, Options
+from tidlcheck.verification.comparer import CompareOptions, Comparer
 from tidlcheck.verification.inputs import Inputs
 from tidlcheck.verification.models import Model, Walk
 from tidlcheck.verification.saved import from_arrays
 from tidlcheck.verification.sides import Sides
-from tidlcheck.verification.tolerances import Wishes
+from tidlcheck.verification.tolerances import ToleranceOptions
 
 VISIBLE, VISIBLE_AT_8_BITS, DRAWS, OPEN_SIZE = 1e-2, 0.25, 4, 96
 OTHER_OPS = {"Relu": "LeakyRelu", "Add": "Sub", "Mul": "Add", "Sigmoid": "HardSigmoid", "Erf": "Tanh"}
@@ -182,7 +182,7 @@ def trials(rng, model, counts, discarded):
     def verify(candidate, precision=None):
         """What `tidlcheck.verify` does once it has read its sides, so that the reference is loaded only once."""
         side = from_arrays(candidate, "") if isinstance(candidate, dict) else candidate
-        return Comparer(Sides(clean, side), Inputs([feeds], ""), Options(Wishes(precision))).compare()
+        return Comparer(Sides(clean, side), Inputs([feeds], ""), CompareOptions(ToleranceOptions(precision))).compare()
 
     def in_a_node():
         faulty, kind, guilty = node_fault(rng, model, clean)

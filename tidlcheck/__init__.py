@@ -20,13 +20,16 @@ if TYPE_CHECKING:
     from tidlcheck.api.log import log as log
     from tidlcheck.api.pages import html_comparison as html_comparison
     from tidlcheck.api.pages import html_report as html_report
+    from tidlcheck.api.pages import html_simulation as html_simulation
     from tidlcheck.api.profile import profile as profile
     from tidlcheck.api.run_import import run_import as run_import
     from tidlcheck.api.simulate import simulate as simulate
     from tidlcheck.api.targets import targets as targets
     from tidlcheck.api.verify import verify as verify
+    from tidlcheck.compare import Channels as Channels
     from tidlcheck.compare import Measure as Measure
     from tidlcheck.compare import Tolerance as Tolerance
+    from tidlcheck.compare.agreement import Agreement as Agreement
     from tidlcheck.errors import ModelError as ModelError
     from tidlcheck.errors import SettingsError as SettingsError
     from tidlcheck.errors import TidlcheckError as TidlcheckError
@@ -63,13 +66,28 @@ if TYPE_CHECKING:
     from tidlcheck.parts.command import Failure as Failure
     from tidlcheck.parts.results import Bisection as Bisection
     from tidlcheck.parts.results import Part as Part
+    from tidlcheck.quantization.fitness import FrameProblem as FrameProblem
+    from tidlcheck.quantization.outputs import OutputPart as OutputPart
+    from tidlcheck.quantization.outputs import OutputResult as OutputResult
+    from tidlcheck.quantization.results import Cause as Cause
+    from tidlcheck.quantization.results import Caveat as Caveat
+    from tidlcheck.quantization.results import Culprit as Culprit
+    from tidlcheck.quantization.results import Doubt as Doubt
+    from tidlcheck.quantization.results import LayerFacts as LayerFacts
+    from tidlcheck.quantization.results import LayerResult as LayerResult
+    from tidlcheck.quantization.results import Reason as Reason
     from tidlcheck.quantization.results import Simulation as Simulation
     from tidlcheck.target import Target as Target
     from tidlcheck.toolchain.results import ConfigResult as ConfigResult
     from tidlcheck.toolchain.results import Diagnosis as Diagnosis
     from tidlcheck.toolchain.results import ImportResult as ImportResult
+    from tidlcheck.verification.results import ComparedSide as ComparedSide
     from tidlcheck.verification.results import Comparison as Comparison
+    from tidlcheck.verification.results import LayerComparison as LayerComparison
+    from tidlcheck.verification.results import MismatchCause as MismatchCause
     from tidlcheck.verification.results import OutputComparison as OutputComparison
+    from tidlcheck.verification.results import PredictedLoss as PredictedLoss
+    from tidlcheck.verification.results import PredictedOutput as PredictedOutput
 
 _EXPORTS = {
     "tidlcheck.api.annotate": ["annotate"],
@@ -81,13 +99,14 @@ _EXPORTS = {
     "tidlcheck.api.fix": ["fix"],
     "tidlcheck.api.lint": ["CheckFailed", "check", "lint", "lint_releases"],
     "tidlcheck.api.log": ["log"],
-    "tidlcheck.api.pages": ["html_comparison", "html_report"],
+    "tidlcheck.api.pages": ["html_comparison", "html_report", "html_simulation"],
     "tidlcheck.api.profile": ["profile"],
     "tidlcheck.api.run_import": ["run_import"],
     "tidlcheck.api.simulate": ["simulate"],
     "tidlcheck.api.targets": ["targets"],
     "tidlcheck.api.verify": ["verify"],
-    "tidlcheck.compare": ["Measure", "Tolerance"],
+    "tidlcheck.compare": ["Channels", "Measure", "Tolerance"],
+    "tidlcheck.compare.agreement": ["Agreement"],
     "tidlcheck.errors": ["ModelError", "SettingsError", "TidlcheckError"],
     "tidlcheck.estimate.results": ["Costs", "Estimate", "GroupCost", "LayerCost"],
     "tidlcheck.findings": [
@@ -118,10 +137,29 @@ _EXPORTS = {
     "tidlcheck.manual.results": ["DeviceSummary", "Page", "ReleaseSummary", "Targets"],
     "tidlcheck.parts.command": ["Failure"],
     "tidlcheck.parts.results": ["Bisection", "Part"],
-    "tidlcheck.quantization.results": ["Simulation"],
+    "tidlcheck.quantization.fitness": ["FrameProblem"],
+    "tidlcheck.quantization.outputs": ["OutputPart", "OutputResult"],
+    "tidlcheck.quantization.results": [
+        "Cause",
+        "Caveat",
+        "Culprit",
+        "Doubt",
+        "LayerFacts",
+        "LayerResult",
+        "Reason",
+        "Simulation",
+    ],
     "tidlcheck.target": ["Target"],
     "tidlcheck.toolchain.results": ["ConfigResult", "Diagnosis", "ImportResult"],
-    "tidlcheck.verification.results": ["Comparison", "OutputComparison"],
+    "tidlcheck.verification.results": [
+        "ComparedSide",
+        "Comparison",
+        "LayerComparison",
+        "MismatchCause",
+        "OutputComparison",
+        "PredictedLoss",
+        "PredictedOutput",
+    ],
 }
 
 if not TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """Reports as a page."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -23,6 +23,7 @@ from tidlcheck.target.settings import Settings
 
 if TYPE_CHECKING:
     from tidlcheck.fixes.result import FixResult
+    from tidlcheck.quantization.results import Simulation
     from tidlcheck.verification.results import Comparison
 
 
@@ -61,6 +62,27 @@ def html_comparison(result: "Comparison", model: ModelSource | None = None) -> s
         model = next(filter(os.path.exists, files), None)
     graph = None if model is None else read_model(model)
     return render_document([_with_reason(comparison_view(result, _drawn(graph)), graph)])
+
+
+@public
+def html_simulation(result: "Simulation", model: ModelSource | None = None) -> str:
+    """The page of `simulate`. It draws `model`, by default the file that was simulated."""
+    source = result.path if model is None else model
+    return render_document([view_of_simulation(result, None if source is None else read_model(source))])
+
+
+def view_of_simulation(result: "Simulation", graph: Graph | None, tab: str = "simulate") -> View:
+    from tidlcheck.render.html.simulations import simulation_view
+
+    depths = {} if graph is None else depths_of(graph)
+    return _with_reason(simulation_view(result, _drawn(graph), depths, tab), graph)
+
+
+def depths_of(graph: Graph) -> Mapping[str, int]:
+    """Of each tensor, for a chart."""
+    from tidlcheck.edit.cut import Cutter
+
+    return Cutter(graph, infer_any_shapes(graph)).depths
 
 
 def _read_views(model: ModelSource | None, reports: Sequence[Report], name: str | None) -> list[View]:

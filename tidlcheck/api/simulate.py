@@ -7,12 +7,9 @@ from collections.abc import Iterator
 
 from typing_extensions import Unpack
 
-from tidlcheck.compare import is_dead
-from tidlcheck.quantization.attribution import find_culprits
-from tidlcheck.quantization.fitness import frame_problems
-
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.api.signatures import public
+from tidlcheck.compare import is_dead
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.frames.loader import Frames, Sources, load_frames
@@ -20,6 +17,8 @@ from tidlcheck.frames.preprocessing import Preprocessing, preprocessing_from
 from tidlcheck.graph import Graph
 from tidlcheck.keywords import FrameKeywords
 from tidlcheck.linting.settings import checked_settings
+from tidlcheck.quantization.attribution import find_culprits
+from tidlcheck.quantization.fitness import frame_problems
 from tidlcheck.quantization.results import Caveat, Doubt, Simulation
 from tidlcheck.quantization.simulator import Progress, Simulator
 from tidlcheck.runtimes.errors import CannotRun

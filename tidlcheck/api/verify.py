@@ -1,5 +1,6 @@
 """`tidlcheck.verify`."""
 
+import dataclasses
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,24 +13,32 @@ from typing_extensions import Unpack
 
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.api.signatures import public
+from tidlcheck.api.simulate import simulator_for
 from tidlcheck.errors import ModelError, SettingsError, unknown_name
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.onnx.save import data_files
 from tidlcheck.frames.loader import Frames, Sources, load_frames
 from tidlcheck.frames.preprocessing import Preprocessing, preprocessing_from
 from tidlcheck.graph import Array, Graph
-from tidlcheck.keywords import File, PreprocessingKeywords
+from tidlcheck.keywords import File, FrameKeywords, SettingKeywords, pick
+from tidlcheck.linting.settings import checked_settings
+from tidlcheck.quantization.device import CalibratedDevice
+from tidlcheck.quantization.simulator import Progress
 from tidlcheck.runtimes.errors import CannotRun
+from tidlcheck.target.settings import load_settings
 from tidlcheck.toolchain.traces import has_traces, read_traces
-from tidlcheck.verification.comparer import Comparer, Options
+from tidlcheck.verification.comparer import CompareOptions, Comparer
+from tidlcheck.verification.diagnoses.quantization import quantization_loss
 from tidlcheck.verification.inputs import Inputs, from_frames, from_saved, seeded_sample, write_inputs
 from tidlcheck.verification.models import Model
 from tidlcheck.verification.results import Comparison
 from tidlcheck.verification.saved import RAW_TYPES, Saved, from_arrays, is_saved, read_saved
 from tidlcheck.verification.sides import Side, Sides
-from tidlcheck.verification.tolerances import Wishes
+from tidlcheck.verification.tolerances import ToleranceOptions
 
 __all__ = ["Comparison", "verify"]
+
+_QUICK_FRAMES = 8
 
 SideSource: TypeAlias = ModelSource | Array | Mapping[str, npt.ArrayLike]
 
@@ -55,17 +64,21 @@ def verify(
     layers: bool | None = None,
     layer_info: File | Sequence[File] = (),
     raw_dtype: str | None = None,
-    **keywords: Unpack[PreprocessingKeywords],
+    calibration: Sources | None = None,
+    progress: Progress | None = None,
+    **keywords: Unpack[FrameKeywords],
 ) -> Comparison:
     """Compare two runs of a model, and say where and why they part.
 
     Each side is a model, saved results (a path, an array, or arrays by name), or a folder of TIDL's traces.
+    With the `calibration` frames and the settings of the compilation, it tells whether the candidate's results are
+    what fixed point predicts for the reference. `progress` is then called as by `simulate`.
     The keywords are the command's flags. Raises ModelError or SettingsError if the comparison cannot be made.
     """
-    wishes = Wishes(None if precision is None else str(precision).lower(), tolerance, min_snr)
+    limits = ToleranceOptions(None if precision is None else str(precision).lower(), tolerance, min_snr)
     how = preprocessing_from(keywords)
     pictures, tables = _files(images), [Path(table) for table in _files(layer_info)]
-    _check_flags(data, pictures, how, seed, raw_dtype)
+    _check_flags(data, pictures, calibration, seed, raw_dtype, keywords)
     read = [_read(reference, "reference", tables, raw_dtype), _read(candidate, "candidate", tables, raw_dtype)]
     shapes = input_shapes or {}
     known = [name for found, _ in read if isinstance(found, Graph) for name in found.inputs]
@@ -81,12 +94,65 @@ def verify(
             given = [os.fspath(path) for path in (reference, candidate, *frames.files, *tables) if _is_path(path)]
             given += [file for found, _ in read if isinstance(found, Graph) for file in data_files(found)]
             write_inputs(sides.guide, inputs, Path(save_inputs), given, force)
-        result = Comparer(sides, inputs, Options(wishes, layers is not False, tuple(indices), any_layout)).compare()
-        return msgspec.structs.replace(result, notes=(*frames.notes, *result.notes))
+        options = CompareOptions(limits, layers is not False, tuple(indices), any_layout)
+        if calibration is None:
+            result = _with_likely_loss(Comparer(sides, inputs, options).compare(), sides, inputs, options)
+        else:
+            result = _compare_calibrated(sides, inputs, options, calibration, keywords, progress)
+        return msgspec.structs.replace(result, notes=tuple(dict.fromkeys([*frames.notes, *result.notes])))
     except CannotRun as error:
         raise ModelError(f"{error.reason}; {error.remedy}") from error
     except MemoryError as error:
         raise ModelError("there is not enough memory for this comparison") from error
+
+
+def _compare_calibrated(
+    sides: Sides,
+    inputs: Inputs,
+    options: CompareOptions,
+    calibration: Sources,
+    keywords: FrameKeywords,
+    progress: Progress | None,
+) -> Comparison:
+    model = sides.reference
+    if not isinstance(model, Model) or not isinstance(sides.candidate, Saved):
+        raise SettingsError("--calibration needs the model as the reference, and the device's results as the candidate")
+    if inputs.is_seeded:
+        raise SettingsError("--calibration needs the inputs behind the device's results; give them with --data")
+    settings = checked_settings(keywords)
+    try:
+        simulator = simulator_for(model.graph, settings, progress)
+        frames = load_frames(calibration, model.graph, preprocessing_from(keywords), is_calibration=True)
+        device = CalibratedDevice(simulator, frames)
+    except ModelError as error:
+        raise ModelError(f"{model.source.path}: {error}") from error
+    limits = options.limits
+    if limits.precision is None:
+        limits = dataclasses.replace(limits, precision=str(device.bits))
+    result = Comparer(sides, inputs, dataclasses.replace(options, limits=limits, device=device)).compare()
+    notes = [*frames.notes, *result.notes]
+    if settings.file is not None:
+        notes.append(f"the settings come from {settings.file}")
+    return msgspec.structs.replace(result, notes=tuple(notes))
+
+
+def _with_likely_loss(result: Comparison, sides: Sides, inputs: Inputs, options: CompareOptions) -> Comparison:
+    """Where nothing explains a device's results, a quick calibration on the inputs shows what quantisation costs."""
+    model, precision = sides.reference, result.tolerance.precision
+    is_of_a_device = isinstance(sides.candidate, Saved) and precision != "float"
+    if result.matches or result.diagnoses or inputs.is_seeded or not is_of_a_device or not isinstance(model, Model):
+        return result
+    settings = load_settings(config=False, bits=int(precision), calibration_iterations=1)
+    try:
+        device = CalibratedDevice(simulator_for(model.graph, settings), inputs.samples[:_QUICK_FRAMES])
+        prediction = Comparer(sides, inputs, dataclasses.replace(options, device=device)).predict(result.tolerance)
+    except (ModelError, CannotRun):
+        # Not every model can be simulated, and nobody asked for that.
+        return result
+    if prediction is None or prediction.fit == "worse":
+        return result
+    note = "the simulation was calibrated on the inputs themselves; --calibration gives a firmer answer"
+    return msgspec.structs.replace(result, diagnoses=(quantization_loss(prediction),), notes=(*result.notes, note))
 
 
 def _is_path(source: object) -> TypeGuard[File]:
@@ -98,12 +164,20 @@ def _files(given: File | Sequence[File]) -> list[File]:
 
 
 def _check_flags(
-    data: Sources | None, images: list[File], how: Preprocessing, seed: int, raw_dtype: str | None
+    data: Sources | None,
+    images: list[File],
+    calibration: Sources | None,
+    seed: int,
+    raw_dtype: str | None,
+    keywords: FrameKeywords,
 ) -> None:
     if data is not None and images:
         raise SettingsError("give either --data or --image")
-    if data is None and not images and how.needs_frames:
+    if data is None and not images and calibration is None and preprocessing_from(keywords).needs_frames:
         raise SettingsError("--mean, --scale, --std, --bgr and --resize apply to --image or --data")
+    settings = [name for name in pick(SettingKeywords, keywords) if name != "config"]
+    if settings and calibration is None:
+        raise SettingsError(f"--{settings[0].replace('_', '-')} applies only with --calibration")
     if seed < 0:
         raise SettingsError("--seed must be 0 or more")
     if raw_dtype is not None and raw_dtype not in RAW_TYPES:

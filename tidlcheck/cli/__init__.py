@@ -15,6 +15,7 @@ from tidlcheck.errors import SettingsError, TidlcheckError
 _COMMANDS = {
     "lint": "say what TIDL's importer will do with a model, at which node and why",
     "fix": "rewrite a model so that it imports whole and computes the same",
+    "simulate": "say what the device will compute at 8 or 16 bits, and which layers make the loss",
     "profile": "count the work and memory of each layer, and estimate the latency",
     "explain": "show the rule behind a finding code, or the limits of an operator",
     "targets": "list the devices and releases, and what each release takes",

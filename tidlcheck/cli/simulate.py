@@ -21,7 +21,6 @@ from tidlcheck.cli.values import (
     add_input_shape_argument,
     add_preprocessing_arguments,
     input_shapes_from,
-    preprocessing_keywords,
 )
 from tidlcheck.errors import ModelError
 
@@ -74,11 +73,11 @@ def staged_progress(work: str) -> Iterator["Progress"]:
 
 def run(args: argparse.Namespace) -> int:
     from tidlcheck.api.simulate import simulate_with
-    from tidlcheck.frames.preprocessing import preprocessing
+    from tidlcheck.frames.preprocessing import preprocessing_from
     from tidlcheck.render.simulate import render_simulation, render_simulation_json
 
     settings = settings_from(args)
-    how = preprocessing(**preprocessing_keywords(args))
+    how = preprocessing_from(vars(args))
     destination = Destination(args.format, args.output, [args.model], _FORMATS, force=args.force)
     if destination.path is not None:
         from tidlcheck.frames.files import files_behind

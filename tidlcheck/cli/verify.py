@@ -2,22 +2,23 @@
 
 import argparse
 
-from tidlcheck.cli.common import FINDINGS, PASSED, add_force_argument
+from tidlcheck.cli.common import FINDINGS, PASSED, add_force_argument, add_target_arguments
 from tidlcheck.cli.output import Destination
+from tidlcheck.cli.simulate import staged_progress
 from tidlcheck.cli.terminal import progress, show
 from tidlcheck.cli.values import (
     FRAME_SOURCES,
     add_input_shape_argument,
     add_preprocessing_arguments,
     input_shapes_from,
-    preprocessing_keywords,
 )
+from tidlcheck.keywords import FrameKeywords, pick
 
 _BACKENDS = "onnxruntime (default), onnxruntime-optimized or tvm for ONNX; litert; tensorflow"
 _FORMATS = ("text", "json", "html")
 _KEYWORDS = (
     *("reference_backend", "candidate_backend", "data", "images", "seed", "save_inputs", "force"),
-    *("precision", "tolerance", "min_snr", "indices", "any_layout", "layers", "layer_info", "raw_dtype"),
+    *("precision", "tolerance", "min_snr", "indices", "any_layout", "layers", "layer_info", "raw_dtype", "calibration"),
 )
 
 
@@ -48,6 +49,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_shape_argument(parser)
     add_preprocessing_arguments(parser)
 
+    add = parser.add_argument_group(
+        "quantization (the target and the importer's options apply only to this)"
+    ).add_argument
+    add(
+        "--calibration",
+        action="append",
+        metavar="PATH",
+        help="the frames with which the model was compiled, to tell quantization loss from other faults",
+    )
+
     add = parser.add_argument_group("what counts as a match").add_argument
     add("--precision", type=str.lower, choices=("float", "16", "8"), help="default: that of the coarser side")
     add("--tolerance", type=float, metavar="SHARE", help="the largest error, as a share of the reference's scale")
@@ -55,14 +66,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--indices", action="append", default=[], metavar="OUTPUT", help="compare this output as indices")
     add("--any-layout", action="store_true", help="accept outputs in NHWC for NCHW, and with other axes of size 1")
     add("--layers", action=argparse.BooleanOptionalAction, help="default: wherever a model shares inner tensors")
+    add_target_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from tidlcheck.api.verify import verify
     from tidlcheck.render.verify import render_comparison, render_comparison_json
 
-    keywords = {name: getattr(args, name) for name in _KEYWORDS} | preprocessing_keywords(args)
-    sources = [*(args.data or ()), *args.images]
+    keywords = {name: getattr(args, name) for name in _KEYWORDS} | pick(FrameKeywords, vars(args))
+    sources = [*(args.data or ()), *args.images, *(args.calibration or ())]
     inputs = [args.reference, args.candidate, *filter(None, [args.save_inputs]), *args.layer_info]
     destination = Destination(args.format, args.output, inputs, _FORMATS, force=args.force)
     if destination.path is not None:
@@ -70,8 +82,9 @@ def run(args: argparse.Namespace) -> int:
 
         destination.protect(files_behind(sources))
         destination.protect_external_data([args.reference, args.candidate])
-    with progress(f"comparing {args.candidate} with {args.reference}"):
-        result = verify(args.reference, args.candidate, input_shapes=input_shapes_from(args), **keywords)
+    shapes = input_shapes_from(args)
+    with staged_progress(f"comparing {args.candidate} with {args.reference}") as report:
+        result = verify(args.reference, args.candidate, input_shapes=shapes, progress=report, **keywords)
     text = render_comparison(result, args.verbose)
     if destination.path is not None:
         show(text)

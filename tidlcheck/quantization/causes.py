@@ -43,8 +43,9 @@ def causes_of(
         causes.append(Cause.CLIPPED_RANGE)
     if fixed.format.bits == 8:
         causes += _uneven(fixed, facts)
-    # Most layers with a coarse bias have a weightier cause beside it.
-    return tuple(sorted(dict.fromkeys(causes), key=lambda cause: cause is Cause.COARSE_BIAS))
+    # Most lossy layers have a somewhat coarse bias, so it is named only where nothing else is.
+    weightier = [cause for cause in causes if cause is not Cause.COARSE_BIAS]
+    return tuple(dict.fromkeys(weightier or causes))
 
 
 def _structural(fixed: FixedLayer, sources: list[FixedLayer], scheme: Scheme) -> Iterator[Cause]:

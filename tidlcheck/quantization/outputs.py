@@ -27,7 +27,7 @@ _MOST_COMPARED_VALUES = 8_000_000
 
 
 @dataclass(frozen=True)
-class Part:
+class OutputPart:
     """Channels or columns of like size, such as the boxes or the scores of a detector."""
 
     channels: Channels
@@ -45,7 +45,7 @@ class OutputResult:
     """In dB."""
     shape: Shape
     is_usable: bool
-    parts: tuple[Part, ...] = ()
+    parts: tuple[OutputPart, ...] = ()
     """Empty unless its channels differ widely in size."""
     agreement: Agreement | None = None
     is_decided_by_agreement: bool = False
@@ -76,7 +76,7 @@ def _judge(name: str, pairs: Mapping[str, tuple[Array, Array]], min_snr: float |
     snr = _snr(expected, actual)
     measure = _measure(expected, actual, limit)
     fault = ""
-    parts: tuple[Part, ...] = ()
+    parts: tuple[OutputPart, ...] = ()
     if measure.equal is not None:
         agreement: Agreement | None = Agreement("labels", int((expected == actual).sum()), expected.size)
         is_usable = measure.matches
@@ -84,7 +84,7 @@ def _judge(name: str, pairs: Mapping[str, tuple[Array, Array]], min_snr: float |
     else:
         parts = _parts(expected, actual)
         others = [pair for other, pair in pairs.items() if other != name]
-        agreement = _agreement(expected, actual, others)
+        agreement = _agreement(expected, actual, others, has_parts=bool(parts))
         is_usable = measure.matches and snr >= limit
         if snr >= limit:
             fault = measure.fault
@@ -121,19 +121,22 @@ def _measure(expected: Array, actual: Array, min_snr: float) -> Measure:
     return compare(expected, actual, tolerance, is_stack=True)
 
 
-def _parts(expected: Array, actual: Array) -> tuple[Part, ...]:
+def _parts(expected: Array, actual: Array) -> tuple[OutputPart, ...]:
     if expected.dtype.kind != "f" or not expected.size:
         return ()
     parts = []
     for channels in channel_groups(np.nan_to_num(_sample(expected), posinf=0, neginf=0)):
         wanted, got = (values.take(channels.indices, channels.axis + 1) for values in (expected, actual))
-        parts.append(Part(channels, _snr(wanted, got), is_dead(got) and not is_dead(wanted)))
+        parts.append(OutputPart(channels, _snr(wanted, got), is_dead(got) and not is_dead(wanted)))
     return tuple(parts)
 
 
-def _agreement(expected: Array, actual: Array, others: list[tuple[Array, Array]]) -> Agreement | None:
+def _agreement(expected: Array, actual: Array, others: list[tuple[Array, Array]], has_parts: bool) -> Agreement | None:
     if not expected.size:
         return None
+    if has_parts:
+        # Channels of different size are no scores of classes.
+        return detections_kept(expected, actual, others)
     return (
         top_1_agreement(expected, actual)
         or detections_kept(expected, actual, others)

@@ -4,9 +4,9 @@ import re
 
 _RED, _YELLOW, _MAGENTA, _GREEN, _CYAN, _DIM = "1;31", "1;33", "1;35", "1;32", "36", "2"
 _STYLES = {
-    **dict.fromkeys(("fails", "wrong", "error", "RESULTS CHANGED:"), _RED),
+    **dict.fromkeys(("fails", "wrong", "unusable", "error", "RESULTS CHANGED:"), _RED),
     **dict.fromkeys(("partial", "fallback", "warning", "UNVERIFIED:"), _YELLOW),
-    **dict.fromkeys(("accelerated", "Verified"), _GREEN),
+    **dict.fromkeys(("accelerated", "usable", "Verified"), _GREEN),
     "unknown": _MAGENTA,
     "note": _DIM,
     "help:": _CYAN,
@@ -15,7 +15,7 @@ _WORDS = re.compile(
     r"^(?:error|fallback|warning|unknown|note)(?= [A-Z]\d{3} )"
     r"|^(?:RESULTS CHANGED:|UNVERIFIED:|Verified)"
     r"|(?<=^    )help:"
-    r"|(?<=: )(?:fails|wrong|unknown|partial|accelerated)(?= \([^()\n]*\)$)",
+    r"|(?<=: )(?:fails|wrong|unknown|partial|accelerated|usable|unusable)(?= \([^()\n]*\)$)",
     re.MULTILINE,
 )
 

@@ -12,10 +12,10 @@ from tidlcheck.quantization.outputs import (
     MIN_DECISIONS,
     USABLE_AGREEMENT,
     USABLE_SNR,
+    OutputPart,
     OutputResult,
-    Part,
 )
-from tidlcheck.quantization.results import Caveat, Cause, Culprit, LayerResult, Reason, Simulation
+from tidlcheck.quantization.results import Cause, Caveat, Culprit, LayerResult, Reason, Simulation
 from tidlcheck.render.json import SCHEMA, dumps
 from tidlcheck.render.tables import table_lines
 
@@ -140,7 +140,7 @@ def agreement_text(agreement: Agreement) -> str:
     return f"{kept}, and {agreement.invented} false" if agreement.invented else kept
 
 
-def part_status(part: Part, limit: float) -> str:
+def part_status(part: OutputPart, limit: float) -> str:
     if part.is_lost:
         return "lost: one value throughout"
     return "too low" if part.snr < limit else "ok"

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import msgspec
-from tabulate import tabulate
 
 from tidlcheck.compare import MAX_SNR, Measure, Tolerance
 from tidlcheck.errors import plain
 from tidlcheck.graph import format_shape
 from tidlcheck.render.json import SCHEMA, dumps
-from tidlcheck.verification.results import Comparison, Layer, Role, Source
+from tidlcheck.render.tables import table_lines
+from tidlcheck.verification.results import ComparedSide, Comparison, Fit, LayerComparison, PredictedLoss, Role
 
 NO_DIAGNOSIS = "none of the known mistakes explains these numbers"
 _SHOWN = 8
@@ -25,6 +25,13 @@ MEANINGS: dict[Role, str] = {
     "differs": "differs",
     "undone": "is undone later",
     "agrees": "agrees",
+}
+
+
+_FITS: dict[Fit, str] = {
+    "reproduced": "the results are what {bits} bits predict",
+    "plausible": "the error is no larger than {bits} bits predict",
+    "worse": "the results are worse than {bits} bits predict",
 }
 
 
@@ -62,9 +69,17 @@ def conditions(result: Comparison) -> Iterator[str]:
     if result.inputs:
         yield f"inputs: {result.inputs}"
     yield f"tolerance: {_tolerance(result.tolerance)}"
+    if result.prediction is not None:
+        yield f"quantization: {_prediction(result.prediction)}"
 
 
-def _source(source: Source) -> str:
+def _prediction(prediction: PredictedLoss) -> str:
+    worst = min((output for output in prediction.outputs if output.fit == prediction.fit), key=lambda one: one.snr)
+    figures = f"{worst.name!r} has {worst.snr:.1f} dB, and {worst.predicted_snr:.1f} dB are predicted"
+    return f"{_FITS[prediction.fit].format(bits=prediction.bits)} ({figures})"
+
+
+def _source(source: ComparedSide) -> str:
     return f"{source.path} on {source.backend}" if source.backend else source.path
 
 
@@ -84,21 +99,33 @@ def _causes(result: Comparison) -> Iterator[str]:
         yield f"    help: {diagnosis.help}"
     if not result.matches and not result.diagnoses:
         yield f"no diagnosis: {NO_DIAGNOSIS}"
-        if step := next_step(first):
+        if step := next_step(result):
             yield f"    help: {step}"
 
 
-def next_step(first: Layer | None) -> str:
+def next_step(result: Comparison) -> str:
+    steps = []
+    kinds = {result.reference.kind, result.candidate.kind}
+    if "model" in kinds and len(kinds) > 1 and result.prediction is None:
+        steps.append(
+            "If these results are TIDL's, quantization may be the cause: give --calibration to test that, "
+            "or try 16 bits."
+        )
+    first = result.first_divergence
     if first is None:
-        return "Compare layer by layer: give two models, or save inner tensors or TIDL's traces too."
-    return "" if first.op in ("", "Input") else "Cut that node out with `tidlcheck extract`, and try it alone."
+        steps.append("Compare layer by layer: give two models, or save inner tensors or TIDL's traces too.")
+    elif first.op not in ("", "Input"):
+        steps.append("Cut that node out with `tidlcheck extract`, and try it alone.")
+    return " ".join(steps)
 
 
-def node_of(layer: Layer) -> str:
+def node_of(layer: LayerComparison) -> str:
     return f"{layer.op} {layer.node!r}".strip()
 
 
-def account(layer: Layer) -> str:
+def account(layer: LayerComparison) -> str:
+    if layer.predicted_snr is not None:
+        return f"it is worse than the predicted {layer.predicted_snr:.1f} dB: {figure(layer.measure)}"
     if layer.role == "amplifies":
         return f"it is right on equal inputs, but takes their error over the limit: {figure(layer.measure)}"
     if layer.own is None:
@@ -124,11 +151,6 @@ def _cells(measure: Measure) -> list[str]:
     return [error, "" if measure.cosine is None else f"{measure.cosine:.6f}", snr]
 
 
-def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    cells = [[plain(cell) for cell in row] for row in rows]
-    return [f"  {line}".rstrip() for line in tabulate(cells, headers, "plain", disable_numparse=True).splitlines()]
-
-
 def output_lines(result: Comparison, verbose: bool) -> Iterator[str]:
     outputs = result.outputs
     if not verbose and len(outputs) > _SHOWN:
@@ -140,12 +162,12 @@ def output_lines(result: Comparison, verbose: bool) -> Iterator[str]:
         status = measure.fault or ("ok" if measure.matches else "differs")
         status += "" if measure.equal is None else f": {figure(measure)}"
         rows.append([name, format_shape(output.shape), *_cells(measure), status])
-    yield from _table(("output", "shape", "error", "cosine", "SNR", ""), rows)
+    yield from table_lines(("output", "shape", "error", "cosine", "SNR", ""), rows)
     if len(outputs) < len(result.outputs):
         yield f"  and {len(result.outputs) - len(outputs)} more; -v lists them"
 
 
-def layer_lines(result: Comparison, verbose: bool) -> Iterator[str]:
+def layer_lines(result: Comparison, verbose: bool, *, with_plot: bool = True) -> Iterator[str]:
     if not (layers := result.layers):
         return
     counts = Counter(layer.role for layer in layers)
@@ -154,7 +176,8 @@ def layer_lines(result: Comparison, verbose: bool) -> Iterator[str]:
         return
     roles = (f"{_MARKS[role]} {meaning}: {counts[role]}" for role, meaning in MEANINGS.items() if role in counts)
     yield f"layers ({', '.join(roles)})"
-    yield from plot(layers)
+    if with_plot:
+        yield from plot(layers)
     producers = [layer for layer in layers if layer.role == "makes"]
     if verbose or len(producers) > 1:
         rows = [
@@ -168,10 +191,10 @@ def layer_lines(result: Comparison, verbose: bool) -> Iterator[str]:
             for layer in (layers if verbose else producers[:_SHOWN])
         ]
         yield ""
-        yield from _table(("depth", "node", "role", "between the runs", "on equal inputs"), rows)
+        yield from table_lines(("depth", "node", "role", "between the runs", "on equal inputs"), rows)
 
 
-def plot(layers: Sequence[Layer]) -> Iterator[str]:
+def plot(layers: Sequence[LayerComparison]) -> Iterator[str]:
     """The size of the error beside that of the signal, on a log scale, against depth."""
     deepest = max(layer.depth for layer in layers)
     width = min(_WIDTH, 3 * deepest + 1)

@@ -10,7 +10,7 @@ from pathlib import Path
 from tidlcheck.compare import Precision
 from tidlcheck.errors import SettingsError
 from tidlcheck.graph import Array, Shape
-from tidlcheck.verification.results import Source
+from tidlcheck.verification.results import ComparedSide
 from tidlcheck.verification.saved import Saved, read_raw
 
 # The data id; batch, and in newer releases two more dims; channels; width x height.
@@ -49,7 +49,8 @@ def read_traces(folder: Path, layer_info: Sequence[Path] = ()) -> Saved:
     """Tensors come as NCHW in six dims. Fixed-point ones come as signed integers: their sign is not recorded."""
     try:
         traces = [trace for path in sorted(folder.iterdir()) if (trace := _trace(path))]
-        if any(_CORE.search(trace.base) for trace in traces):
+        # A board puts the core's name before every trace, even if it has only one.
+        if len({core[0].lower() for trace in traces if (core := _CORE.search(trace.base))}) > 1:
             raise SettingsError(f"{folder} holds traces of several cores, each with a part of a tensor; use one core")
         tables = _tables(folder, layer_info)
         bases = sorted({trace.base for trace in traces})
@@ -76,7 +77,7 @@ def read_traces(folder: Path, layer_info: Sequence[Path] = ()) -> Saved:
             "debug_level 4 (writeTraceLevel = 3) writes them in float too"
         )
     loaders = {name: partial(_load, trace) for name, trace in chosen.items()}
-    return Saved(Source(str(folder), "traces"), loaders, precision=precision, notes=tuple(notes))
+    return Saved(ComparedSide(str(folder), "traces"), loaders, precision=precision, notes=tuple(notes))
 
 
 def _trace(path: Path) -> _Trace | None:

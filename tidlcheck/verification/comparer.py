@@ -13,18 +13,31 @@ from tidlcheck.frames.frame import Frame
 from tidlcheck.frames.seeded import DESCRIPTIONS, Kind
 from tidlcheck.runtimes.errors import CannotRun
 from tidlcheck.verification.diagnoses.causes import Case, diagnose
+from tidlcheck.verification.diagnoses.quantization import (
+    beyond_quantization,
+    faults_beside_quantization,
+    quantization_loss,
+)
 from tidlcheck.verification.edits.probes import input_dependent
 from tidlcheck.verification.inputs import Inputs, seeded_real_values
 from tidlcheck.verification.layers import LayerComparer, Layers, compare_in_order
-from tidlcheck.verification.models import Model
+from tidlcheck.verification.models import Model, Walk
 from tidlcheck.verification.output_pairing import Sample
+from tidlcheck.verification.prediction import FITS, OutputTally, SimulatedDevice, first_departure, triples
 from tidlcheck.verification.reshaping import reshaped
-from tidlcheck.verification.results import NOTHING_COMPARED, Comparison, Diagnosis, Layer, OutputComparison
+from tidlcheck.verification.results import (
+    NOTHING_COMPARED,
+    Comparison,
+    LayerComparison,
+    MismatchCause,
+    OutputComparison,
+    PredictedLoss,
+)
 from tidlcheck.verification.saved import Saved
 from tidlcheck.verification.sides import Outputs, Sides
 from tidlcheck.verification.tensor_pair import Pair
 from tidlcheck.verification.ties import flips_behind
-from tidlcheck.verification.tolerances import Wishes, choose, rounding_noise
+from tidlcheck.verification.tolerances import ToleranceOptions, choose, rounding_noise
 
 _PLAINLY = 10
 """So many times the tolerance: an inner error that counts even though the outputs agree."""
@@ -33,17 +46,19 @@ _FURTHER_KINDS: tuple[Kind, ...] = ("pixels", "zeros", "whole")
 
 
 @dataclass(frozen=True)
-class Options:
-    wishes: Wishes = field(default_factory=Wishes)
+class CompareOptions:
+    limits: ToleranceOptions = field(default_factory=ToleranceOptions)
     layers: bool = True
     indices: Collection[str] = ()
     any_layout: bool = False
+    device: SimulatedDevice | None = None
+    """The reference model in fixed point, where the candidate is a device's saved results."""
 
 
 class Comparer:
     """Compares two sides on their inputs: the outputs, then the layers, and then the hypotheses. Raises CannotRun."""
 
-    def __init__(self, sides: Sides, inputs: Inputs, options: Options) -> None:
+    def __init__(self, sides: Sides, inputs: Inputs, options: CompareOptions) -> None:
         self._sides, self._inputs, self._options = sides, inputs, options
         self._notes = [*(sides.adapter.notes if sides.adapter else ())]
         for side in (sides.reference, sides.candidate):
@@ -97,22 +112,28 @@ class Comparer:
         agree = self._agree(pairs, layers, feeds)
         first = self._first(layers, agree, tolerance)
         missing = self._missing(outputs)
-        diagnoses: list[Diagnosis] = []
-        if not agree or first is not None:
-            diagnoses = diagnose(Case(sides, feeds, self._inputs.preprocessing, pairs, layers, first, repeats))
+        diagnoses: list[MismatchCause] = []
+        case = Case(sides, feeds, self._inputs.preprocessing, pairs, layers, first, repeats)
+        prediction = self.predict(tolerance)
+        if prediction is not None:
+            first, diagnoses = self._explain_with(prediction, case, agree)
+            self._doubt_traces(layers)
+        elif not agree or first is not None:
+            diagnoses = diagnose(case)
             self._advise(pairs, diagnoses)
             self._doubt_traces(layers)
+        is_sound = first is None and not diagnoses
         if missing:
             message = f"the candidate has nothing that stands for {', '.join(map(repr, missing))}"
-            diagnoses.append(Diagnosis("missing-output", message, "Save or export every output.", tuple(missing)))
+            diagnoses.append(MismatchCause("missing-output", message, "Save or export every output.", tuple(missing)))
         dead = self._dead_outputs(pairs)
         if dead:
             message = f"nothing was compared in {', '.join(map(repr, dead))}: both sides are empty, NaN or constant"
             remedy = "Use an input on which the model finds something. --indices marks an output of a single class."
-            diagnoses.append(Diagnosis(NOTHING_COMPARED, message, remedy, tuple(dead)))
+            diagnoses.append(MismatchCause(NOTHING_COMPARED, message, remedy, tuple(dead)))
         rows = [self._row(pair, outputs, agree, pair.name in dead) for pair in pairs]
         return Comparison(
-            matches=agree and first is None and not missing and not dead,
+            matches=agree and is_sound and not missing and not dead,
             reference=sides.reference.source,
             candidate=sides.candidate.source,
             inputs=self._inputs.description,
@@ -122,7 +143,57 @@ class Comparer:
             diagnoses=tuple(diagnoses),
             layers=tuple(layers.rows.values()),
             notes=tuple(self._notes),
+            prediction=prediction,
         )
+
+    def predict(self, tolerance: Tolerance) -> PredictedLoss | None:
+        """Whether the candidate's results on all samples are what the simulated device gives."""
+        device, samples = self._options.device, self._inputs.samples
+        if device is None:
+            return None
+        tallies: dict[str, OutputTally] = {}
+        for index, feeds in enumerate(samples):
+            pairs = self._pairs(self._sides.outputs(feeds, index, len(samples)), tolerance)
+            for triple in triples(pairs, device.run(feeds, [pair.name for pair in pairs])):
+                name = triple.measured.name
+                tallies.setdefault(name, OutputTally(name)).add(triple)
+        if not tallies:
+            self._notes.append("nothing was predicted, as the simulation has none of the compared tensors")
+            return None
+        outputs = tuple(tally.result() for tally in tallies.values())
+        return PredictedLoss(min((output.fit for output in outputs), key=FITS.index), device.bits, outputs)
+
+    def _explain_with(
+        self, prediction: PredictedLoss, case: Case, agree: bool
+    ) -> tuple[LayerComparison | None, list[MismatchCause]]:
+        """The first divergence and the diagnoses. The layers' rows get their predicted SNR."""
+        device = self._options.device
+        assert device is not None
+        self._add_predicted_snr(case.layers, case.feeds, device, case.outputs[0].tolerance)
+        if prediction.fit == "reproduced":
+            return None, [] if agree else [quantization_loss(prediction)]
+
+        self._notes += [f"the prediction may be off: {doubt}" for doubt in device.doubts]
+        first = first_departure(list(case.layers.rows.values()))
+        simulated = device.run(case.feeds, [pair.name for pair in case.outputs])
+        faults = faults_beside_quantization(replace(case, first=first), device, triples(case.outputs, simulated))
+        if faults:
+            return first, faults
+        if agree:
+            return None, []
+        if prediction.fit == "worse":
+            return first, [beyond_quantization(prediction)]
+        return first, [quantization_loss(prediction)]
+
+    def _add_predicted_snr(self, layers: Layers, feeds: Frame, device: SimulatedDevice, tolerance: Tolerance) -> None:
+        guide = self._sides.guide
+        if guide is None or not layers.rows:
+            return
+        simulated = device.run(feeds, layers.rows)
+        for name, in_float in Walk(guide, feeds, simulated).take(list(simulated)).items():
+            if in_float.size == simulated[name].size:
+                pair = Pair(name, in_float, simulated[name].reshape(in_float.shape), tolerance, is_output=False)
+                layers.rows[name] = msgspec.structs.replace(layers.rows[name], predicted_snr=closeness(pair.measure))
 
     def _worst_sample(self) -> tuple[int, Outputs, Tolerance, bool]:
         """Also whether the other side gave the same on every sample, while the lead did not."""
@@ -131,7 +202,7 @@ class Comparer:
         for name in self._options.indices:
             if name not in first.mine:
                 raise unknown_name("output", name, first.mine)
-        tolerance = choose(self._sides, first, self._options.wishes)
+        tolerance = choose(self._sides, first, self._options.limits)
 
         def standing(outputs: Outputs) -> tuple[bool, float]:
             pairs = self._pairs(outputs, tolerance)
@@ -202,7 +273,7 @@ class Comparer:
         guide = self._sides.guide
         errors = [pair.measure.error for pair in pairs if not pair.measure.matches]
         is_near = all(error is not None and error < _MAX_NOISE for error in errors)
-        if guide is None or not errors or not is_near or self._options.wishes != Wishes():
+        if guide is None or not errors or not is_near or self._options.limits != ToleranceOptions():
             return None
         tolerance = pairs[0].tolerance
         if tolerance.max_error is None:
@@ -242,7 +313,7 @@ class Comparer:
                 dead = [pair for pair in dead if pair.name in variable]
         return [pair.name for pair in dead]
 
-    def _first(self, layers: Layers, agree: bool, tolerance: Tolerance) -> Layer | None:
+    def _first(self, layers: Layers, agree: bool, tolerance: Tolerance) -> LayerComparison | None:
         producers = layers.with_role("makes")
         if undone := layers.with_role("undone"):
             self._notes.append(
@@ -301,7 +372,7 @@ class Comparer:
                 "check that the traces and layer_info.txt come from one import"
             )
 
-    def _advise(self, pairs: Sequence[Pair], diagnoses: Sequence[Diagnosis]) -> None:
+    def _advise(self, pairs: Sequence[Pair], diagnoses: Sequence[MismatchCause]) -> None:
         if self._inputs.is_seeded and isinstance(self._sides.other, Saved):
             self._notes.append(
                 "the model ran on seeded inputs: give those behind the saved results with --data or --image, "

@@ -20,7 +20,7 @@ from tidlcheck.graph import Array, Node, Site
 from tidlcheck.runtimes.errors import CannotRun
 from tidlcheck.verification.models import Model, Walk
 from tidlcheck.verification.reshaping import is_fixed_point
-from tidlcheck.verification.results import Layer, Role
+from tidlcheck.verification.results import LayerComparison, Role
 from tidlcheck.verification.tensor_pair import Pair
 
 WINDOW_TENSORS = 16
@@ -35,7 +35,7 @@ Form: TypeAlias = Callable[[str, Array, Array], Array]
 
 @dataclass
 class Layers:
-    rows: dict[str, Layer] = field(default_factory=dict)
+    rows: dict[str, LayerComparison] = field(default_factory=dict)
     sources: dict[str, list[str]] = field(default_factory=dict)
     """For each tensor, the nearest compared tensors and inputs on which it depends."""
     pairs: dict[str, Pair] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class Layers:
     flips: dict[str, Flips] = field(default_factory=dict)
     """For the steps such as ArgMax that amplify a tolerated error."""
 
-    def with_role(self, *roles: Role) -> list[Layer]:
+    def with_role(self, *roles: Role) -> list[LayerComparison]:
         return [row for row in self.rows.values() if row.role in roles]
 
     def settle(self, outputs: Collection[str]) -> None:
@@ -121,7 +121,9 @@ class LayerComparer:
         is_output = name in self._guide.graph.output_set
         return Pair(name, expected, actual, self._tolerance, name in self._indices, is_output)
 
-    def _flips(self, pair: Pair, sources: Sequence[str], rows: Mapping[str, Layer], held: Frame) -> Flips | None:
+    def _flips(
+        self, pair: Pair, sources: Sequence[str], rows: Mapping[str, LayerComparison], held: Frame
+    ) -> Flips | None:
         """For a node that is right on equal inputs, and whose inputs are within the tolerance."""
         guide = self._guide
         step = guide.graph.producers[pair.name]
@@ -145,12 +147,14 @@ class LayerComparer:
         except CannotRun:
             return None
 
-    def _row(self, name: str, nodes: Sequence[Node], role: Role, total: Measure, own: Measure | None) -> Layer:
+    def _row(
+        self, name: str, nodes: Sequence[Node], role: Role, total: Measure, own: Measure | None
+    ) -> LayerComparison:
         depths = self._guide.cutter.depths
         if not nodes:
-            return Layer(name, "Input", name, 0, role, total, own)
+            return LayerComparison(name, "Input", name, 0, role, total, own)
         merged = tuple(node.label for node in nodes[:-1] if node.output in depths)
-        return Layer(nodes[-1].label, nodes[-1].op, name, depths[name], role, total, own, merged)
+        return LayerComparison(nodes[-1].label, nodes[-1].op, name, depths[name], role, total, own, merged)
 
 
 def _role(total: Measure, own: Measure | None, is_fed_wrong: bool) -> Role:
@@ -169,7 +173,7 @@ def compare_in_order(names: Sequence[str], pair_of: Callable[[str], Pair]) -> La
     for depth, name in enumerate(names):
         pair = pair_of(name)
         total = replace(pair, is_output=depth == len(names) - 1).measure
-        found.rows[name] = Layer(name, "", name, depth, "agrees" if total.matches else "differs", total)
+        found.rows[name] = LayerComparison(name, "", name, depth, "agrees" if total.matches else "differs", total)
         found.sources[name] = []
         if not total.matches and not found.pairs:
             found.pairs[name] = pair

@@ -15,7 +15,7 @@ from tidlcheck.graph.tflite import quantization
 from tidlcheck.runtimes.errors import CannotRun
 from tidlcheck.runtimes.onnx import Session
 from tidlcheck.runtimes.session import Runner, loadable, open_session
-from tidlcheck.verification.results import Source
+from tidlcheck.verification.results import ComparedSide
 
 BACKENDS: dict[str, Format] = {
     "onnxruntime": "onnx",
@@ -54,7 +54,7 @@ class Model:
         self.graph = graph
         self.types = found.types
         self.cutter = Cutter(graph, found)
-        self.source = Source(path, "model", backend)
+        self.source = ComparedSide(path, "model", backend)
 
     @cached_property
     def tensors(self) -> list[str]:

@@ -16,7 +16,7 @@ is right, and takes a tolerated error over the limit. `undone`: later nodes make
 means something else on each side. `differs`: there is no way to tell which of these it is."""
 
 
-class Source(msgspec.Struct, frozen=True):
+class ComparedSide(msgspec.Struct, frozen=True):
     path: str
     kind: Literal["model", "saved", "traces"]
     backend: str | None = None
@@ -34,7 +34,7 @@ class OutputComparison(msgspec.Struct, frozen=True):
     """Whether both sides were empty, NaN or constant on every input, so that nothing was compared."""
 
 
-class Layer(msgspec.Struct, frozen=True):
+class LayerComparison(msgspec.Struct, frozen=True):
     node: str
     """The user's name for it; for a node without one, and for an input, the tensor's."""
     op: str
@@ -48,27 +48,58 @@ class Layer(msgspec.Struct, frozen=True):
     """With the node given the same inputs on both sides. None where that was not needed, or not possible."""
     merged: tuple[str, ...] = ()
     """The nodes before it whose results only one side has, so that they are judged together with it."""
+    predicted_snr: float | None = None
+    """What the simulation of fixed point gives for this tensor."""
 
 
-class Diagnosis(msgspec.Struct, frozen=True):
+class MismatchCause(msgspec.Struct, frozen=True):
     name: str
     message: str
     help: str
     tensors: tuple[str, ...] = ()
 
 
+Fit: TypeAlias = Literal["reproduced", "plausible", "worse"]
+"""`reproduced`: the simulation gives these very errors. `plausible`: it gives other errors, which are no smaller.
+`worse`: the device's are larger, so that something else is at fault."""
+
+
+class PredictedOutput(msgspec.Struct, frozen=True):
+    """Each figure is in dB, over all samples. For indices, it is that of the share which differs."""
+
+    name: str
+    fit: Fit
+    snr: float
+    """Of the device's results against the float model's."""
+    predicted_snr: float
+    """Of the simulation's against the float model's."""
+    snr_against_prediction: float
+    """Of the device's against the simulation's."""
+
+
+class PredictedLoss(msgspec.Struct, frozen=True):
+    """Whether a device's results are what fixed point predicts."""
+
+    fit: Fit
+    """That of the worst output."""
+    bits: int
+    outputs: tuple[PredictedOutput, ...]
+
+
 class Comparison(msgspec.Struct, frozen=True):
     matches: bool
-    reference: Source
-    candidate: Source
+    reference: ComparedSide
+    candidate: ComparedSide
     inputs: str
     """What the models were fed, in words. Empty if neither side is a model."""
     tolerance: Tolerance
     outputs: tuple[OutputComparison, ...]
     """With several samples, these and all that follows are of the worst one."""
-    first_divergence: Layer | None
-    diagnoses: tuple[Diagnosis, ...]
+    first_divergence: LayerComparison | None
+    diagnoses: tuple[MismatchCause, ...]
     """The cause first. Empty for a match, and for a mismatch that no hypothesis explains."""
-    layers: tuple[Layer, ...]
+    layers: tuple[LayerComparison, ...]
     """The tensors that both sides have, in the order in which they are computed."""
     notes: tuple[str, ...]
+    prediction: PredictedLoss | None = None
+    """Only with calibration frames."""

@@ -15,7 +15,7 @@ from tidlcheck.compare import Precision
 from tidlcheck.compare.statistics import correlation
 from tidlcheck.errors import SettingsError
 from tidlcheck.graph import Array
-from tidlcheck.verification.results import Source
+from tidlcheck.verification.results import ComparedSide
 
 RAW_SUFFIXES = (".bin", ".raw", ".dat", ".y")
 _NUMPY_SUFFIXES = (".npy", ".npz")
@@ -26,7 +26,7 @@ _GRID_LEVELS = range(16, 257)
 
 @dataclass(frozen=True)
 class Saved:
-    source: Source
+    source: ComparedSide
     loaders: Mapping[str, Callable[[], Array]]
     raw: frozenset[str] = frozenset()
     """The entries that are bare bytes, of which neither type nor shape is known."""
@@ -50,7 +50,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def read_saved(path: Path, raw_dtype: str | None = None) -> Saved:
-    source = Source(str(path), "saved")
+    source = ComparedSide(str(path), "saved")
     with _refusing(path):
         if not path.is_dir() and not path.is_file():
             raise SettingsError(f"{path}: " + ("this is not a regular file" if path.exists() else "no such file"))
@@ -80,7 +80,7 @@ def from_arrays(arrays: Array | Mapping[str, npt.ArrayLike], label: str) -> Save
     if not given:
         raise SettingsError(f"{label} holds no arrays")
     loaders = {str(name): partial(_numbers, values, label) for name, values in given.items()}
-    return Saved(Source(label, "saved"), loaders, is_single=not isinstance(arrays, Mapping))
+    return Saved(ComparedSide(label, "saved"), loaders, is_single=not isinstance(arrays, Mapping))
 
 
 def _is_numpy(path: Path) -> bool:

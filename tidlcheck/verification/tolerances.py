@@ -22,7 +22,7 @@ _NOISE_RUNS = 2
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ToleranceOptions:
     """What the user said. None leaves the choice open."""
 
     precision: str | None = None
@@ -38,13 +38,13 @@ class Wishes:
             raise SettingsError("--min-snr must be a finite number of dB")
 
 
-def choose(sides: Sides, outputs: Outputs, wishes: Wishes) -> Tolerance:
-    asked = next((precision for precision in TOLERANCES if precision == wishes.precision), None)
+def choose(sides: Sides, outputs: Outputs, limits: ToleranceOptions) -> Tolerance:
+    asked = next((precision for precision in TOLERANCES if precision == limits.precision), None)
     precision, reason = (asked, "") if asked else _evident(sides, outputs)
     tolerance = msgspec.structs.replace(TOLERANCES[precision], reason=reason)
-    if wishes.max_error is None and wishes.min_snr is None:
+    if limits.max_error is None and limits.min_snr is None:
         return tolerance
-    return msgspec.structs.replace(tolerance, max_error=wishes.max_error, min_snr=wishes.min_snr)
+    return msgspec.structs.replace(tolerance, max_error=limits.max_error, min_snr=limits.min_snr)
 
 
 def _evident(sides: Sides, outputs: Outputs) -> tuple[Precision, str]:

@@ -18,9 +18,9 @@ from tidlcheck.render.html.view import View
 
 def render_document(views: Sequence[View], shown: int = 0) -> str:
     """`shown` is the view that it opens at. The result is ASCII."""
-    template, style, script = (
-        Path(__file__).with_name(f"page.{kind}").read_text(encoding="ascii") for kind in ("html", "css", "js")
-    )
+    template = _asset("page.html")
+    style = _asset("page.css")
+    script = _asset("page.chart.js") + _asset("page.js")
     data = {"views": _plain(msgspec.to_builtins(views)), "shown": shown, "box": (BOX_WIDTH, BOX_HEIGHT)}
     verdicts = "\n".join(plain(f"{view.tab}: {view.verdict} ({view.headline})") for view in views)
     return Template(template).substitute(
@@ -32,6 +32,10 @@ def render_document(views: Sequence[View], shown: int = 0) -> str:
         # Without a "<", nothing in it can end the element or start a comment.
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
     )
+
+
+def _asset(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="ascii")
 
 
 def _plain(value: Any) -> Any:

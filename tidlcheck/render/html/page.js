@@ -54,6 +54,7 @@ function show(index) {
   const tones = new Map(view.boxes.map(({ look }) => [look.meaning, look.tone]));
   part("legend").replaceChildren(...[...tones].map(([meaning, tone]) => make("span", tone, meaning)));
   part("details").replaceChildren(make("p", "faint", view.boxes.length ? "Choose a finding or a node." : ""));
+  drawChart();
   draw();
   canvas.scrollTo((canvas.scrollWidth - canvas.clientWidth) / 2, 0);
   const first = view.groups.find(({ note, boxes }) => boxes.length && !["note", "ignored"].includes(note.label));
@@ -102,6 +103,7 @@ function choose(at) {
   part(`box${chosen}`)?.classList.remove("chosen");
   chosen = at;
   part(`box${at}`)?.classList.add("chosen");
+  markInChart(at);
   describe(view.boxes[at]);
 }
 
@@ -285,7 +287,8 @@ pressed(part("unfold"), () => { open = new Set(runs()); draw(); if (chosen !== n
 pressed(part("fold"), () => { open.clear(); draw(); if (chosen !== null && !pieceWith(chosen).isFolded) goTo(chosen); });
 pressed(part("smaller"), () => zoomBy(1 / 1.4));
 pressed(part("larger"), () => zoomBy(1.4));
-canvas.onscroll = window.onresize = fill;
+canvas.onscroll = fill;
+window.onresize = () => { drawChart(); fill(); };
 canvas.onpointermove = (event) => {
   if (event.buttons === 1 && event.pointerType === "mouse" && event.target !== canvas) canvas.scrollBy(-event.movementX, -event.movementY);
 };

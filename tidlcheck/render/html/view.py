@@ -1,5 +1,7 @@
 """What a page shows. The script reads these types as JSON, and puts their strings only into text nodes."""
 
+from typing import Literal, TypeAlias
+
 import msgspec
 
 
@@ -28,7 +30,7 @@ class Look(msgspec.Struct, frozen=True):
     """How a report sees a node."""
 
     tone: str
-    """A class of the style sheet."""
+    """One or more classes of the style sheet."""
     meaning: str
     notes: tuple[Note, ...] = ()
     stays_open: bool = False
@@ -74,6 +76,35 @@ class Group(msgspec.Struct, frozen=True):
     boxes: tuple[int, ...] = ()
 
 
+class ChartPoint(msgspec.Struct, frozen=True):
+    depth: int
+    snr: float
+    label: str
+    box: int | None
+    """The one that it leads to."""
+    is_marked: bool = False
+
+
+SeriesStyle: TypeAlias = Literal["line", "before", "dots"]
+"""`line` is the main series. `before` is a line in grey, and `dots` are grey points that no line joins."""
+
+
+class Series(msgspec.Struct, frozen=True):
+    name: str
+    style: SeriesStyle
+    points: tuple[ChartPoint, ...]
+
+
+class Chart(msgspec.Struct, frozen=True):
+    """Error against depth, above the graph."""
+
+    title: str
+    series: tuple[Series, ...]
+    limit: float | None
+    marked: str
+    """What a marked point means."""
+
+
 class View(msgspec.Struct, frozen=True, kw_only=True):
     tab: str
     title: str
@@ -85,3 +116,4 @@ class View(msgspec.Struct, frozen=True, kw_only=True):
     groups: tuple[Group, ...] = ()
     boxes: tuple[Box, ...] = ()
     bands: tuple[Band, ...] = ()
+    chart: Chart | None = None

@@ -16,7 +16,8 @@ from tidlcheck.verification.diagnoses.inputs import Trial, misfed
 from tidlcheck.verification.diagnoses.tensors import explain, grouped, swaps
 from tidlcheck.verification.layers import Layers
 from tidlcheck.verification.models import Model, Walk
-from tidlcheck.verification.results import Diagnosis, Layer
+from tidlcheck.verification.prediction import SimulatedDevice, triples
+from tidlcheck.verification.results import LayerComparison, MismatchCause
 from tidlcheck.verification.sides import Sides
 from tidlcheck.verification.tensor_pair import Pair
 
@@ -28,16 +29,18 @@ class Case:
     preprocessing: Preprocessing | None
     outputs: Sequence[Pair]
     layers: Layers
-    first: Layer | None
+    first: LayerComparison | None
     repeats: bool
     """Whether the other side gave the same on all samples, and the guide did not."""
+    device: SimulatedDevice | None = None
+    """If given, altered inputs are tried on it, and not on the model."""
 
     @property
     def other_label(self) -> str:
         return "candidate" if self.sides.reference_leads else "reference"
 
 
-def diagnose(case: Case) -> list[Diagnosis]:
+def diagnose(case: Case, *, tries_feeding: bool = True) -> list[MismatchCause]:
     wrong = [pair for pair in case.outputs if not pair.measure.matches]
     swapped = swaps(wrong)
     unswapped = [pair for pair in wrong if not any(pair.name in found.tensors for found in swapped)]
@@ -46,7 +49,7 @@ def diagnose(case: Case) -> list[Diagnosis]:
     if swapped and not unswapped:
         return swapped
     is_settled = all(map(_is_settled, explained.values()))
-    if not is_settled and (fed := _misfed(case)):
+    if tries_feeding and not is_settled and (fed := wrong_feeding(case)):
         return fed
     ignored = [] if is_settled else _ignores_input(case, unswapped)
     first, at_node = case.first, []
@@ -74,14 +77,14 @@ def _is_settled(parts: Sequence[Explanation]) -> bool:
     )
 
 
-def _changed_node(case: Case) -> list[Diagnosis]:
+def _changed_node(case: Case) -> list[MismatchCause]:
     first, reference, candidate = case.first, case.sides.reference, case.sides.candidate
     if first is None or first.role != "makes" or not (isinstance(reference, Model) and isinstance(candidate, Model)):
         return []
     return nodes.changed_node(first, reference.graph, candidate.graph)
 
 
-def _of_the_whole(case: Case, wrong: Sequence[Pair], *, is_explained: bool) -> list[Diagnosis]:
+def _of_the_whole(case: Case, wrong: Sequence[Pair], *, is_explained: bool) -> list[MismatchCause]:
     rows = case.layers.rows
     if not wrong or case.layers.with_role("makes", "differs") or not all(pair.name in rows for pair in wrong):
         return []
@@ -95,7 +98,8 @@ def _led(case: Case, pair: Pair) -> Pair:
     return pair if case.sides.reference_leads else replace(pair, expected=pair.actual, actual=pair.expected)
 
 
-def _misfed(case: Case) -> list[Diagnosis]:
+def wrong_feeding(case: Case) -> list[MismatchCause]:
+    """Whether the other side was fed something else, such as BGR for RGB."""
     guide, first, feeds = case.sides.guide, case.first, case.feeds
     if guide is None or not case.outputs:
         return []
@@ -116,6 +120,9 @@ def _misfed(case: Case) -> list[Diagnosis]:
     def trial(targets: Sequence[Pair], whole: bool) -> Trial:
         def run(values: Array) -> Frame:
             fed, names = {**feeds, name: values}, [pair.name for pair in targets]
+            if case.device is not None:
+                simulated = triples(targets, case.device.run(fed, names))
+                return {triple.predicted.name: triple.predicted.actual for triple in simulated}
             return guide.run(fed) if whole else Walk(guide, fed, names).take(names)
 
         return Trial(run, [_led(case, pair) for pair in targets])
@@ -130,7 +137,7 @@ def _misfed(case: Case) -> list[Diagnosis]:
     return misfed(feeding, search, proof)
 
 
-def _ignores_input(case: Case, wrong: Sequence[Pair]) -> list[Diagnosis]:
+def _ignores_input(case: Case, wrong: Sequence[Pair]) -> list[MismatchCause]:
     sides, deaf = case.sides, [pair.name for pair in wrong] * case.repeats
     if isinstance(sides.other, Model) and sides.guide is not None and sides.adapter is not None:
         # The same values in another order suit the model as well as the first did.
@@ -150,4 +157,4 @@ def _ignores_input(case: Case, wrong: Sequence[Pair]) -> list[Diagnosis]:
         return []
     message = f"the {case.other_label}'s {', '.join(map(repr, deaf))} stays the same when the input changes"
     remedy = "Check that the input is set before each run, and that no weight or scale on the way is 0."
-    return [Diagnosis("ignores-input", message, remedy, tuple(deaf))]
+    return [MismatchCause("ignores-input", message, remedy, tuple(deaf))]

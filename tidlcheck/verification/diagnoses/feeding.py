@@ -8,7 +8,7 @@ import numpy as np
 from tidlcheck.frames.preprocessing import Preprocessing, along, channel_axis, numbers
 from tidlcheck.graph import Array
 from tidlcheck.verification.reshaping import permuted
-from tidlcheck.verification.results import Diagnosis
+from tidlcheck.verification.results import MismatchCause
 
 _IMAGENET_MEAN, _IMAGENET_STD = np.array([123.675, 116.28, 103.53]), np.array([58.395, 57.12, 57.375])
 CONVENTIONS: dict[str, tuple[Array, Array]] = {
@@ -60,10 +60,10 @@ class Feeding:
         values = np.flip(self.values, self._axis) if change.reverses else self.values
         return np.asarray(values * self._along(change.gain) + self._along(change.offset))
 
-    def _diagnosis(self, name: str, claim: str, remedy: str) -> Diagnosis:
-        return Diagnosis(name, f"the {self._side} {claim}", remedy, (self.name,))
+    def _diagnosis(self, name: str, claim: str, remedy: str) -> MismatchCause:
+        return MismatchCause(name, f"the {self._side} {claim}", remedy, (self.name,))
 
-    def plain_mistakes(self) -> Iterator[tuple[list[Diagnosis], Array]]:
+    def plain_mistakes(self) -> Iterator[tuple[list[MismatchCause], Array]]:
         """Those without a number to fit, each with the input that it leads to."""
         remedy = (
             f"The data never reaches {self.name!r}. Check that the buffer is filled before the run, under the right "
@@ -86,21 +86,21 @@ class Feeding:
             remedy = "Check the crop, and the pads and pitch of the input buffer."
             yield [self._diagnosis("pixel-shift", claim, remedy)], np.roll(self.values, moves, axes)
 
-    def _reversals(self) -> Iterator[tuple[list[Diagnosis], Array]]:
+    def _reversals(self) -> Iterator[tuple[list[MismatchCause], Array]]:
         """The channels may be reversed before the mean and scale are applied, or after."""
         yield [self._swapped()], np.flip(self.values, self._axis)
         for mean, scale in self._sources():
             if mean.size > 1 or scale.size > 1:
                 yield [self._swapped()], self.altered(_between((mean, scale), (mean, scale), True))
 
-    def _swapped(self) -> Diagnosis:
+    def _swapped(self) -> MismatchCause:
         orders = "BGR for RGB, or the other way"
         if self._how is not None:
             orders = "RGB, and not BGR" if self._how.bgr else "BGR, and not RGB"
         remedy = "Reverse the channels. OpenCV reads images as BGR, Pillow as RGB; TIDL's key is inDataFormat."
         return self._diagnosis("swapped-channels", f"was fed the colour channels of {self.name!r} as {orders}", remedy)
 
-    def _layouts(self) -> Iterator[tuple[list[Diagnosis], Array]]:
+    def _layouts(self) -> Iterator[tuple[list[MismatchCause], Array]]:
         values, is_last = self.values, self._axis == self.values.ndim - 1
         wanted, other = ("NHWC", "NCHW") if is_last else ("NCHW", "NHWC")
         order = (*range(values.ndim - 3), *(values.ndim - n for n in ((1, 3, 2) if is_last else (2, 1, 3))))
@@ -133,7 +133,7 @@ class Feeding:
                     seen.add(key)
                     yield change, _between(source, target, True)
 
-    def describe(self, change: Alteration) -> list[Diagnosis]:
+    def describe(self, change: Alteration) -> list[MismatchCause]:
         spread = float(np.abs(self.altered(change)).max())
         offset = np.where(np.abs(change.offset) < 1e-4 * spread, 0.0, change.offset)
         remedy = "Use the mean and scale of the training on both sides. TIDL computes (pixel - inMean) x inScale."

@@ -12,7 +12,7 @@ from tidlcheck.graph import Array
 from tidlcheck.runtimes.errors import CannotRun
 from tidlcheck.verification.diagnoses.explanation import remainder
 from tidlcheck.verification.diagnoses.feeding import Alteration, Feeding
-from tidlcheck.verification.results import Diagnosis
+from tidlcheck.verification.results import MismatchCause
 from tidlcheck.verification.tensor_pair import Pair, is_cured
 
 _ROUNDS = 8
@@ -66,9 +66,9 @@ def _worst(measures: Sequence[Measure]) -> Measure:
     return min(measures, key=lambda found: (found.matches, closeness(found)))
 
 
-def misfed(feeding: Feeding, search: Trial, proof: Trial) -> list[Diagnosis]:
+def misfed(feeding: Feeding, search: Trial, proof: Trial) -> list[MismatchCause]:
     """`search` may look at an early tensor, which is cheap and nearly linear; `proof` looks at the outputs."""
-    best: tuple[list[Diagnosis], Array, Measure] | None = None
+    best: tuple[list[MismatchCause], Array, Measure] | None = None
     with np.errstate(all="ignore"):
         for diagnoses, values, left in _guesses(feeding, search):
             # A guess with more numbers in it must do clearly better.
@@ -84,12 +84,12 @@ def misfed(feeding: Feeding, search: Trial, proof: Trial) -> list[Diagnosis]:
     return [msgspec.structs.replace(first, message=first.message + remainder(left)), *others]
 
 
-def _guesses(feeding: Feeding, trial: Trial) -> Iterator[tuple[list[Diagnosis], Array, Measure]]:
+def _guesses(feeding: Feeding, trial: Trial) -> Iterator[tuple[list[MismatchCause], Array, Measure]]:
     for diagnoses, values in feeding.plain_mistakes():
         yield diagnoses, values, trial.left(values)
     tried: list[tuple[float, Alteration]] = []
 
-    def guess(change: Alteration) -> tuple[list[Diagnosis], Array, Measure]:
+    def guess(change: Alteration) -> tuple[list[MismatchCause], Array, Measure]:
         left = trial.left(values := feeding.altered(change))
         tried.append((closeness(left), change))
         return feeding.describe(change), values, left

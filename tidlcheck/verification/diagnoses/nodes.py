@@ -7,13 +7,13 @@ import numpy as np
 from tidlcheck.compare import closeness
 from tidlcheck.graph import Array, Graph, Node, format_shape
 from tidlcheck.verification.layers import Layers
-from tidlcheck.verification.results import Diagnosis, Layer
+from tidlcheck.verification.results import LayerComparison, MismatchCause
 
 _LISTED = 3
 _SHOWN_VALUES = 8
 
 
-def changed_node(layer: Layer, reference: Graph, candidate: Graph) -> list[Diagnosis]:
+def changed_node(layer: LayerComparison, reference: Graph, candidate: Graph) -> list[MismatchCause]:
     """For a node that gives other results on equal inputs: how it differs in the two files."""
     mine, theirs = reference.producers.get(layer.output), candidate.producers.get(layer.output)
     if mine is None or theirs is None or layer.merged or reference.format != candidate.format:
@@ -22,7 +22,7 @@ def changed_node(layer: Layer, reference: Graph, candidate: Graph) -> list[Diagn
         return []
     message = f"{layer.op} {layer.node!r} is another node in the candidate: {'; '.join(changes[:_LISTED])}"
     remedy = "Check the step that made the candidate from the reference, and that both come from one checkpoint."
-    return [Diagnosis("changed-node", message, remedy, (layer.output,))]
+    return [MismatchCause("changed-node", message, remedy, (layer.output,))]
 
 
 def _changes(mine: Node, theirs: Node, reference: Graph, candidate: Graph) -> Iterator[str]:
@@ -54,22 +54,22 @@ def _shown(values: Array) -> str:
     return "[" + ", ".join(f"{value:.5g}" for value in values.ravel().tolist()) + "]"
 
 
-def hidden(layer: Layer) -> Diagnosis:
+def hidden(layer: LayerComparison) -> MismatchCause:
     message = f"the outputs agree on these inputs, but {layer.node!r} computes something else, and nothing undoes it"
     remedy = "Try real inputs, with --data or --image. To judge by the outputs alone, use --no-layers."
-    return Diagnosis("hidden-difference", message, remedy, (layer.output,))
+    return MismatchCause("hidden-difference", message, remedy, (layer.output,))
 
 
-def whole_run_only(outputs: list[str]) -> Diagnosis:
+def whole_run_only(outputs: list[str]) -> MismatchCause:
     message = "the outputs differ when the models run whole, and agree when they run with their inner tensors exposed"
     remedy = (
         "The back end's fusions or its reuse of memory are at fault. Turn its optimiser off, "
         "or shrink the model with `tidlcheck bisect`."
     )
-    return Diagnosis("whole-run-only", message, remedy, tuple(outputs))
+    return MismatchCause("whole-run-only", message, remedy, tuple(outputs))
 
 
-def accumulated(layers: Layers, precision: str) -> Diagnosis:
+def accumulated(layers: Layers, precision: str) -> MismatchCause:
     judged = [(closeness(row.own), row.output) for row in layers.rows.values() if row.own is not None]
     noisiest = sorted(judged)[:_LISTED]
     listed = ", ".join(f"{name!r} ({snr:.0f} dB)" for snr, name in noisiest)
@@ -77,4 +77,4 @@ def accumulated(layers: Layers, precision: str) -> Diagnosis:
     remedy = "Calibrate on more inputs, or keep those tensors in 16 bits (output_feature_16bit_names_list)."
     if precision == "float":
         remedy = "The network amplifies rounding. Try real inputs, or allow more with --tolerance."
-    return Diagnosis("accumulated-error", message, remedy, tuple(name for _, name in noisiest))
+    return MismatchCause("accumulated-error", message, remedy, tuple(name for _, name in noisiest))

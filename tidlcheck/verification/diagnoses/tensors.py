@@ -12,7 +12,7 @@ from tidlcheck.verification.diagnoses.layout import rearrangements
 from tidlcheck.verification.diagnoses.regions import at_the_border, in_some_columns, shifted
 from tidlcheck.verification.diagnoses.values import dead, rescaled, saturated
 from tidlcheck.verification.reshaping import reshaped
-from tidlcheck.verification.results import Diagnosis
+from tidlcheck.verification.results import MismatchCause
 from tidlcheck.verification.tensor_pair import Pair, is_cured
 
 _LISTED = 3
@@ -55,7 +55,7 @@ def _is_mere_noise(pair: Pair, values: Array, found: Explanation) -> bool:
     return found.left is None or not is_cured(pair.between(pair.expected, values), found.left)
 
 
-def swaps(pairs: Sequence[Pair]) -> list[Diagnosis]:
+def swaps(pairs: Sequence[Pair]) -> list[MismatchCause]:
     """Outputs that hold another output's values."""
     holds = {
         holder.name: other.name
@@ -69,10 +69,10 @@ def swaps(pairs: Sequence[Pair]) -> list[Diagnosis]:
         f"the candidate's {holder!r} holds the reference's {other!r}" for holder, other in holds.items()
     )
     remedy = "Fetch outputs by name, and not by position: converters and TIDL may list them in another order."
-    return [Diagnosis("swapped-outputs", message, remedy, tuple(holds))]
+    return [MismatchCause("swapped-outputs", message, remedy, tuple(holds))]
 
 
-def grouped(found: Sequence[tuple[str, Explanation]]) -> list[Diagnosis]:
+def grouped(found: Sequence[tuple[str, Explanation]]) -> list[MismatchCause]:
     """One diagnosis for all the tensors that share a hypothesis; the message is the first one's."""
     groups: dict[str, list[tuple[str, Explanation]]] = {}
     for tensor, explanation in found:
@@ -81,5 +81,5 @@ def grouped(found: Sequence[tuple[str, Explanation]]) -> list[Diagnosis]:
     for name, ((tensor, first), *others) in groups.items():
         listed = ", ".join(repr(other) for other, _ in others[:_LISTED]) + ", ..." * (len(others) > _LISTED)
         message = f"{tensor!r} {first.claim}{remainder(first.left)}" + f". Likewise {listed}" * bool(others)
-        diagnoses.append(Diagnosis(name, message, first.help, (tensor, *(other for other, _ in others))))
+        diagnoses.append(MismatchCause(name, message, first.help, (tensor, *(other for other, _ in others))))
     return diagnoses

@@ -1,0 +1,41 @@
+"""The chart of error against depth, for the pages of `simulate`, `verify` and `fix`."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from tidlcheck.render.html.view import Chart, ChartPoint, Series, SeriesStyle
+
+_TITLE = "Error against depth, as SNR"
+
+
+class Reading(NamedTuple):
+    """The error of one tensor."""
+
+    tensor: str
+    depth: int
+    snr: float
+    label: str
+    """What pointing at it shows."""
+    is_marked: bool = False
+
+
+def series_of(name: str, readings: Iterable[Reading], boxes: Mapping[str, int], style: SeriesStyle = "line") -> Series:
+    """`boxes` gives the box of each tensor in the drawn graph, as `boxes_of` does. A point leads to its tensor's."""
+    points = (
+        ChartPoint(reading.depth, round(reading.snr, 1), reading.label, boxes.get(reading.tensor), reading.is_marked)
+        for reading in readings
+    )
+    return Series(name, style, tuple(points))
+
+
+def error_chart(*series: Series, limit: float | None = None, marked: str = "makes the loss") -> Chart | None:
+    """Later series are drawn over earlier ones. `limit` is an SNR in dB. None if there is nothing to draw."""
+    filled = tuple(one for one in series if one.points)
+    return Chart(_TITLE, filled, limit, marked) if filled else None
+
+
+def before_and_after(
+    before: Iterable[Reading], after: Iterable[Reading], boxes: Mapping[str, int], limit: float | None = None
+) -> Chart | None:
+    """`boxes` are those of the graph that the page draws, which may be either."""
+    return error_chart(series_of("before", before, boxes, "before"), series_of("after", after, boxes), limit=limit)
