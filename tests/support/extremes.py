@@ -15,7 +15,7 @@ from tidlcheck.analysis.input_shapes import pinned
 from tidlcheck.analysis.roles import is_trained_layer, role
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
-from tidlcheck.fixes.driver.rounds import attempt
+from tidlcheck.fixes.driver.attempt import make_attempt
 from tidlcheck.fixes.driver.selection import FixOptions, choose
 from tidlcheck.formats import read_model
 from tidlcheck.target.settings import load_settings
@@ -61,7 +61,7 @@ def rewritten(source, select=(), **settings):
     graph = pinned(read_model(source), {})[0]
     profiles = load_settings(**{"config": False, **settings}).profiles
     analyses = AnalysisCache(*(profile.for_format(graph.format) for profile in profiles))
-    done = attempt(graph, analyses, choose(FixOptions(select=select), graph.format), {})
+    done = make_attempt(graph, analyses, choose(FixOptions(select=select), graph.format), {})
     return backend_for(graph.format).model(backend_for(graph.format).as_written(analyses.with_shapes(done.graph))), done
 
 

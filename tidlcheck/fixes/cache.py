@@ -28,6 +28,7 @@ class AnalysisCache:
         self._inferrers: dict[object, Inferrer] = {}
         self.infer_shapes = lru_cache(_REMEMBERED_GRAPHS)(self._infer_shapes)
         self.with_shapes = lru_cache(_REMEMBERED_GRAPHS)(self._with_shapes)
+        self.judge_written = lru_cache(_REMEMBERED_GRAPHS)(self._judge_written)
         self.predict = lru_cache(_REMEMBERED_GRAPHS)(self._predict)
 
     def types(self, graph: Graph) -> Types:
@@ -70,7 +71,7 @@ class AnalysisCache:
         """What TIDL makes of the written graph with ONNX Runtime's optimiser off, which is what rewrites answer."""
         return _judged(self.with_shapes(graph), self._without_optimizer)
 
-    def judge_written(self, graph: Graph) -> Prediction:
+    def _judge_written(self, graph: Graph) -> Prediction:
         """What lint would say of the graph once it is written."""
         if self._without_optimizer == self.profiles:
             return self.predict(graph)

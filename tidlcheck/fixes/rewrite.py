@@ -12,6 +12,7 @@ from tidlcheck.target import Profile
 
 T = TypeVar("T")
 
+_MAX_REASON = 300
 _MAX_AXIS = 2**24
 _MAX_WINDOW = 2**12
 _WINDOW_ATTRIBUTES = ("kernel_shape", "strides", "dilations", "pads")
@@ -40,10 +41,10 @@ Plan: TypeAlias = Callable[[Match], AnyBuild]
 
 
 class Inexact(Declined):
-    """An exact rewrite applies, but at this node it could change a result. `build` makes it all the same."""
+    """A rewrite applies, but at this node it could change a result. `build` makes it all the same."""
 
     def __init__(self, doubt: str, build: AnyBuild) -> None:
-        super().__init__(f"it needs --unsafe here: {doubt}")
+        super().__init__(doubt)
         self.build = build
 
 
@@ -105,3 +106,8 @@ def known(value: T | None, reason: str = "its shapes or settings are not fixed")
     if value is None:
         raise Declined(reason)
     return value
+
+
+def one_line(error: BaseException) -> str:
+    """An exception as the reason that the user is shown."""
+    return " ".join(str(error).split())[:_MAX_REASON] or type(error).__name__

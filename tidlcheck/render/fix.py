@@ -65,12 +65,21 @@ def _applied(changes: Sequence[Change]) -> Iterator[str]:
         yield f"  {change.count:>4} x {change.name:<{width}}  {change.summary.rstrip('.')}{detail}"
 
 
+def _reason(skip: Skip) -> str:
+    """With the flag that would admit the fix."""
+    if skip.needs == "unsafe":
+        return f"it needs --unsafe here: {skip.reason}"
+    if skip.needs == "ort_optimizer_off":
+        return f"{skip.reason} but compiling and running with --ort-optimizer off"
+    return skip.reason
+
+
 def _skipped(skipped: Sequence[Skip]) -> Iterator[str]:
     groups: dict[tuple[str, str, str], list[str]] = {}
     # Of the rewrites that decline one node, the first is the one meant for it.
     declined = {skip.node: skip for skip in reversed(skipped) if skip.kind == "declined" and skip.node}
     for skip in (skip for skip in skipped if skip.kind != "declined" or declined.get(skip.node or "", skip) is skip):
-        groups.setdefault((skip.name, skip.kind, skip.reason), []).extend([skip.node] if skip.node else [])
+        groups.setdefault((skip.name, skip.kind, _reason(skip)), []).extend([skip.node] if skip.node else [])
     if groups:
         yield "Not applied:"
     for (name, kind, reason), nodes in groups.items():

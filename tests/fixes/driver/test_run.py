@@ -113,7 +113,7 @@ def test_the_reason_for_declining_is_kept(only):
 
 def test_an_approximation_needs_consent_and_is_measured(only):
     only(lambda builder, x, node: builder.op("Tanh", x), "unsafe")
-    assert "--unsafe" in tidlcheck.fix(softsigns()).skipped[0].reason
+    assert tidlcheck.fix(softsigns()).skipped[0].needs == "unsafe"
     result = tidlcheck.fix(softsigns(), unsafe=True)
     assert (result.report.verdict, result.exact) == ("accelerated", False)
     assert 0.1 < result.applied[0].error < 0.5

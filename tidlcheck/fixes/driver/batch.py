@@ -8,8 +8,8 @@ from tidlcheck.edit.base import Edit, EditContext
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
-from tidlcheck.fixes.driver.record import AppliedFix, Skip, Stage, one_line
-from tidlcheck.fixes.rewrite import AnyBuild
+from tidlcheck.fixes.driver.record import AppliedFix, Skip, Stage
+from tidlcheck.fixes.rewrite import AnyBuild, one_line
 from tidlcheck.graph import UNKNOWN, Graph, Node, TensorType, format_shape
 
 
@@ -18,20 +18,22 @@ class BrokenEdit(Exception):
 
 
 class Batch:
+    """Edits of one graph that replace different nodes, and so can be applied together."""
+
     def __init__(self, graph: Graph, analyses: AnalysisCache) -> None:
-        self.uses: list[AppliedFix] = []
+        self.fixes: list[AppliedFix] = []
         self._graph = graph
-        self._bench = analyses
-        self._workshop = EditContext(graph, analyses.types(graph))
-        self._workshop.inferrer = analyses.inferrer(graph)
+        self._analyses = analyses
+        self._context = EditContext(graph, analyses.types(graph))
+        self._context.inferrer = analyses.inferrer(graph)
         self._removed: set[Node] = set()
 
     def build(self, anchor: Node, build: AnyBuild) -> Edit:
         """Raises whatever the rewrite does, or BrokenEdit."""
-        builder = backend_for(self._graph.format).builder(self._workshop, anchor)
+        builder = backend_for(self._graph.format).builder(self._context, anchor)
         build(builder)
         for old, new in builder.edit.aliases.items():
-            _require_same_type(old, self._workshop.types.get(old, UNKNOWN), builder.type_of(new))
+            _require_same_type(old, self._context.types.get(old, UNKNOWN), builder.type_of(new))
         if not builder.edit.removed:
             raise BrokenEdit("it changes no node")
         return builder.edit
@@ -39,41 +41,51 @@ class Batch:
     def is_free(self, node: Node) -> bool:
         return node not in self._removed
 
-    def add(self, use: AppliedFix) -> None:
+    def add(self, fix: AppliedFix) -> None:
         """An edit that removes the same node as an earlier one is dropped: the next round finds it again."""
-        if use.edit is not None and self._removed.isdisjoint(use.edit.removed) and self._keeps_denied(use.edit):
-            self._removed.update(use.edit.removed)
-            self.uses.append(use)
+        if fix.edit is None or not self._removed.isdisjoint(fix.edit.removed):
+            return
+        if self._keeps_denied(fix.edit):
+            self._removed.update(fix.edit.removed)
+            self.fixes.append(fix)
 
     def _keeps_denied(self, edit: Edit) -> bool:
         """The user's deny list goes by name, and would silently stop holding for a node that was replaced."""
         gone = {node.name for node in edit.removed} - {node.name for node in edit.added}
-        return gone.isdisjoint(self._bench.profile.options.deny_nodes)
+        return gone.isdisjoint(self._analyses.profile.options.deny_nodes)
 
     def apply(self) -> tuple[Stage | None, Skip | None]:
         """The edits up to the first that breaks the graph, and why that one is left out."""
-        uses, skip = self.uses, None
-        result = self._attempt(len(uses))
-        if isinstance(result, str):
-            count = bisect_left(range(1, len(uses)), True, key=lambda n: isinstance(self._attempt(n), str))
-            skip = uses[count].skipped("error", str(self._attempt(count + 1)))
-            uses, result = uses[:count], self._attempt(count)
-        return (Stage(self._graph, result, tuple(uses)) if uses and isinstance(result, Graph) else None), skip
-
-    def _attempt(self, count: int) -> Graph | str:
-        if not count:
-            return self._graph
         try:
-            after = apply_edits(
-                self._graph, [use.edit for use in self.uses[:count] if use.edit], backend_for(self._graph.format).copy
-            )
-            require_sound(self._graph, after, self._bench)
-        except (BrokenEdit, ModelError, ValueError) as error:
+            return self._stage(len(self.fixes)), None
+        except BrokenEdit:
+            sound = bisect_left(range(1, len(self.fixes)), True, key=lambda count: bool(self._breakage(count)))
+            return self._stage(sound), self.fixes[sound].skipped("error", self._breakage(sound + 1))
+
+    def _stage(self, count: int) -> Stage | None:
+        """The result of the first `count` edits. Raises BrokenEdit."""
+        fixes = tuple(self.fixes[:count])
+        if not fixes:
+            return None
+        edits = [fix.edit for fix in fixes if fix.edit]
+        try:
+            after = apply_edits(self._graph, edits, backend_for(self._graph.format).copy)
+            require_sound(self._graph, after, self._analyses)
+        except (ModelError, ValueError) as error:
+            raise BrokenEdit(one_line(error)) from error
+        return Stage(self._graph, after, fixes)
+
+    def _breakage(self, count: int) -> str:
+        """What is wrong with the result of the first `count` edits; empty if nothing is."""
+        try:
+            self._stage(count)
+        except BrokenEdit as error:
             return one_line(error)
-        return after
+        return ""
 
 
 def require_sound(before: Graph, after: Graph, analyses: AnalysisCache, *, same_outputs: bool = True) -> None:
+    """Raises BrokenEdit unless `after` is a valid graph, with outputs of the types that they had."""
     defined = {*after.inputs, *after.constants, *after.producers}
     for name in (*after.outputs, *(name for node in after.nodes for name in node.reads)):
         if name not in defined:
@@ -81,11 +93,13 @@ def require_sound(before: Graph, after: Graph, analyses: AnalysisCache, *, same_
     if len(after.producers) != sum(bool(name) for node in after.nodes for name in node.outputs):
         raise BrokenEdit("it defines a tensor twice")
     types = analyses.types(before)
-    found = analyses.infer_shapes(after)
-    for node, fault in found.invalid.items():
+    inferred = analyses.infer_shapes(after)
+    if inferred.invalid:
+        node, fault = next(iter(inferred.invalid.items()))
         raise BrokenEdit(f"it leaves an invalid {node.op} node {node.label!r}: {fault}")
-    for name in after.outputs if same_outputs else ():
-        _require_same_type(name, types.get(name, UNKNOWN), found.types.get(name, UNKNOWN))
+    if same_outputs:
+        for name in after.outputs:
+            _require_same_type(name, types.get(name, UNKNOWN), inferred.types.get(name, UNKNOWN))
 
 
 def _require_same_type(name: str, old: TensorType, new: TensorType) -> None:

@@ -9,8 +9,8 @@ from tidlcheck.analysis.shapes import infer_shapes
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.driver.record import Change, Skip
-from tidlcheck.fixes.driver.rounds import PassSelection
 from tidlcheck.fixes.driver.run import Outcome, fix_graph
+from tidlcheck.fixes.driver.selection import PassSelection
 from tidlcheck.fixes.driver.verify import Verification
 from tidlcheck.frames.loader import Sources, load_frames
 from tidlcheck.graph import Graph, Types

@@ -1,22 +1,28 @@
 """What `fix` did and what it left out."""
 
+import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, TypeAlias
 
 import msgspec
 
 from tidlcheck.edit.base import Edit
 from tidlcheck.findings import Effect, Safety
+from tidlcheck.fixes.rewrite import one_line
 from tidlcheck.graph import Graph
 
 SkipKind: TypeAlias = Literal["declined", "worse", "mismatch", "error"]
 Key: TypeAlias = tuple[str, str]
-"""A step or rewrite by name, and the first output of the node that it works on; "" stands for everywhere."""
+"""A step or rewrite by name, and the first output of the node that it works on."""
+EVERYWHERE = ""
+"""In place of the output in a Key: at every node."""
+Needs: TypeAlias = Literal["unsafe", "ort_optimizer_off"]
 
 
 class Change(msgspec.Struct, frozen=True):
-    """Every use of one step or rewrite."""
+    """Every application of one step or rewrite."""
 
     name: str
     safety: Safety
@@ -29,16 +35,20 @@ class Change(msgspec.Struct, frozen=True):
 
 
 class Skip(msgspec.Struct, frozen=True):
+    """A step or rewrite that was not applied, at one node or at all, and why."""
+
     name: str
     kind: SkipKind
     reason: str
     node: str | None = None
     output: str | None = None
+    needs: Needs | None = None
+    """The setting under which it would be applied."""
 
 
 @dataclass(frozen=True, eq=False)
 class AppliedFix:
-    """One use of a step or rewrite: an edit at one node, or a change of the whole graph."""
+    """One application of a step or rewrite: an edit at one node, or a change of the whole graph."""
 
     name: str
     safety: Safety
@@ -50,41 +60,57 @@ class AppliedFix:
     """The effect of the finding that a rewrite answers. None for tidying."""
 
     @property
-    def key(self) -> Key:
-        return self.name, self.edit.anchor.output if self.edit else ""
+    def is_tidying(self) -> bool:
+        return self.answers is None
 
-    def skipped(self, kind: SkipKind, reason: str) -> Skip:
-        anchor = self.edit.anchor if self.edit else None
-        return Skip(self.name, kind, reason, anchor.label if anchor else None, anchor.output if anchor else None)
+    @property
+    def key(self) -> Key:
+        if self.edit is None:
+            return self.name, EVERYWHERE
+        return self.name, self.edit.anchor.output
+
+    def touches(self, tensors: set[str]) -> bool:
+        """Whether it removed or added a node that reads or writes one of these. A change of the whole graph may."""
+        if self.edit is None:
+            return True
+        nodes = self.edit.removed + self.edit.added
+        return any(not tensors.isdisjoint(node.inputs + node.outputs) for node in nodes)
+
+    def skipped(self, kind: SkipKind, reason: str, needs: Needs | None = None) -> Skip:
+        if self.edit is None:
+            return Skip(self.name, kind, reason, needs=needs)
+        return Skip(self.name, kind, reason, self.edit.anchor.label, self.edit.anchor.output, needs)
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """One batch of uses, all exact or all of one name. Graphs share their parts, so keeping every one is cheap."""
+    """One batch of fixes, all exact or all of one name. Graphs share their parts, so keeping every one is cheap."""
 
     before: Graph
     after: Graph
-    uses: tuple[AppliedFix, ...]
+    fixes: tuple[AppliedFix, ...]
 
     @property
     def is_exact(self) -> bool:
-        return self.uses[0].safety == "exact"
+        return self.fixes[0].safety == "exact"
 
 
 def changes(stages: Iterable[Stage], errors: dict[str, float]) -> tuple[Change, ...]:
-    """The uses grouped by name and safety, in the order of their first appearance."""
+    """The fixes grouped by name and safety, in the order of their first appearance."""
     groups: dict[tuple[str, Safety], list[AppliedFix]] = {}
     for stage in stages:
-        for use in stage.uses:
-            groups.setdefault((use.name, use.safety), []).append(use)
+        for fix in stage.fixes:
+            groups.setdefault((fix.name, fix.safety), []).append(fix)
     grouped = []
-    for (name, safety), uses in groups.items():
-        nodes = tuple(label for use in uses for label in use.nodes)
-        detail = "; ".join(dict.fromkeys(use.detail for use in uses if use.detail))
+    for (name, safety), fixes in groups.items():
+        nodes = tuple(label for fix in fixes for label in fix.nodes)
+        detail = "; ".join(dict.fromkeys(fix.detail for fix in fixes if fix.detail))
         error = None if safety == "exact" else errors.get(name)
-        grouped.append(Change(name, safety, uses[0].summary, len(nodes) or 1, nodes, detail, error))
+        grouped.append(Change(name, safety, fixes[0].summary, len(nodes) or 1, nodes, detail, error))
     return tuple(grouped)
 
 
-def one_line(error: BaseException) -> str:
-    return " ".join(str(error).split())[:300] or type(error).__name__
+def described_fault(error: Exception) -> str:
+    """A bug of ours in one line, with the place that a report of it needs."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno}: {one_line(error)}"

@@ -1,14 +1,19 @@
 """Which steps and rewrites a run may use."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tidlcheck.errors import SettingsError, unknown_name
-from tidlcheck.fixes.backend import FormatBackend, backend_for
-from tidlcheck.fixes.driver.rounds import PassSelection
+from tidlcheck.findings import Safety
+from tidlcheck.fixes.backend import backend_for
+from tidlcheck.fixes.base import FormatBackend
 from tidlcheck.fixes.onnx.simplify import simplifier
 from tidlcheck.fixes.onnx.tidy.steps import ALWAYS, CLOSING_STEPS
+from tidlcheck.fixes.rewrite import Rewrite
+from tidlcheck.fixes.step import Step
 from tidlcheck.graph import Format
+
+_ADMITTED_BY = {"unsafe": "--unsafe", "retrain": "--prelu-to-relu"}
 
 
 @dataclass(frozen=True)
@@ -23,34 +28,49 @@ class FixOptions:
     cut_postprocessing: bool = False
 
 
-def choose(choice: FixOptions, format: Format) -> PassSelection:
-    backend, unsafe, prelu_to_relu = backend_for(format), choice.unsafe, choice.prelu_to_relu
+@dataclass(frozen=True)
+class PassSelection:
+    """The steps and rewrites that the user chose."""
+
+    steps: Sequence[Step]
+    rewrites: Sequence[Rewrite]
+    unsafe: bool = False
+    closing_steps: Sequence[Step] = ()
+    """Steps that wait until no rewrite is left to make."""
+
+
+def choose(options: FixOptions, format: Format) -> PassSelection:
+    """Raises SettingsError for an unknown name, or for one that the options do not allow."""
+    backend = backend_for(format)
     safeties = _safeties(backend)
-    selected, skipped = _names(choice.select, safeties), _names(choice.skip, safeties)
-    if choice.simplify and format != "onnx":
+    selected = _names(options.select, safeties)
+    skipped = _names(options.skip, safeties)
+    if options.simplify and format != "onnx":
         raise SettingsError("--simplify works on ONNX models only")
     if fixed := sorted(skipped & ALWAYS.keys()):
         raise SettingsError(f"{fixed[0]!r} cannot be skipped: it is part of writing any model")
-    flags = {"exact": "", "unsafe": "" if unsafe else "--unsafe", "retrain": "" if prelu_to_relu else "--prelu-to-relu"}
+    is_admitted = {"exact": True, "unsafe": options.unsafe, "retrain": options.prelu_to_relu}
     for name, safety in safeties.items():
-        if name in selected and flags[safety]:
-            raise SettingsError(f"{name!r} changes the results, so selecting it needs {flags[safety]} too")
+        if name in selected and not is_admitted[safety]:
+            raise SettingsError(f"{name!r} changes the results, so selecting it needs {_ADMITTED_BY[safety]} too")
 
-    def is_chosen(name: str) -> bool:
-        return name not in skipped and (not selected or name in selected)
+    def is_chosen(name: str, safety: Safety) -> bool:
+        if name in skipped:
+            return False
+        # What needs retraining has an option of its own, and giving that selects it.
+        return not selected or name in selected or safety == "retrain"
 
-    steps = [
-        step
-        for step in backend.steps
-        if not flags[step.safety] and (is_chosen(step.name) or (step.safety == "retrain" and step.name not in skipped))
-    ]
-    rewrites = [entry for entry in backend.rewrites() if is_chosen(entry.name)]
-    closing = [step for step in steps if step in CLOSING_STEPS]
+    steps = [step for step in backend.steps if is_admitted[step.safety] and is_chosen(step.name, step.safety)]
     tidying = [step for step in steps if step not in CLOSING_STEPS]
-    return PassSelection([simplifier(), *tidying] if choice.simplify else tidying, rewrites, unsafe, closing)
+    closing = [step for step in steps if step in CLOSING_STEPS]
+    if options.simplify:
+        tidying.insert(0, simplifier())
+    # An unsafe rewrite is kept even where it is not admitted, so that the report can offer it.
+    rewrites = [entry for entry in backend.rewrites() if is_chosen(entry.name, entry.safety)]
+    return PassSelection(tidying, rewrites, options.unsafe, closing)
 
 
-def _safeties(backend: FormatBackend) -> dict[str, str]:
+def _safeties(backend: FormatBackend) -> dict[str, Safety]:
     return {
         **dict.fromkeys(ALWAYS, "exact"),
         **{step.name: step.safety for step in backend.steps},
@@ -58,7 +78,7 @@ def _safeties(backend: FormatBackend) -> dict[str, str]:
     }
 
 
-def _names(given: Iterable[str], safeties: Mapping[str, str]) -> set[str]:
+def _names(given: Iterable[str], safeties: Mapping[str, Safety]) -> set[str]:
     """Each item may be a list with commas, as on the command line."""
     items = [given] if isinstance(given, str) else given
     names = [name.strip() for item in items for name in str(item).split(",") if name.strip()]

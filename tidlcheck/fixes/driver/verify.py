@@ -1,4 +1,4 @@
-"""Running an attempt against the original, and finding the use that is to blame for a mismatch."""
+"""Running an attempt against the original, and finding the fix that is to blame for a mismatch."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -36,15 +36,17 @@ class Verification(msgspec.Struct, frozen=True):
 
 
 class Mismatch(Exception):
-    """The fixed model gives other results than the original. `guilty` is the use to blame, if one was found."""
+    """The fixed model gives other results than the original. `cause` is the fix to blame, if one was found."""
 
-    def __init__(self, reason: str, guilty: AppliedFix | None) -> None:
+    def __init__(self, reason: str, cause: AppliedFix | None) -> None:
         super().__init__(reason)
-        self.guilty = guilty
+        self.cause = cause
 
 
 @dataclass
 class _Tally:
+    """What the comparisons so far have shown."""
+
     samples: int = 0
     differences: list[Difference] = field(default_factory=list)
     errors: dict[str, float] = field(default_factory=dict)
@@ -60,20 +62,20 @@ class Verifier:
 
     def __init__(self, original: Graph, analyses: AnalysisCache, frames: Sequence[Frame] | None) -> None:
         self._original = original
-        self._bench = analyses
+        self._analyses = analyses
         self._frames = frames
 
     def verify(self, stages: Sequence[Stage], result: Graph) -> Verification:
         """Each run of exact stages is held to the graph before it, and other stages are measured. Raises Mismatch."""
         tally = _Tally()
-        runs = [list(run) for _, run in groupby(stages, lambda stage: stage.is_exact or stage.uses[0].name)]
+        runs = [list(run) for _, run in groupby(stages, lambda stage: stage.is_exact or stage.fixes[0].name)]
         if not runs or not runs[-1][0].is_exact:
             runs.append([])
         start = self._original
         for run in runs:
             end = loadable(result, keep_shapes=True) if run is runs[-1] else loadable(run[-1].after)
             if run and not run[0].is_exact:
-                self._measure(start, run[0].uses[0], end, tally)
+                self._measure(start, run[0].fixes[0], end, tally)
             else:
                 self._hold(start, run, end, tally)
             start = end
@@ -82,18 +84,18 @@ class Verifier:
         return Verification(not reason, reason, remedy, tally.samples, seeded, tuple(tally.differences), tally.errors)
 
     def _reference(self, graph: Graph) -> Reference:
-        return Reference(graph, self._bench.types(graph), self._frames)
+        return Reference(graph, self._analyses.types(graph), self._frames)
 
-    def _measure(self, start: Graph, use: AppliedFix, end: Graph, tally: _Tally) -> None:
+    def _measure(self, start: Graph, fix: AppliedFix, end: Graph, tally: _Tally) -> None:
         try:
             change, frames = self._reference(start).change(end)
         except WrongResult as error:
-            raise Mismatch(str(error), use) from error
+            raise Mismatch(str(error), fix) from error
         except CannotRun as error:
             tally.cannot_run(error)
             return
         tally.samples = max(tally.samples, frames)
-        tally.errors[use.name] = max(change, tally.errors.get(use.name, 0))
+        tally.errors[fix.name] = max(change, tally.errors.get(fix.name, 0))
 
     def _hold(self, start: Graph, stages: Sequence[Stage], end: Graph, tally: _Tally) -> None:
         reference = self._reference(start)
@@ -107,13 +109,13 @@ class Verifier:
                 self._hold(stages[lowered[0]].after, stages[lowered[0] + 1 :], end, tally)
             return
         if check.mismatch:
-            raise Mismatch(check.mismatch, self._guilty_use(reference, stages, check.failing_frame))
+            raise Mismatch(check.mismatch, self._cause_of_mismatch(reference, stages, check.failing_frame))
         tally.samples = max(tally.samples, check.frames)
         tally.differences += check.differences
         if check.gap:
             tally.gaps.append((check.gap, _ADVICE))
 
-    def _guilty_use(self, reference: Reference, stages: Sequence[Stage], frame: int | None) -> AppliedFix | None:
+    def _cause_of_mismatch(self, reference: Reference, stages: Sequence[Stage], frame: int | None) -> AppliedFix | None:
         """Bisects the stages, and then the edits of the first bad one, on the frame that showed the mismatch."""
 
         def is_bad(graph: Graph, stages_done: int) -> bool:
@@ -123,19 +125,19 @@ class Verifier:
         if index == len(stages):
             return None
         stage = stages[index]
-        edits = [use.edit for use in stage.uses if use.edit]
+        edits = [fix.edit for fix in stage.fixes if fix.edit]
 
         def is_bad_after(count: int) -> bool:
             return is_bad(apply_edits(stage.before, edits[:count], backend_for(stage.before.format).copy), index)
 
-        return stage.uses[bisect_left(range(1, len(edits)), True, key=is_bad_after)]
+        return stage.fixes[bisect_left(range(1, len(edits)), True, key=is_bad_after)]
 
 
 def _old_names(stages: Sequence[Stage]) -> dict[str, str]:
     """For each tensor that `mend-names` renamed, the name that it had. That step keeps the nodes in their places."""
     old_names: dict[str, str] = {}
     for stage in stages:
-        if stage.uses[0].name != "mend-names" or len(stage.before.nodes) != len(stage.after.nodes):
+        if stage.fixes[0].name != "mend-names" or len(stage.before.nodes) != len(stage.after.nodes):
             continue
         for before, after in zip(stage.before.nodes, stage.after.nodes, strict=True):
             for old, new in zip(before.outputs, after.outputs, strict=False):

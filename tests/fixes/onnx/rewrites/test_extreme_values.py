@@ -81,7 +81,7 @@ def test_exact_at_extreme_values(name):
         settings = {"flow": flow, "release": OLD_RELEASES.get(name, "11.2")}
         assert_exact(model, run, **settings)
         with finite_inputs():
-            applied |= {use.name for use in rewritten(model, **settings)[1].uses}
+            applied |= {fix.name for fix in rewritten(model, **settings)[1].fixes}
     assert name in applied
 
 
@@ -105,7 +105,7 @@ def test_a_new_operator_is_expanded_exactly():
         pytest.skip("this onnx has no Attention")
     net = Net(23, 11)
     net("Attention", *(net.input(1, 2, 4, 4) for _ in range(3)))
-    assert "expand-new-operators" in {use.name for use in rewritten(net.model())[1].uses}
+    assert "expand-new-operators" in {fix.name for fix in rewritten(net.model())[1].fixes}
     # ONNX Runtime's kernel and ONNX's definition treat scores that are not finite differently.
     assert_exact(net.model(), run, without=["inf", "-inf"])
 
@@ -153,8 +153,8 @@ DOUBTFUL = {
 def test_a_doubtful_node_is_left_with_a_reason(case):
     name, release, body = DOUBTFUL[case]
     done = rewritten(built(body), release=release, flow="standalone" if release == "1.0" else "osrt")[1]
-    assert name not in {use.name for use in done.uses}
-    assert any(skip.name == name and "needs --unsafe here" in skip.reason for skip in done.skipped), done.skipped
+    assert name not in {fix.name for fix in done.fixes}
+    assert any(skip.name == name and skip.needs == "unsafe" for skip in done.skipped), done.skipped
 
 
 def test_unsafe_admits_it_and_says_so():
@@ -177,7 +177,7 @@ PROVEN = {
 
 @pytest.mark.parametrize("name", PROVEN)
 def test_the_graph_can_remove_a_doubt(name):
-    assert name in {use.name for use in rewritten(built(PROVEN[name]))[1].uses}
+    assert name in {fix.name for fix in rewritten(built(PROVEN[name]))[1].fixes}
 
 
 def test_a_designed_filter_keeps_its_batch_norm_ahead_of_a_step():
@@ -194,6 +194,6 @@ def test_softplus_keeps_the_digits_of_small_results():
 
 def test_a_resize_of_an_input_keeps_a_hole_where_it_is():
     model = built(lambda n, x: n("Resize", x, "", [1, 1, 1.5, 1.5], mode="linear"))
-    fixed, done = rewritten(model)
-    assert done.prediction.verdict == "accelerated" and "MatMul" not in ops(fixed)
+    fixed, _ = rewritten(model)
+    assert tidlcheck.lint(fixed, config=False).verdict == "accelerated" and "MatMul" not in ops(fixed)
     assert_exact(model, run)

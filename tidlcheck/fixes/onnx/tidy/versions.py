@@ -10,11 +10,10 @@ from tidlcheck.analysis.shapes import contradicts
 from tidlcheck.edit.apply import apply_edits
 from tidlcheck.edit.builder import Builder, EditContext
 from tidlcheck.fixes.cache import AnalysisCache
-from tidlcheck.fixes.driver.record import one_line
 from tidlcheck.fixes.onnx.tidy.inline import called, inner_nodes, with_nodes
 from tidlcheck.fixes.onnx.tidy.opsets_10_to_17 import STOPS
 from tidlcheck.fixes.onnx.tidy.opsets_from_18 import older_form
-from tidlcheck.fixes.rewrite import Declined, require
+from tidlcheck.fixes.rewrite import Declined, one_line, require
 from tidlcheck.fixes.step import Rebuilt, step
 from tidlcheck.formats.onnx.annotations import with_notes
 from tidlcheck.formats.onnx.nodes import make_node, node_from_proto, node_to_proto, schema_for, standard_domain
