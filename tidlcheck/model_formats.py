@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from tidlcheck.analysis.shapes import InferredShapes
     from tidlcheck.fixes.backend import FormatBackend
     from tidlcheck.graph import Format, Graph
+    from tidlcheck.importer.prediction import Prediction
     from tidlcheck.runtimes.session import Runner
+    from tidlcheck.target import Profile
 
 
 class ModelFormat(ABC):
@@ -35,6 +37,10 @@ class ModelFormat(ABC):
     @abstractmethod
     def load_checks(self) -> Sequence[ModuleType]:
         """The modules of checks that the format's rule tables name. Importing one registers its checks."""
+
+    @abstractmethod
+    def run_front_end(self, graph: Graph, profile: Profile) -> Prediction:
+        """The model of TIDL's parser for the format, which lowers what that accepts into the layer graph."""
 
     @abstractmethod
     def open_session(self, graph: Graph) -> Runner:
@@ -62,6 +68,11 @@ class Onnx(ModelFormat):
         from tidlcheck.checks import FAMILIES
 
         return FAMILIES
+
+    def run_front_end(self, graph: Graph, profile: Profile) -> Prediction:
+        from tidlcheck.importer.frontends.onnx.frontend import run
+
+        return run(graph, profile)
 
     def open_session(self, graph: Graph) -> Runner:
         from tidlcheck.runtimes.onnx import Session
@@ -92,6 +103,11 @@ class Tflite(ModelFormat):
 
         return FAMILIES
 
+    def run_front_end(self, graph: Graph, profile: Profile) -> Prediction:
+        from tidlcheck.importer.frontends.tflite.frontend import run
+
+        return run(graph, profile)
+
     def open_session(self, graph: Graph) -> Runner:
         from tidlcheck.runtimes.tflite import Session
 
@@ -120,6 +136,11 @@ class TensorFlow(ModelFormat):
         from tidlcheck.checks.tensorflow import FAMILIES
 
         return FAMILIES
+
+    def run_front_end(self, graph: Graph, profile: Profile) -> Prediction:
+        from tidlcheck.importer.frontends.tensorflow.frontend import run
+
+        return run(graph, profile)
 
     def open_session(self, graph: Graph) -> Runner:
         from tidlcheck.runtimes.tensorflow import Session

@@ -166,7 +166,6 @@ WARNINGS = [
     ("depthwise-shape", *(between(lambda n, x, k=k: n.depthwise(x, 4, k, 2)) for k in (5, 3))),
     ("conv-shape", *(between(lambda n, x, k=k: n.conv(x, 4, 4, k)) for k in (9, 7))),
     ("resize-form", *(between(resize(NEAREST, [side, side])) for side in (36, 48))),
-    ("unmerged-pad", *(between(lambda n, x, k=k: n.conv(n.pad(x, 1, 1), 4, 4, k, 1, "VALID")) for k in (1, 3))),
 ]
 
 
@@ -174,6 +173,12 @@ WARNINGS = [
 def test_a_warning_does_not_stop_the_model(name, beyond, within):
     assert [(found.name, found.effect) for found in lint(beyond).findings] == [(name, "warning")]
     assert not lint(within).findings
+
+
+def test_a_pad_that_stays_a_layer_is_noted():
+    unmerged, merged = (between(lambda n, x, k=k: n.conv(n.pad(x, 1, 1), 4, 4, k, 1, "VALID")) for k in (1, 3))
+    assert [(found.name, found.effect) for found in lint(unmerged).findings] == [("unmerged-pad", "note")]
+    assert not lint(merged).findings
 
 
 def test_a_hazard_is_only_likely():

@@ -140,7 +140,7 @@ def test_a_custom_operator_that_only_shares_a_name_is_unknown():
     model.opset_import.append(helper.make_opsetid("ours", 1))
     assert outcome(model) == ("unknown", {"shadowed-operator"})
     del model.graph.node[1].attribute[:]
-    assert outcome(model) == ("unknown", {"not-judged", "shadowed-operator"})
+    assert outcome(model) == ("unknown", {"not-judged"})
 
 
 @pytest.mark.parametrize(("height", "is_offered"), [(2**24, True), (2**24 + 1, False)])

@@ -83,7 +83,7 @@ def _cures(prediction: Prediction, costs: Mapping[Node, int], total: int) -> tup
     for node in context.nodes:
         for kind in kinds.get(node.output, ()):
             weights.setdefault(kind, []).append(costs[node])
-    partitioner = partitioner_for(context)
+    partitioner = partitioner_for(context, prediction.patterns)
     cures = []
     for kind in sorted(weights, key=lambda kind: (-sum(weights[kind]), -len(weights[kind])))[:_MAX_CURES]:
         remaining = {output for output, reasons in kinds.items() if reasons != {kind}}

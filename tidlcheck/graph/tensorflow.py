@@ -15,6 +15,15 @@ def is_channels_first(site: Site) -> bool:
     return bool(site.attr("data_format") == "NCHW")
 
 
+def data_inputs(node: Node) -> tuple[str, ...]:
+    """The inputs that TIDL takes for other layers' outputs. The rest are parameters."""
+    if node.op == "Add":
+        return node.inputs
+    if node.op == "ConcatV2":
+        return node.inputs[:-1]
+    return node.inputs[:1]
+
+
 def plane(site: Site, sizes: Shape) -> Shape:
     """The entries for H and W, out of one for each axis."""
     return sizes[2:4] if is_channels_first(site) else sizes[1:3]

@@ -12,18 +12,26 @@ from tidlcheck.importer.context import ImportContext
 from tidlcheck.target import Evidence, Profile
 
 
-def report_unknown_support(context: ImportContext, offloaded: Sequence[Node]) -> None:
-    """Such operators were taken as accepted, so that the rest of the model is judged too."""
+def has_unknown_support(context: ImportContext, node: Node) -> bool:
+    """Such operators are taken as accepted, so that the rest of the model is judged too."""
+    operator = context.operator(node)
+    return operator is not None and operator.supported == "unknown"
+
+
+def unknown_support_findings(context: ImportContext, doubtful: Sequence[Node]) -> list[Finding]:
+    """On the nodes of unknown support, and on the model if the release's list of operators is not known."""
     profile = context.profile
-    reader, release = profile.release.readers[profile.format], f"release {profile.target.release}"
+    reader = profile.release.readers[profile.format]
+    release = f"release {profile.target.release}"
+    findings = []
     if not reader.known:
         message = f"no list of the {reader.title} operators of {release} was found; it is judged by a later one"
         advice = "Try the import, or convert the model to ONNX."
-        context.findings.append(finding("unknown-support", "unknown", None, message, "inferred", help=advice))
-    for node in offloaded:
-        if (operator := context.operator(node)) is not None and operator.supported == "unknown":
-            message = f"nothing says whether {release} takes {node.op}"
-            context.findings.append(finding("unknown-support", "unknown", node, message, operator.evidence))
+        findings.append(finding("unknown-support", "unknown", None, message, "inferred", help=advice))
+    for node in doubtful:
+        message = f"nothing says whether {release} takes {node.op}"
+        findings.append(finding("unknown-support", "unknown", node, message, profile.operators[node.op].evidence))
+    return findings
 
 
 def as_known(found: Finding, profile: Profile) -> Finding:

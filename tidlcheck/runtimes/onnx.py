@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,9 @@ def _has_loop(graph: Graph) -> bool:
 class Session:
     """On the CPU, and unless asked without the optimiser, which would rewrite both sides into the same graph."""
 
-    def __init__(self, graph: Graph, optimize: bool = False) -> None:
+    def __init__(self, graph: Graph, optimize: bool = False, is_brief: bool = False) -> None:
+        """A brief graph, such as one node, runs on the caller's thread, as more threads cost more than they save."""
+        self._is_brief = is_brief
         runtime = _import_runtime()
         self._runtime = runtime
         self._version = runtime.__version__
@@ -52,7 +55,8 @@ class Session:
             options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4
         # Left to itself, it pins threads to cores and prints errors where a container forbids that.
-        options.intra_op_num_threads = min(os.cpu_count() or 1, _MAX_THREADS)
+        options.intra_op_num_threads = 1 if is_brief else min(os.cpu_count() or 1, _MAX_THREADS)
+        options.enable_cpu_mem_arena = not is_brief
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.disable_prepacking", "1")
         options.enable_mem_pattern = False
@@ -80,8 +84,13 @@ class Session:
         def stop() -> None:
             options.terminate = True
 
+        call = partial(self._session.run, self._outputs, given, options)
         try:
-            results = call_interruptibly(lambda: self._session.run(self._outputs, given, options), stop, self._seconds)
+            # A loop must stay interruptible, however few nodes the graph has.
+            if self._is_brief and self._seconds is None:
+                results = call()
+            else:
+                results = call_interruptibly(call, stop, self._seconds)
         except TimeoutError:
             raise timed_out() from None
         except Exception as error:

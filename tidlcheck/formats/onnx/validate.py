@@ -44,20 +44,24 @@ def _attribute_types(op: str, opset: int) -> dict[str, int]:
 
 
 def _check_attributes(proto: onnx.NodeProto, label: str, opset: int) -> None:
-    if standard_domain(proto.domain):
-        return
+    if not standard_domain(proto.domain) and (malformed := malformed_attribute(proto, opset)):
+        raise ModelError(f"{proto.op_type} node {label!r} has {malformed}")
+
+
+def malformed_attribute(proto: onnx.NodeProto, opset: int) -> str | None:
+    """The first attribute whose type or value the standard operator of this name cannot have, in words."""
     expected = _attribute_types(proto.op_type, opset)
     for attribute in proto.attribute:
         name = attribute.name
         if attribute.ref_attr_name:
             continue
         if expected.get(name, attribute.type) != attribute.type:
-            raise ModelError(f"{proto.op_type} node {label!r} has its attribute {name!r} in the wrong type")
+            return f"its attribute {name!r} in the wrong type"
         if name in _POSITIVE or name in _POSITIVE_SCALARS:
             least = min(attribute.ints, default=1) if name in _POSITIVE else attribute.i
             if least < 1:
-                what = (_POSITIVE | _POSITIVE_SCALARS)[name]
-                raise ModelError(f"{proto.op_type} node {label!r} has {what} of {least}; it must be 1 or more")
+                return f"{(_POSITIVE | _POSITIVE_SCALARS)[name]} of {least}; it must be 1 or more"
+    return None
 
 
 def _check_functions(graph: Graph) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tidlcheck.checks.registry import effective_rank, listing
-from tidlcheck.findings import Effect, finding
+from tidlcheck.findings import Effect
 from tidlcheck.formats.onnx.tensors import is_sparse
 from tidlcheck.graph import UNKNOWN, Node, format_shape
 from tidlcheck.importer import faults
@@ -58,7 +58,7 @@ def _report(
     network: Network, name: str, effect: Effect, node: Node | None, message: str, evidence: Evidence | None = None
 ) -> None:
     context = network.context
-    context.findings.append(finding(name, effect, node, message, evidence or context.profile.release.limits.evidence))
+    network.findings.report(name, effect, node, message, evidence or context.profile.release.limits.evidence)
 
 
 def check_counts(network: Network) -> None:
@@ -118,7 +118,7 @@ def _check_storage(network: Network, nodes: Sequence[Node]) -> None:
             else:
                 outcome = f"and whether ONNX Runtime {context.profile.release.versions.runtime} does first is not known"
             message = f"its constants are in external data, which TIDL does not load, {outcome}"
-            context.report_fault(faults.EXTERNAL_DATA, node, message, effect=effect)
+            network.findings.report_fault(faults.EXTERNAL_DATA, node, message, effect=effect)
 
 
 def _check_border_types(network: Network) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tidlcheck.checks.registry import SLOTS
-from tidlcheck.findings import Edge, Effect, finding
+from tidlcheck.findings import Edge, Effect
 from tidlcheck.graph import Array, Format, Node, Shape, Site
+from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.faults import Fault
 from tidlcheck.importer.layers.kinds import ActivationType, LayerKind
@@ -64,9 +65,12 @@ class Layer:
 
 
 class Network:
-    def __init__(self, context: ImportContext, nodes: Sequence[Node], format: Format = "onnx") -> None:
+    def __init__(
+        self, context: ImportContext, findings: FindingCollector, nodes: Sequence[Node], format: Format = "onnx"
+    ) -> None:
         """`nodes` come in the order in which they are parsed, which breaks ties in the processing order."""
         self.context = context
+        self.findings = findings
         self.nodes = nodes
         self.format = format
         """Of the model. The nodes are spelt as in ONNX whatever it is."""
@@ -217,10 +221,10 @@ class Network:
         self, fault: Fault, node: Node, message: str, edge: Edge | None = None, *, effect: Effect | None = None
     ) -> None:
         self.faulty.add(node)
-        self.context.report_fault(fault, node, message, edge, effect=effect)
+        self.findings.report_fault(fault, node, message, edge, effect=effect)
 
     def note(self, name: str, node: Node, message: str) -> None:
-        self.context.findings.append(finding(name, "note", node, message, self.context.profile.release.merges.evidence))
+        self.findings.report(name, "note", node, message, self.context.profile.release.merges.evidence)
 
 
 def _border(kind: LayerKind, inputs: list[str], outputs: list[str]) -> Layer:
@@ -229,4 +233,6 @@ def _border(kind: LayerKind, inputs: list[str], outputs: list[str]) -> Layer:
 
 
 def named(node: Node) -> str:
-    return f"{node.op} '{node.label}'"
+    """A lowered node goes by the operator of the model's own node."""
+    origin = node.native if isinstance(node.native, Node) else node
+    return f"{origin.op} '{origin.label}'"

@@ -12,10 +12,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tidlcheck.analysis.shapes import InferredShapes
+from tidlcheck.analysis.shapes import InferredShapes, infer_shapes
 from tidlcheck.checks.slicing import gather_becomes_slice
 from tidlcheck.graph import Array, Graph, Node, Site
 from tidlcheck.graph.views import clip_bounds
+from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.layers.kinds import ActivationType, LayerKind
 from tidlcheck.importer.layers.network import CHANNELS, Layer, Network
@@ -134,15 +135,13 @@ class MergedNetwork:
 
 def merged_networks(prediction: Prediction) -> list[MergedNetwork]:
     """The network of each subgraph of an ONNX model."""
-    return [view_of(network) for network in prediction.context.networks]
+    return [view_of(network) for network in prediction.networks]
 
 
 def merged_as_one(graph: Graph, profile: Profile) -> MergedNetwork:
     """The network of all the nodes of an ONNX graph, whatever the rules say of them."""
-    context = ImportContext(graph, dataclasses.replace(profile, format="onnx"))
-    context.recorded = context.inferred.types
-    compile_network(context, context.nodes)
-    return view_of(context.networks[0])
+    context = ImportContext.of(graph, dataclasses.replace(profile, format="onnx"), infer_shapes(graph))
+    return view_of(compile_network(context, FindingCollector(context.profile), context.nodes))
 
 
 def view_of(network: Network) -> MergedNetwork:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from tidlcheck.findings import Effect
 from tidlcheck.graph import FORMATS, Format, Node
 from tidlcheck.importer import faults
+from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import QUANTIZERS, ImportContext
 from tidlcheck.importer.layers.capacity import check_capacity, check_layer_count
 from tidlcheck.importer.layers.network import CHANNELS, Network
@@ -12,6 +13,7 @@ from tidlcheck.importer.layers.passes import affines, batches, fusions, matrices
 from tidlcheck.importer.layers.passes import pad_merges as windows
 from tidlcheck.importer.layers.passes import padded_buffers as padded
 from tidlcheck.importer.layers.passes import unsupported_pads as pads
+from tidlcheck.importer.layers.passes.centred_windows import check_centred_windows
 from tidlcheck.importer.layers.passes.missing_shapes import check_unrecorded_shapes
 from tidlcheck.importer.layers.passes.quantizers import check_quantizers
 from tidlcheck.target.schema import Stage
@@ -29,6 +31,7 @@ PASSES: tuple[tuple[Callable[[Network], None], tuple[Format, ...]], ...] = (
     (fusions.fuse_silus, FORMATS),
     (merges.merge_clips, FORMATS),
     (pads.merge_pads, FORMATS),
+    (check_centred_windows, ("tflite", "tensorflow")),
     (shapes.propagate_first_shapes, _ONNX),
     (fusions.fuse_swishes, _ONNX),
     (fusions.fuse_patch_merging, _ONNX),
@@ -55,7 +58,7 @@ PASSES: tuple[tuple[Callable[[Network], None], tuple[Format, ...]], ...] = (
     (merges.remove_squeezes, _ONNX),
     (shapes.join_transposes, _ONNX),
     (matrices.check_sliced_products, _ONNX),
-    (windows.check_windows, ("onnx", "tensorflow")),
+    (windows.check_windows, _ONNX),
     (padded.check_padded_tensors, _ONNX),
     (check_unrecorded_shapes, _ONNX),
     (check_layer_count, FORMATS),
@@ -70,34 +73,34 @@ def run_passes(network: Network) -> None:
             run_pass(network)
 
 
-def compile_network(context: ImportContext, nodes: Sequence[Node]) -> None:
-    computing = [node for node in nodes if not _is_constant(context, node)]
-    network = Network(context, computing)
+def compile_network(context: ImportContext, findings: FindingCollector, nodes: Sequence[Node]) -> Network:
+    computing = [node for node in nodes if not _is_constant(context, findings, node)]
+    network = Network(context, findings, computing)
     check_capacity(network, nodes)
     check_quantizers(network, nodes)
     run_passes(network)
-    context.networks.append(network)
     if any(node.op == "Concat" and _has_outer_dims(network, node) for node in computing):
         network.batched_concats = batches.concats_in_batch_dim(network)
     for node in reversed(computing) if not context.profile.is_osrt else computing:
         _check_node(network, node)
+    return network
 
 
 def _has_outer_dims(network: Network, node: Node) -> bool:
     return max((network.shape(node.output) or ())[:CHANNELS], default=1) > 1
 
 
-def _is_constant(context: ImportContext, node: Node) -> bool:
+def _is_constant(context: ImportContext, findings: FindingCollector, node: Node) -> bool:
     """Whether the node is left out of the layers for having only constant inputs, which is mostly fatal."""
     if not context.is_constant_node(node) and node.output not in context.graph.constants:
         return False
     if node.op in QUANTIZERS:
         if context.profile.is_osrt and not context.prequantized:
             message = "without pre-quantised mode, TIDL cannot merge the quantisation of a weight"
-            context.report_fault(faults.QUANTIZED_MODEL, node, message)
+            findings.report_fault(faults.QUANTIZED_MODEL, node, message)
     elif node.op != "Transpose":
         message = "all its inputs are constant; TIDL folds nothing, and takes it for an input without a shape"
-        context.report_fault(faults.CONSTANT_NODE, node, message)
+        findings.report_fault(faults.CONSTANT_NODE, node, message)
     return True
 
 
@@ -107,18 +110,18 @@ def _check_node(network: Network, node: Node) -> None:
     if node in network.fused:
         return
     if node not in network.dissolved and (broken := list(context.broken_rules(node, "constraint", merged=True))):
-        for rule, seen in broken:
-            context.report_rule(node, rule, seen, "fails")
+        network.findings.report_rules(node, broken, "fails")
         return
     if node.domain or ("", node.op) in context.graph.functions:
-        _report_shadowing(context, node)
+        _report_shadowing(context, network.findings, node)
     for stage, effect in EFFECTS.items():
         broken = list(context.broken_rules(node, stage, merged=True))
         if node in network.batched_concats:
             broken = [(rule, seen) for rule, seen in broken if rule.finding != "outer-concat"]
         for rule, seen in broken:
             hidden = effect == "wrong" and _why_harmless(network, node, rule.finding)
-            context.report_rule(node, rule, f"{seen}; {hidden}" if hidden else seen, "warning" if hidden else effect)
+            message = f"{seen}; {hidden}" if hidden else seen
+            network.findings.add(rule.report("warning" if hidden else effect, node, message))
         if broken:
             break
 
@@ -132,15 +135,15 @@ def _why_harmless(network: Network, node: Node, name: str) -> str | None:
     return None
 
 
-def _report_shadowing(context: ImportContext, node: Node) -> None:
+def _report_shadowing(context: ImportContext, findings: FindingCollector, node: Node) -> None:
     function = context.graph.functions.get((node.domain, node.op))
     message = f"TIDL ignores its domain '{node.domain}', and runs its own {node.op}"
     if function is None:
         if node.op not in QUANTIZERS:
-            context.report_fault(faults.SHADOWED_OPERATOR, node, message, effect="unknown")
+            findings.report_fault(faults.SHADOWED_OPERATOR, node, message, effect="unknown")
         return
     operators = context.profile.release.onnx
     body = [inner.op_type for inner in function.node]
     # A wrapper of the very operator that TIDL runs, as a Logistic around Sigmoid, does no harm.
     if body not in ([node.op], [operators[node.op].layer]) or function.node[0].attribute:
-        context.report_fault(faults.SHADOWED_OPERATOR, node, f"{message} instead of the local function")
+        findings.report_fault(faults.SHADOWED_OPERATOR, node, f"{message} instead of the local function")

@@ -11,7 +11,7 @@ import msgspec
 from tidlcheck.errors import SettingsError
 from tidlcheck.frames.arrays import write_npz
 from tidlcheck.graph import Graph
-from tidlcheck.importer.frontends.onnx.setup import is_listable, type_names
+from tidlcheck.importer.frontends.deny_lists import is_listable, type_names
 from tidlcheck.toolchain.config.job import JOB, Job
 from tidlcheck.toolchain.config.plan import Plan
 from tidlcheck.toolchain.config.standalone import META_ARCH

@@ -66,8 +66,9 @@ class Restatement:
             placed.update(members)
             if members:
                 subgraphs.append(members)
-        verdict = verdict_of(findings)
-        return Prediction(verdict, findings, placements, subgraphs, self._off.types, self._off.context)
+        return dataclasses.replace(
+            self._off, verdict=verdict_of(findings), findings=findings, placements=placements, subgraphs=subgraphs
+        )
 
     def _placements(self) -> dict[Node, Placement]:
         """A node that is fused or removed goes with the one that takes its place. A folded one is a constant."""

@@ -11,6 +11,7 @@ import numpy as np
 from tidlcheck.findings import Edge
 from tidlcheck.graph import Node
 from tidlcheck.importer import faults
+from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.frontends.onnx.decision import missing_shape
 
@@ -18,7 +19,10 @@ Members = list[Node]
 
 
 class _Matcher:
-    def __init__(self, context: ImportContext) -> None:
+    """For each pattern, a method that follows its structure from a start node, and maybe one that tests the members."""
+
+    def __init__(self, context: ImportContext, findings: FindingCollector) -> None:
+        self.findings = findings
         self.context = context
         self.graph = context.graph
 
@@ -114,7 +118,7 @@ class _Matcher:
         means = [self.context.as_read(member) for member in members if member.op == "ReduceMean"]
         if any("axes" not in mean.node.attrs for mean in means):
             message = "this written-out layer norm has no axes attribute on a ReduceMean, which crashes TIDL's matcher"
-            self.context.report_fault(faults.PATTERN_CRASH, members[0], message, _inside(members))
+            self.findings.report_fault(faults.PATTERN_CRASH, members[0], message, _inside(members))
         power = self.context.site(members[2])
         return (
             len(means) == 2
@@ -170,7 +174,7 @@ class _Matcher:
         beyond = [name for name in self.graph.inputs[len(self.context.nodes) :] if name in operands]
         if len(operands) == 2 and beyond and missing_shape(self.context, concat) is None:
             message = "it joins graph inputs in a graph with fewer nodes than inputs, which crashes TIDL's matcher"
-            self.context.report_fault(faults.PATTERN_CRASH, concat, message, Edge(beyond[0], concat.output))
+            self.findings.report_fault(faults.PATTERN_CRASH, concat, message, Edge(beyond[0], concat.output))
 
     def weighted_sum(self, start: Node) -> Members | None:
         return self.chain(start, ("MatMul", 1))
@@ -202,16 +206,17 @@ _PATTERNS: dict[str, tuple[str, _Structure, _Condition | None]] = {
 }
 
 
-def shuffled_nodes(context: ImportContext) -> frozenset[Node]:
+def shuffled_nodes(context: ImportContext, findings: FindingCollector) -> frozenset[Node]:
     if not context.profile.fuses("shuffle"):
         return frozenset()
-    matcher = _Matcher(context)
+    matcher = _Matcher(context, findings)
     chains = (matcher.shuffle(node) for node in context.nodes if node.op == "Reshape")
     return frozenset(node for chain in chains if chain is not None and matcher.is_shuffle(chain) for node in chain)
 
 
-def admitted_patterns(context: ImportContext) -> Sequence[Members]:
-    matcher, profile = _Matcher(context), context.profile
+def admitted_patterns(context: ImportContext, findings: FindingCollector) -> Sequence[Members]:
+    matcher = _Matcher(context, findings)
+    profile = context.profile
     names = profile.release.partition.patterns
     patterns = [_PATTERNS[name] for name in names if name != "layer-norm" or profile.fuses("layer-norm")]
     starts = {op for op, _, _ in patterns}

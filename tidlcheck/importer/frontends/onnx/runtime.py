@@ -6,11 +6,12 @@ from tidlcheck.checks.registry import listing
 from tidlcheck.formats.onnx.nodes import has_nested_graphs, nested_graphs, standard_domain
 from tidlcheck.graph import Graph, Node
 from tidlcheck.importer import faults
+from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.target.onnx_runtimes import runtime_table
 
 
-def check_cpu_kernels(context: ImportContext, on_cpu: Sequence[Node]) -> None:
+def check_cpu_kernels(context: ImportContext, findings: FindingCollector, on_cpu: Sequence[Node]) -> None:
     """The runtime refuses the whole file if a node that TIDL leaves to the CPU has no kernel there."""
     versions = context.profile.release.versions
     if context.graph.opset > versions.max_opset:
@@ -19,7 +20,7 @@ def check_cpu_kernels(context: ImportContext, on_cpu: Sequence[Node]) -> None:
     for node in on_cpu:
         if lacking := _lacking_kernel(context, node):
             message = f"it stays on the CPU, where TI's ONNX Runtime {versions.runtime} has no kernel for {lacking}"
-            context.report_fault(faults.NO_CPU_KERNEL, node, message)
+            findings.report_fault(faults.NO_CPU_KERNEL, node, message)
 
 
 def _lacking_kernel(context: ImportContext, node: Node) -> str | None:

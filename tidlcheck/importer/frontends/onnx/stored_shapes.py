@@ -58,9 +58,7 @@ def _summary(inferred: Prediction, as_stored: Prediction, missing: Sequence[str]
     if lost:
         effect = "partial"
         message += f": {len(lost):,} of the {len(offloadable):,} nodes that it could offload stay on the CPU"
-    elif any(
-        not absent.isdisjoint(node.inputs + node.outputs) for nodes in as_stored.context.patterns for node in nodes
-    ):
+    elif any(not absent.isdisjoint(node.inputs + node.outputs) for nodes in as_stored.patterns for node in nodes):
         effect = "unknown"
         message += "; it admits their nodes as a fused pattern, and may not be able to compile them"
     return finding("shapes-not-stored", effect, None, message, "measured")

@@ -1,19 +1,24 @@
-"""The stand-alone TFLite importer: the first subgraph as one network, which any refusal sinks."""
+"""The stand-alone TFLite importer: the first subgraph as one network, whose import fails on any refused node."""
 
 from tidlcheck.graph import Node
-from tidlcheck.importer.frontends.tflite.judge import Judge
+from tidlcheck.importer.collector import FindingCollector
+from tidlcheck.importer.context import ImportContext
+from tidlcheck.importer.frontends.tflite.parser import TfliteParser
 from tidlcheck.importer.frontends.tflite.patterns import check_dilations
+from tidlcheck.importer.prediction import Offload
 
 
-def run_standalone(judge: Judge) -> tuple[list[list[Node]], list[Node]]:
-    """The network, and the nodes that the importer refuses. It starts from every result that nothing reads."""
-    context = judge.context
+def run_standalone(context: ImportContext, findings: FindingCollector) -> Offload:
+    """Every node is parsed, since the importer starts from every result that nothing reads."""
+    parser = TfliteParser(context, findings)
     accepted: list[Node] = []
     refused: list[Node] = []
     for node in context.nodes:
-        reasons = judge.refusals(node, "fails")
-        context.findings += reasons
-        (refused if reasons else accepted).append(node)
-    check_dilations(context, accepted)
-    judge.compile(accepted)
-    return [accepted] if accepted else [], refused
+        if refusals := parser.refusals(node):
+            findings.add(*refusals)
+            refused.append(node)
+        else:
+            accepted.append(node)
+    check_dilations(context, findings, accepted)
+    parser.compile(accepted)
+    return Offload.of_one_network(accepted, refused)

@@ -6,6 +6,7 @@ from tidlcheck.findings import finding
 from tidlcheck.graph import Node
 from tidlcheck.graph.views import Padding, padding, window
 from tidlcheck.importer import faults
+from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.layers.kinds import LayerKind
 from tidlcheck.importer.layers.network import Layer, Network, named
@@ -26,7 +27,7 @@ def merge_pads(network: Network) -> None:
         pad, readers = padding(network.site(layer)), network.readers_of(layer.output)
         obstacle = "its pads are not stored" if pad is None else _obstacle(network, layer, pad, rules)
         if pad is None or obstacle or first_left is not None:
-            report_leftover(network.context, layer.node, obstacle, first_left)
+            _report_leftover(network, layer.node, obstacle, first_left)
             network.fused.add(layer.node)
             first_left = first_left or layer.node
             continue
@@ -37,11 +38,11 @@ def merge_pads(network: Network) -> None:
     return None
 
 
-def report_leftover(context: ImportContext, pad: Node, obstacle: str | None, first_left: Node | None) -> None:
+def _report_leftover(network: Network, pad: Node, obstacle: str | None, first_left: Node | None) -> None:
     why = obstacle or f"merging stops at the first Pad that is left, '{(first_left or pad).label}'"
-    rules = context.profile.release.strict_pads
+    rules = network.context.profile.release.strict_pads
     message = f"{why}; this release has no layer for a Pad that is left, so the model cannot run"
-    context.findings.append(finding("leftover-pad", "fails", pad, message, rules.evidence if rules else "inferred"))
+    network.findings.add(finding("leftover-pad", "fails", pad, message, rules.evidence if rules else "inferred"))
 
 
 def _obstacle(network: Network, layer: Layer, pad: Padding, rules: StrictPads) -> str | None:
@@ -79,7 +80,7 @@ def _flaw(network: Network, reader: Layer, pad: Padding) -> str | None:
     return None if made == result[-2:] else "and pads the ends as it does the starts"
 
 
-def report_missing_coefficients(context: ImportContext, causes: Iterable[Node]) -> None:
+def report_missing_coefficients(context: ImportContext, findings: FindingCollector, causes: Iterable[Node]) -> None:
     """Behind each cause, the first BatchNormalization and the first Conv whose channel count comes through it."""
     if (fault := context.profile.fault(faults.MISSING_COEFFICIENTS.name)) is None:
         return
@@ -98,6 +99,6 @@ def report_missing_coefficients(context: ImportContext, causes: Iterable[Node]) 
                 f"its coefficients will likely be logged as not found, as TIDL loses count of the channels "
                 f"behind {named(cause)}; they are in the file"
             )
-            context.findings.append(
+            findings.add(
                 finding(faults.MISSING_COEFFICIENTS.name, "warning", node, message, fault.evidence, cause=cause.output)
             )
