@@ -186,16 +186,6 @@ def rulebook(profile: Profile) -> Rulebook:
     return Rulebook(profile)
 
 
-def limits_of(profile: Profile, op: str, rule_name: str) -> Mapping[str, Any]:
-    """The typed limits of one row of the tables; empty if the release has no such row."""
-    return next((rule.limits for rule in rulebook(profile).all_rules(op) if rule.name == rule_name), {})
-
-
-def has_rule(profile: Profile, op: str, rule_name: str) -> bool:
-    """Whether one row of the tables holds for the target."""
-    return any(rule.name == rule_name and profile.covers(rule.row) for rule in rulebook(profile).all_rules(op))
-
-
 def rules_with_check(profile: Profile, op: str, check_name: str) -> list[BoundRule]:
     """Every row of the operator that runs this check on the target, whatever the row is called.
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from tidlcheck.errors import unknown_name
 from tidlcheck.findings import Safety, codes
 from tidlcheck.fixes.rewrite import Plan, Rewrite
+from tidlcheck.importer import faults
 
 
 class Catalogue:
@@ -31,14 +32,18 @@ class Catalogue:
         return tuple(sorted(self._registered, key=lambda entry: (entry.safety != "exact", entry.priority, entry.name)))
 
     def rewrite(
-        self, name: str, *, cures: Iterable[str], priority: int, ops: Iterable[str] = (), safety: Safety = "exact"
+        self, name: str, *, priority: int, cures: Iterable[str] = (), ops: Iterable[str] = (), safety: Safety = "exact"
     ) -> Callable[[Plan], Rewrite]:
         """Declare a rewrite. The first line of the function's docstring is its summary in reports and in the docs.
 
-        Of the rewrites that answer one finding, that with the lowest `priority` is tried first. Start at 10 for one
-        that names its operators, at 100 for one that takes any, and at 200 for one that is not exact.
+        It answers the faults that name it in `importer/faults.py`, and the other findings that `cures` names. Of the
+        rewrites that answer one finding, that with the lowest `priority` is tried first. Start at 10 for one that
+        names its operators, at 100 for one that takes any, and at 200 for one that is not exact.
         """
         findings = _checked_names(name, "finding", cures, codes())
+        findings |= faults.cured_by(name)
+        if not findings:
+            raise ValueError(f"rewrite {name!r} cures nothing: give it `cures`, or name it in a fault's")
         if "unsupported-operator" in findings:
             # What does without an operator also settles a doubt about it.
             findings |= {"unknown-support"}

@@ -21,18 +21,20 @@ class Rebuilt:
 
 Proposals: TypeAlias = list[tuple[Node, Build]]
 """Edits that stand or fall one by one, each with its anchor."""
-Work: TypeAlias = Callable[[Graph, AnalysisCache], Rebuilt | Sequence[tuple[Node, AnyBuild]] | None]
+StepFunction: TypeAlias = Callable[[Graph, AnalysisCache], Rebuilt | Sequence[tuple[Node, AnyBuild]] | None]
 """Gives nothing when there is nothing to do, and raises Declined when it cannot be done."""
 
 
 @dataclass(frozen=True)
 class Step:
+    """A part of the tidying: it is run on every model, and leaves alone one that does not need it."""
+
     name: str
     summary: str
     safety: Safety
-    work: Work
+    work: StepFunction
 
 
-def step(name: str, safety: Safety = "exact") -> Callable[[Work], Step]:
+def step(name: str, safety: Safety = "exact") -> Callable[[StepFunction], Step]:
     """Declare a step. The first line of the function's docstring is its summary in reports."""
     return lambda work: Step(name, (work.__doc__ or name).strip().splitlines()[0], safety, work)

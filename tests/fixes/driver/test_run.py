@@ -11,6 +11,7 @@ from support.fixing import assert_cured
 from support.models import Net, assert_same_results, ops
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.catalogue import Catalogue
+from tidlcheck.fixes.driver import search
 from tidlcheck.fixes.onnx import simplify
 from tidlcheck.fixes.onnx.backend import OnnxBackend
 from tidlcheck.fixes.rewrite import Declined
@@ -230,3 +231,40 @@ def test_simplify_runs_first_and_a_timeout_is_survived(monkeypatch):
     assert (result.applied[0].name, result.verified, ops(result.model)) == ("simplify", True, ["Relu"])
     monkeypatch.setattr(simplify, "SECONDS", 0.001)
     assert "did not finish" in tidlcheck.fix(net.model(), simplify=True).skipped[0].reason
+
+
+def test_a_bug_in_a_plan_is_not_hidden_by_lint(monkeypatch):
+    @Catalogue(__name__, ["Softsign"]).rewrite("trial", cures=["unsupported-operator"], priority=10)
+    def trial(match):
+        return {}["missing"]
+
+    monkeypatch.setattr(OnnxBackend, "rewrites", lambda self: (trial,))
+    with pytest.raises(KeyError):
+        tidlcheck.lint(softsigns())
+
+
+def test_a_bug_in_a_build_is_reported_with_its_place(only):
+    only(lambda builder, x, node: {}["missing"])
+    (skip,) = tidlcheck.fix(softsigns()).skipped
+    assert skip.kind == "error"
+    assert skip.reason.startswith("KeyError in test_run.py, line ")
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_TRIALS", 0), ("MAX_WORK", 0), ("MAX_ATTEMPTS", 1)])
+def test_a_search_that_runs_out_ends_with_a_safe_result(only, monkeypatch, limit, value):
+    only(lambda builder, x, node: (silently_wrong_on_tidl if node.name == "s3" else right)(builder, x, node))
+    monkeypatch.setattr(search, limit, value)
+    result = tidlcheck.fix(softsigns(6))
+    assert (ops(result.model).count("Softsign"), result.report.verdict, result.verified) == (6, "partial", True)
+    assert {skip.kind for skip in result.skipped} == {"worse"}
+
+
+def test_after_too_many_mismatches_the_stages_before_them_are_kept(only, monkeypatch):
+    only(lambda builder, x, node: builder.op("Tanh", x))
+    monkeypatch.setattr(search, "MAX_MISMATCHES", 1)
+    net = Net()
+    x = net("Identity", net.conv(net.input(1, 2, 4, 4), 2, 2))
+    net("Softsign", net("Softsign", net("Softsign", x)))
+    result = tidlcheck.fix(net.model())
+    assert (ops(result.model), result.verified) == (["Conv", "Softsign", "Softsign", "Softsign"], True)
+    assert "given up" in result.skipped[-1].reason

@@ -8,7 +8,7 @@ from tidlcheck.findings import Finding, Safety
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.driver.batch import Batch, require_sound
 from tidlcheck.fixes.driver.lineage import Lineage, has_reference_tables
-from tidlcheck.fixes.driver.record import EVERYWHERE, AppliedFix, Key, Skip, Stage, described_fault
+from tidlcheck.fixes.driver.record import EVERYWHERE, AppliedFix, FixStage, Key, Skip, described_fault
 from tidlcheck.fixes.driver.selection import PassSelection
 from tidlcheck.fixes.rewrite import AnyBuild, Declined, Inexact, Match, Rewrite, one_line
 from tidlcheck.fixes.step import Rebuilt, Step
@@ -29,7 +29,7 @@ class Attempt:
     """What the chosen steps and rewrites made of a graph. It has not been judged or verified."""
 
     graph: Graph
-    stages: tuple[Stage, ...]
+    stages: tuple[FixStage, ...]
     skipped: tuple[Skip, ...]
     lineage: Lineage
     has_settled: bool = True
@@ -57,7 +57,7 @@ class _Rewriter:
         self._analyses = analyses
         self._selection = selection
         self._rolled_back = rolled_back
-        self._stages: list[Stage] = []
+        self._stages: list[FixStage] = []
         self._declined: dict[Key, Skip] = {}
         self._failed: dict[Key, Skip] = {}
         self._left_out: list[Skip] = []
@@ -113,7 +113,7 @@ class _Rewriter:
             if isinstance(outcome, Rebuilt):
                 require_sound(self._graph, outcome.graph, self._analyses, same_outputs=step.safety == "exact")
                 fix = AppliedFix(step.name, step.safety, step.summary, tuple(outcome.nodes), outcome.detail)
-                self._record(Stage(self._graph, outcome.graph, (fix,)))
+                self._record(FixStage(self._graph, outcome.graph, (fix,)))
                 return True
             batch = Batch(self._graph, self._analyses)
             for node, build in outcome:
@@ -222,7 +222,7 @@ class _Rewriter:
             self._record(stage)
         return stage is not None or broken is not None
 
-    def _record(self, stage: Stage) -> None:
+    def _record(self, stage: FixStage) -> None:
         self._stages.append(stage)
         self._graph = stage.after
         if self._tracks_lineage:

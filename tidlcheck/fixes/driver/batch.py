@@ -8,7 +8,7 @@ from tidlcheck.edit.base import Edit, EditContext
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
-from tidlcheck.fixes.driver.record import AppliedFix, Skip, Stage
+from tidlcheck.fixes.driver.record import AppliedFix, FixStage, Skip
 from tidlcheck.fixes.rewrite import AnyBuild, one_line
 from tidlcheck.graph import UNKNOWN, Graph, Node, TensorType, format_shape
 
@@ -54,7 +54,7 @@ class Batch:
         gone = {node.name for node in edit.removed} - {node.name for node in edit.added}
         return gone.isdisjoint(self._analyses.profile.options.deny_nodes)
 
-    def apply(self) -> tuple[Stage | None, Skip | None]:
+    def apply(self) -> tuple[FixStage | None, Skip | None]:
         """The edits up to the first that breaks the graph, and why that one is left out."""
         try:
             return self._stage(len(self.fixes)), None
@@ -62,7 +62,7 @@ class Batch:
             sound = bisect_left(range(1, len(self.fixes)), True, key=lambda count: bool(self._breakage(count)))
             return self._stage(sound), self.fixes[sound].skipped("error", self._breakage(sound + 1))
 
-    def _stage(self, count: int) -> Stage | None:
+    def _stage(self, count: int) -> FixStage | None:
         """The result of the first `count` edits. Raises BrokenEdit."""
         fixes = tuple(self.fixes[:count])
         if not fixes:
@@ -73,7 +73,7 @@ class Batch:
             require_sound(self._graph, after, self._analyses)
         except (ModelError, ValueError) as error:
             raise BrokenEdit(one_line(error)) from error
-        return Stage(self._graph, after, fixes)
+        return FixStage(self._graph, after, fixes)
 
     def _breakage(self, count: int) -> str:
         """What is wrong with the result of the first `count` edits; empty if nothing is."""

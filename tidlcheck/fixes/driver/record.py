@@ -83,7 +83,7 @@ class AppliedFix:
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class FixStage:
     """One batch of fixes, all exact or all of one name. Graphs share their parts, so keeping every one is cheap."""
 
     before: Graph
@@ -95,7 +95,7 @@ class Stage:
         return self.fixes[0].safety == "exact"
 
 
-def changes(stages: Iterable[Stage], errors: dict[str, float]) -> tuple[Change, ...]:
+def changes(stages: Iterable[FixStage], errors: dict[str, float]) -> tuple[Change, ...]:
     """The fixes grouped by name and safety, in the order of their first appearance."""
     groups: dict[tuple[str, Safety], list[AppliedFix]] = {}
     for stage in stages:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -27,12 +28,16 @@ MAX_ATTEMPTS = 40
 MAX_TRIALS = 48
 """The further attempts that may be spent, in all, on finding which suspects are harmless."""
 MAX_WORK = 120_000
-"""After so many nodes, counted once for each stage, only the attempts that a safe result needs are made.
+"""After so many nodes, counted once for each stage, the search stops sparing single fixes.
 
 A count and not a time, so that the same input gives the same bytes on any machine.
 """
 _MAX_USELESS_ROLLBACKS = 6
-_MAX_MISMATCHES = 16
+MAX_MISMATCHES = 16
+_MAX_COSTLY_MISMATCHES = 6
+"""The limit once MAX_WORK is spent."""
+_WORK_OF_A_MISMATCH = 100
+"""For each node. Finding the cause runs a dozen models on many inputs, which costs as much as so many stages."""
 _MISMATCHES_PER_REWRITE = 3
 """After so many, a rewrite is trusted nowhere in this model."""
 
@@ -64,7 +69,7 @@ class Search:
         self._selection = selection
         self._verifier = verifier
         self._rolled_back: Rollbacks = {}
-        self._attempts: dict[frozenset[Key], Attempt] = {}
+        self._last: tuple[set[Key], Attempt] | None = None
         self._work = 0
         self._trials = 0
         self._useless_rollbacks = 0
@@ -82,6 +87,8 @@ class Search:
                 try:
                     return self._verified(attempt)
                 except Mismatch as mismatch:
+                    if self._has_had_enough_mismatches():
+                        return self._stages_before(mismatch, attempt)
                     rollbacks = self._mismatched(mismatch)
             self._rolled_back.update(rollbacks)
         reason = f"none of {MAX_ATTEMPTS} attempts gave a result that could be kept"
@@ -89,13 +96,13 @@ class Search:
 
     def _attempt_without(self, further: Mapping[Key, Skip]) -> Attempt:
         rolled_back = {**self._rolled_back, **further}
-        key = frozenset(rolled_back)
-        if key not in self._attempts:
-            attempt = make_attempt(self._start, self._analyses, self._selection, rolled_back)
-            self._work += len(self._start.nodes) + sum(len(stage.after.nodes) for stage in attempt.stages)
-            # An attempt holds the weights that it made, so only the last is kept.
-            self._attempts = {key: attempt}
-        return self._attempts[key]
+        # An attempt holds the weights that it made, so only the last is remembered.
+        if self._last is not None and self._last[0] == rolled_back.keys():
+            return self._last[1]
+        attempt = make_attempt(self._start, self._analyses, self._selection, rolled_back)
+        self._work += len(self._start.nodes) + sum(len(stage.after.nodes) for stage in attempt.stages)
+        self._last = (set(rolled_back), attempt)
+        return attempt
 
     def _unsettled(self, attempt: Attempt) -> Rollbacks:
         """The last rewrites of an attempt that was given up, or else its last step."""
@@ -169,17 +176,34 @@ class Search:
         at_start = self._analyses.predict(self._start)
         return at_start if objections(as_given, at_start) else as_given
 
+    def _has_had_enough_mismatches(self) -> bool:
+        limit = MAX_MISMATCHES if self._work < MAX_WORK else _MAX_COSTLY_MISMATCHES
+        return self._mismatches.total() >= limit
+
     def _mismatched(self, mismatch: Mismatch) -> Rollbacks:
-        """The fix that changed the results."""
-        fix = mismatch.cause
-        if fix is None or self._mismatches.total() == _MAX_MISMATCHES:
-            raise ModelError(f"the fixed model does not match the original: {mismatch}") from mismatch
-        reason = f"it failed the comparison with the original: {mismatch}"
-        rollbacks = {fix.key: fix.skipped("mismatch", reason)}
+        """The fix that changed the results: at its node, or everywhere if it keeps doing so or time is short."""
+        fix = _cause_of(mismatch)
+        skip = _skipped_as_mismatch(mismatch)
+        rollbacks = {fix.key: skip}
+        is_short_of_time = self._work >= MAX_WORK and self._mismatches.total() >= _MISMATCHES_PER_REWRITE
         self._mismatches[fix.name] += 1
-        if self._mismatches[fix.name] == _MISMATCHES_PER_REWRITE:
-            rollbacks[fix.name, EVERYWHERE] = Skip(fix.name, "mismatch", reason)
+        self._work += _WORK_OF_A_MISMATCH * len(self._start.nodes)
+        if is_short_of_time or self._mismatches[fix.name] == _MISMATCHES_PER_REWRITE:
+            rollbacks[fix.name, EVERYWHERE] = Skip(fix.name, "mismatch", skip.reason)
         return rollbacks
+
+    def _stages_before(self, mismatch: Mismatch, attempt: Attempt) -> Accepted:
+        """Give up at the stage that changed the results, and keep those before it if they can stand alone."""
+        cause = _cause_of(mismatch)
+        count = next(index for index, stage in enumerate(attempt.stages) if cause in stage.fixes)
+        reason = "the search was given up, as too many fixes failed the comparison with the original"
+        dropped = [Skip(fix.name, "mismatch", reason) for stage in attempt.stages[count:] for fix in stage.fixes]
+        skipped = tuple(dict.fromkeys([*attempt.skipped, _skipped_as_mismatch(mismatch), *dropped]))
+        shortened = Attempt(attempt.stages[count].before, attempt.stages[:count], skipped, Lineage())
+        if not self._objections(shortened):
+            with suppress(Mismatch):
+                return self._verified(shortened)
+        return self._untouched([Skip(fix.name, "mismatch", reason) for fix in attempt.fixes])
 
     def _verified(self, attempt: Attempt) -> Accepted:
         """Raises Mismatch."""
@@ -192,4 +216,18 @@ class Search:
         try:
             return self._verified(Attempt(self._start, (), tuple(reasons), Lineage()))
         except Mismatch as mismatch:
-            raise ModelError(f"the fixed model does not match the original: {mismatch}") from mismatch
+            raise _no_match(mismatch) from mismatch
+
+
+def _cause_of(mismatch: Mismatch) -> AppliedFix:
+    if mismatch.cause is None:
+        raise _no_match(mismatch) from mismatch
+    return mismatch.cause
+
+
+def _skipped_as_mismatch(mismatch: Mismatch) -> Skip:
+    return _cause_of(mismatch).skipped("mismatch", f"it failed the comparison with the original: {mismatch}")
+
+
+def _no_match(mismatch: Mismatch) -> ModelError:
+    return ModelError(f"the fixed model does not match the original: {mismatch}")

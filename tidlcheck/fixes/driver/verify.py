@@ -10,7 +10,7 @@ import msgspec
 from tidlcheck.edit.apply import apply_edits
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
-from tidlcheck.fixes.driver.record import AppliedFix, Stage
+from tidlcheck.fixes.driver.record import AppliedFix, FixStage
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Graph
 from tidlcheck.runtimes.errors import CannotRun, TimedOut
@@ -65,7 +65,7 @@ class Verifier:
         self._analyses = analyses
         self._frames = frames
 
-    def verify(self, stages: Sequence[Stage], result: Graph) -> Verification:
+    def verify(self, stages: Sequence[FixStage], result: Graph) -> Verification:
         """Each run of exact stages is held to the graph before it, and other stages are measured. Raises Mismatch."""
         tally = _Tally()
         runs = [list(run) for _, run in groupby(stages, lambda stage: stage.is_exact or stage.fixes[0].name)]
@@ -97,7 +97,7 @@ class Verifier:
         tally.samples = max(tally.samples, frames)
         tally.errors[fix.name] = max(change, tally.errors.get(fix.name, 0))
 
-    def _hold(self, start: Graph, stages: Sequence[Stage], end: Graph, tally: _Tally) -> None:
+    def _hold(self, start: Graph, stages: Sequence[FixStage], end: Graph, tally: _Tally) -> None:
         reference = self._reference(start)
         try:
             check = reference.check(end, _old_names(stages))
@@ -115,7 +115,9 @@ class Verifier:
         if check.gap:
             tally.gaps.append((check.gap, _ADVICE))
 
-    def _cause_of_mismatch(self, reference: Reference, stages: Sequence[Stage], frame: int | None) -> AppliedFix | None:
+    def _cause_of_mismatch(
+        self, reference: Reference, stages: Sequence[FixStage], frame: int | None
+    ) -> AppliedFix | None:
         """Bisects the stages, and then the edits of the first bad one, on the frame that showed the mismatch."""
 
         def is_bad(graph: Graph, stages_done: int) -> bool:
@@ -133,7 +135,7 @@ class Verifier:
         return stage.fixes[bisect_left(range(1, len(edits)), True, key=is_bad_after)]
 
 
-def _old_names(stages: Sequence[Stage]) -> dict[str, str]:
+def _old_names(stages: Sequence[FixStage]) -> dict[str, str]:
     """For each tensor that `mend-names` renamed, the name that it had. That step keeps the nodes in their places."""
     old_names: dict[str, str] = {}
     for stage in stages:

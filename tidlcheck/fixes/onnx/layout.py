@@ -7,8 +7,9 @@ from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 
-from tidlcheck.checks import has_rule, limits_of
+from tidlcheck.checks import lowest_limit
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.limits import has_check
 from tidlcheck.fixes.rewrite import Match, require
 from tidlcheck.graph import Array, Shape
 
@@ -67,10 +68,11 @@ class Layout:
         self._b = b
         self._graph = match.graph
         self._profile = match.profile
-        self._most_inputs = limits_of(match.profile, "Concat", "count").get("most", sys.maxsize)
-        self._most_outputs = limits_of(match.profile, "Split", "count").get("most", sys.maxsize)
-        self._free_rank = limits_of(match.profile, "Transpose", "order").get("free_rank", IMAGE_RANK)
-        self._batch_stays = has_rule(match.profile, "Transpose", "batch")
+        # Joining fewer than two at a time would never end.
+        self._most_inputs = max(lowest_limit(match.profile, "Concat", "input-count", "most") or sys.maxsize, 2)
+        self._most_outputs = lowest_limit(match.profile, "Split", "output-count", "most") or sys.maxsize
+        self._free_rank = lowest_limit(match.profile, "Transpose", "transpose-order", "free_rank") or IMAGE_RANK
+        self._batch_stays = has_check(match.profile, "Transpose", "batch-stays")
         self._sources: dict[str, str] = {}
 
     def view(self, x: str, shape: Sequence[int]) -> str:

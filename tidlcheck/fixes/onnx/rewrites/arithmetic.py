@@ -35,10 +35,7 @@ def variable_first(match: Match) -> Build:
 
 
 @rewrite(
-    "two-at-a-time",
-    cures=["operand-count", "dropped-operand", "unsupported-operator"],
-    ops=["Sum", "Max", "Min", "Mean"],
-    priority=10,
+    "two-at-a-time", cures=["operand-count", "unsupported-operator"], ops=["Sum", "Max", "Min", "Mean"], priority=10
 )
 def two_at_a_time(match: Match) -> Build:
     """Compute Sum, Max, Min and Mean with two operands at a time."""

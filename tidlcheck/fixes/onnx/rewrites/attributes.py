@@ -27,7 +27,7 @@ def write_defaults(match: Match) -> Build:
     return lambda b: b.update(node, **missing)
 
 
-@rewrite("drop-empty-attributes", cures=["unloadable-attribute"], priority=100)
+@rewrite("drop-empty-attributes", priority=100)
 def drop_empty_attributes(match: Match) -> Build:
     """Leave out attributes that are empty lists, which means the same."""
     empty = [name for name, value in match.node.attrs.items() if value == ()]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tidlcheck.checks import has_rule
+from tidlcheck.checks import rules_with_check
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_if_non_finite
 from tidlcheck.fixes.onnx.layout import Layout, around, require_float, shapes
@@ -38,7 +38,7 @@ def softmax_on_inner_axis(match: Match) -> Build:
             b.replace(b.op("HardSigmoid", x, alpha=0.0, beta=1.0))
         elif inner == 1:
             b.replace(layout.view(b.op("Softmax", layout.view(x, (outer, size)), axis=1), shape))
-        elif has_rule(match.profile, "Softmax", "last"):
+        elif _takes_only_last_axis(match):
             rows = b.op("Softmax", layout.permute(x, (outer, size, inner), (0, 2, 1)), axis=2)
             b.replace(layout.permute(rows, b.shape(rows), (0, 2, 1), shape))
         elif inner <= match.profile.release.limits.side:
@@ -145,3 +145,7 @@ def sorted_topk(match: Match) -> Build:
     """Sort the results of a TopK that leaves their order open."""
     require(match.attr("sorted") == 0, "its results are sorted already")
     return lambda b: b.update(match.node, sorted=1)
+
+
+def _takes_only_last_axis(match: Match) -> bool:
+    return any(set(rule.limits["allowed"]) == {-1} for rule in rules_with_check(match.profile, "Softmax", "axis"))

@@ -5,17 +5,8 @@ from tidlcheck.fixes.exactness import may_be_non_finite
 from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.rewrite import Build, Match, known, require
 
-_MERGE_FAULTS = (
-    *("pattern-crash", "depthwise-fold-crash", "fused-tensor-reader", "no-op-output", "logit-after-conv"),
-    *("shared-slice", "matmul-clip", "shared-reshape", "sliced-matmul", "patch-activation", "gemm-activation"),
-    *("relu-replaces-activation", "shift-before-padded-conv", "scale-before-grouped-conv", "pad-merge"),
-    *("false-pattern", "scale-through-concat", "pooled-conv", "no-op-activation", "column-as-row"),
-    *("scale-before-logit", "dropped-flatten", "padded-matmul", "padded-normalization", "shared-transpose"),
-    *("lost-output", "split-output", "shared-weighted-sum"),
-)
 
-
-@rewrite("barrier", cures=_MERGE_FAULTS, priority=100)
+@rewrite("barrier", priority=100)
 def barrier(match: Match) -> Build:
     """Keep two layers apart with LeakyRelu(alpha=1), or write a Relu as LeakyRelu(alpha=0)."""
     edge = known(match.finding.edge, "no single connection is at fault")

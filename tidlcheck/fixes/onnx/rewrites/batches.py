@@ -13,12 +13,7 @@ _MAX_PARTS = 64
 """Each part costs four layers, of which a network holds few more than a thousand."""
 
 
-@rewrite(
-    "batch-as-channels",
-    cures=["large-batch"],
-    ops=["AveragePool", "MaxPool", "GlobalAveragePool", "Resize", "Upsample"],
-    priority=10,
-)
+@rewrite("batch-as-channels", ops=["AveragePool", "MaxPool", "GlobalAveragePool", "Resize", "Upsample"], priority=10)
 def batch_as_channels(match: Match) -> Build:
     """Pool or resize the images of a large batch as channels of one image."""
     node = match.node
@@ -40,7 +35,7 @@ def batch_as_channels(match: Match) -> Build:
     return build
 
 
-@rewrite("batch-in-parts", cures=["large-batch"], ops=["Conv", "ConvTranspose"], priority=10)
+@rewrite("batch-in-parts", ops=["Conv", "ConvTranspose"], priority=10)
 def batch_in_parts(match: Match) -> Build:
     """Convolve a large batch in parts, and join the results."""
     node = match.node
@@ -64,7 +59,7 @@ def batch_in_parts(match: Match) -> Build:
     return build
 
 
-@rewrite("barrier-after-input", cures=["moved-input-batch"], priority=100)
+@rewrite("barrier-after-input", priority=100)
 def barrier_after_input(match: Match) -> Build:
     """Let all readers of a batched input read it through one LeakyRelu(alpha=1)."""
     tensor = known(match.finding.edge).tensor

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tidlcheck.checks import limits_of
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.limits import allowed_forms, has_check
 from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.onnx.spatial.axes import Axes
 from tidlcheck.fixes.onnx.spatial.convolution import Convolution, convolve
@@ -22,12 +22,7 @@ _SHAPE_FINDINGS = ("conv-shape", "rank-limit", "substitute-weights")
 _DECONV_FINDINGS = (*_SHAPE_FINDINGS, "deconv-shape", "deconv-result", "grouped-deconv", "missing-attribute")
 
 
-@rewrite(
-    "conv-from-supported",
-    cures=[*_SHAPE_FINDINGS, "depthwise-shape", "conv-padding", "shifted-window"],
-    ops=["Conv"],
-    priority=10,
-)
+@rewrite("conv-from-supported", cures=[*_SHAPE_FINDINGS, "depthwise-shape", "conv-padding"], ops=["Conv"], priority=10)
 def conv_from_supported(match: Match) -> Build:
     """Rebuild a Conv from supported ones: a zero-filled kernel, equal pads, strides by pooling, or a dilated pair."""
     return _in_two_dimensions(match, lambda ax, x, conv, _: convolve(ax, x, conv))
@@ -48,7 +43,10 @@ def deconv_attributes(match: Match) -> Build:
 @rewrite("deconv-as-4x4", cures=["deconv-shape", "deconv-result"], ops=["ConvTranspose"], priority=10)
 def deconv_as_4x4(match: Match) -> Build:
     """Fill a doubling ConvTranspose's kernel with zeros up to 4x4, the one form that every release has."""
-    require(not match.profile.is_measured, "this release has smaller forms")
+    forms = allowed_forms(match.profile, "ConvTranspose", "deconv-form")
+    takes_any_pads = any(form.admits((3, 3), (2, 2)) and form.pad is None for form in forms)
+    require(not takes_any_pads, "this release has smaller forms")
+    require(any(form.admits((4, 4), (2, 2)) for form in forms), "this target has no 4x4 ConvTranspose")
     taps, (shape, result) = taps_of(match), float_shapes(match)
     weights = known(match.constant(1), "its weights are not a stored constant")
     doubles = len(shape) == 4 and result[2:] == (2 * shape[2], 2 * shape[3]) and match.attr("group", 1) == 1
@@ -70,9 +68,9 @@ def deconv_and_slice(match: Match) -> Build:
     """Let a ConvTranspose make exactly stride times its input, as TIDL expects, and Slice the result."""
     taps, (_, result) = taps_of(match), float_shapes(match)
     require(match.attr("group", 1) == 1, "it has groups")
-    require(not _is_refused_outright(match), "this target takes no ConvTranspose")
+    require(not has_check(match.profile, "ConvTranspose", "never"), "this target takes no ConvTranspose")
     kernel, strides = tuple(axis.kernel for axis in taps), tuple(axis.stride for axis in taps)
-    forms = limits_of(match.profile, "ConvTranspose", "form").get("forms", ())
+    forms = allowed_forms(match.profile, "ConvTranspose", "deconv-form")
     is_listed = any(form.admits(kernel, strides, tuple(axis.dilation for axis in taps)) for form in forms)
     require(is_listed, "TIDL has no ConvTranspose of this kernel and stride")
     pad, extra = divmod(kernel[0] - strides[0], 2)
@@ -88,11 +86,6 @@ def deconv_and_slice(match: Match) -> Build:
         b.replace(ax.crop(y, starts, result[2:]))
 
     return build
-
-
-def _is_refused_outright(match: Match) -> bool:
-    rules = match.profile.release.onnx["ConvTranspose"].rules.values()
-    return any(rule.check == "never" and match.profile.covers(rule) for rule in rules)
 
 
 @rewrite("deconv-as-conv", cures=_DECONV_FINDINGS, ops=["ConvTranspose"], priority=30)

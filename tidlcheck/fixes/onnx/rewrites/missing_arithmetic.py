@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from tidlcheck.analysis.ranges import value_ranges
-from tidlcheck.checks import limits_of
 from tidlcheck.checks.arithmetic import is_per_channel
 from tidlcheck.checks.broadcasts import is_unsigned
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_at_infinity, doubt_near_zero
+from tidlcheck.fixes.limits import has_check
 from tidlcheck.fixes.onnx.layout import IMAGE_RANK, Layout, require_float, shapes
 from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.onnx.tidy.opsets_10_to_17 import layer_norm, standardized_rows
@@ -141,7 +141,8 @@ def by_the_inverse(match: Match) -> Build:
     """Subtract by adding the negative, and divide by multiplying with the reciprocal."""
     require_float(match)
     shapes(match)
-    require(limits_of(match.profile, "Sub", "vector") or match.finding.name != "broadcast-shape", "that would not help")
+    if match.finding.name == "broadcast-shape":
+        require(has_check(match.profile, "Sub", "vector-constant"), "that would not help")
     (left, right), stored = match.node.inputs, match.constant(1)
 
     def build(b: Builder) -> None:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from tidlcheck.checks import has_rule
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.limits import has_check
 from tidlcheck.fixes.onnx.layout import IMAGE_RANK, Layout, fixed_shape, require_float, shapes
 from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.onnx.rewrites.resize import enlarge
@@ -67,7 +67,7 @@ def _framed_once(b: Builder, x: str, left: list[list[int]]) -> str:
 @rewrite("pad-as-conv", cures=["leftover-pad", "pad-form"], ops=["Pad"], priority=10)
 def pad_as_conv(match: Match) -> Build:
     """Pad with zeros by convolutions, in a release that has no Pad, or none for the channels."""
-    require(has_rule(match.profile, "Concat", "stored"), "this release can join a constant of zeros instead")
+    require(has_check(match.profile, "Concat", "all-variable"), "this release can join a constant of zeros instead")
     pad = known(padding(match), COMPUTED)
     require(pad.mode == "constant" and pad.value == 0, "it does not pad with zeros")
     return _framing(match, pad.begin, pad.end)
@@ -136,7 +136,7 @@ def ceil_mode_as_pads(match: Match) -> Build:
 @rewrite("reshape-as-flatten", cures=["reshape-form"], ops=["Reshape"], priority=10)
 def reshape_as_flatten(match: Match) -> Build:
     """Write a Reshape to one row for each image as Flatten, in a release that has no Reshape."""
-    require(has_rule(match.profile, "Reshape", "alone"), "this release has a Reshape")
+    require(has_check(match.profile, "Reshape", "merges-away"), "this release has a Reshape")
     shape, result = shapes(match)
     require(len(result) == 2 and shape[:1] == result[:1], "it does not make one row of each image")
     return lambda b: b.replace(b.op("Flatten", match.node.inputs[0], axis=1))
@@ -147,7 +147,7 @@ def transposed_gemm(match: Match) -> Build:
     """Write a product with stored weights as a Gemm with `transB`, the only one that releases up to 9.0 have."""
     require_float(match)
     node = match.node
-    require(has_rule(match.profile, "Gemm", "transposed") and not match.attr("transB"), "that would not help")
+    require(has_check(match.profile, "Gemm", "transposed-weights") and not match.attr("transB"), "that would not help")
     weights, (shape, result) = known(match.constant(1), "its weights are computed while the model runs"), shapes(match)
     require(len(weights.shape) == 2, "its weights are not one matrix")
 

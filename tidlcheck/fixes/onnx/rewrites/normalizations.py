@@ -192,7 +192,7 @@ def _layer_norm_chain(match: Match) -> list[Node]:
     return chain
 
 
-@rewrite("fuse-layer-norm", cures=["pattern-crash", "false-pattern"], ops=["ReduceMean"], priority=10)
+@rewrite("fuse-layer-norm", ops=["ReduceMean"], priority=10)
 def fuse_layer_norm(match: Match) -> Build:
     """Replace a written-out layer norm, over any axes, by one normalisation of rows."""
     require_float(match)

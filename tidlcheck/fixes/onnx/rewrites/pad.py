@@ -13,12 +13,7 @@ from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import Shape, views
 
 
-@rewrite(
-    "pad-from-supported",
-    cures=["pad-form", "pad-mode", "rank-limit", "carried-over-crop", "empty-tensor"],
-    ops=["Pad"],
-    priority=20,
-)
+@rewrite("pad-from-supported", cures=["pad-form", "pad-mode", "rank-limit"], ops=["Pad"], priority=20)
 def pad_from_supported(match: Match) -> Build:
     """Rebuild a Pad from Slices, Concats and zero padding of H and W."""
     shape, _ = float_shapes(match)

@@ -16,7 +16,7 @@ from tidlcheck.fixes.onnx.spatial.windows import Taps, float_shapes, pointwise, 
 from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import Array, Shape, views
 
-_POOL_FINDINGS = ("pool-shape", "shifted-window", "rank-limit")
+_POOL_FINDINGS = ("pool-shape", "rank-limit")
 
 _PlanarPool = Callable[[str, tuple[Taps, ...], tuple[int | None, ...]], str]
 """Pools [N, C, H, W], given the window and which spatial axes of the node H and W are, if any."""
@@ -60,7 +60,7 @@ def max_pool_chain(match: Match) -> Build:
 
 @rewrite(
     "average-from-supported",
-    cures=[*_POOL_FINDINGS, "average-divisor", "average-as-global", "global-pool-size", "ignored-attribute"],
+    cures=[*_POOL_FINDINGS, "global-pool-size", "ignored-attribute"],
     ops=["AveragePool"],
     priority=10,
 )

@@ -46,7 +46,7 @@ def clip_after_dequantizing(match: Match) -> Build:
     return build
 
 
-@rewrite("share-quantizer", cures=["unmerged-quantizer"], ops=["QuantizeLinear", "DequantizeLinear"], priority=10)
+@rewrite("share-quantizer", ops=["QuantizeLinear", "DequantizeLinear"], priority=10)
 def share_quantizer(match: Match) -> Build:
     """Use one QuantizeLinear or DequantizeLinear in place of several equal ones on the same tensor."""
     twin = known(earlier_twin(match.graph, match.node), "no other such node reads its input")
@@ -61,7 +61,7 @@ def share_quantizer(match: Match) -> Build:
     return build
 
 
-@rewrite("spread-dequantizer", cures=["copied-dequantizer"], ops=["DequantizeLinear"], priority=10)
+@rewrite("spread-dequantizer", ops=["DequantizeLinear"], priority=10)
 def spread_dequantizer(match: Match) -> Build:
     """Give the further readers of a DequantizeLinear their own Q/DQ pairs, with the same scale."""
     graph, node = match.graph, match.node

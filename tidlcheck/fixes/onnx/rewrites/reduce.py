@@ -13,7 +13,7 @@ _PLAIN = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
 _COMPOUND = ("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
 
 
-@rewrite("reshape-after-reduction", cures=["false-shape"], ops=["ReduceMean", "ReduceSum", "Expand"], priority=10)
+@rewrite("reshape-after-reduction", ops=["ReduceMean", "ReduceSum", "Expand"], priority=10)
 def reshape_after_reduction(match: Match) -> Build:
     """Follow a ReduceMean, ReduceSum or Expand with a Reshape to the shape that it already has."""
     node, shape = match.node, known(match.out_shape())
@@ -22,7 +22,7 @@ def reshape_after_reduction(match: Match) -> Build:
 
 @rewrite(
     "reduce-from-supported",
-    cures=["reduce-form", "column-as-row", "rank-limit", "unsupported-operator", "pattern-only"],
+    cures=["reduce-form", "rank-limit", "unsupported-operator", "pattern-only"],
     ops=_PLAIN + _COMPOUND,
     priority=10,
 )

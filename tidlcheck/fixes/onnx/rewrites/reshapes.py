@@ -7,8 +7,8 @@ from functools import partial
 
 import msgspec
 
-from tidlcheck.checks import has_rule
 from tidlcheck.edit.builder import Builder
+from tidlcheck.fixes.limits import has_check
 from tidlcheck.fixes.onnx.layout import IMAGE_RANK, RESHAPES, Layout, fewest_dims, fixed_shape, require_float, shapes
 from tidlcheck.fixes.onnx.rewrites import CATALOGUE, rewrite
 from tidlcheck.fixes.rewrite import Build, Declined, Match, known, require
@@ -29,15 +29,7 @@ def _maker(match: Match, tensor: str, ops: frozenset[str]) -> Node | None:
 
 @rewrite(
     "one-reshape",
-    cures=[
-        "reshape-form",
-        "rank-limit",
-        "dropped-flatten",
-        "unknown-shape",
-        "column-as-row",
-        "unsupported-operator",
-        "ignored-attribute",
-    ],
+    cures=["reshape-form", "rank-limit", "unknown-shape", "unsupported-operator", "ignored-attribute"],
     ops=RESHAPES,
     priority=20,
 )
@@ -79,7 +71,7 @@ def unsqueeze_to_rank(match: Match) -> Build:
     return build
 
 
-@rewrite("clear-batch-slot", cures=["batch-slot-reshape"], ops=RESHAPES, priority=10)
+@rewrite("clear-batch-slot", ops=RESHAPES, priority=10)
 def clear_batch_slot(match: Match) -> Build:
     """Reshape to the highest rank with leading 1s first, so that TIDL keeps no batch."""
     require_float(match)
@@ -149,7 +141,7 @@ def _build_at(node: Node, build: Build, b: Builder) -> None:
     build(b)
 
 
-@rewrite("plain-transposes", cures=["transpose-order", "rank-limit", "lost-output"], ops=["Transpose"], priority=10)
+@rewrite("plain-transposes", cures=["transpose-order", "rank-limit"], ops=["Transpose"], priority=10)
 def plain_transposes(match: Match) -> Build:
     """Compose Transposes in a row, and do the rest at a low rank, in steps if need be."""
     x, perm = match.node.inputs[0], known(permutation(match))
@@ -157,14 +149,14 @@ def plain_transposes(match: Match) -> Build:
         earlier = known(permutation(match.at(before)))
         x, perm = before.inputs[0], tuple(earlier[axis] for axis in perm)
     shape = fixed_shape(match, x)
-    is_limited = len(shape) > IMAGE_RANK or has_rule(match.profile, "Transpose", "batch")
+    is_limited = len(shape) > IMAGE_RANK or has_check(match.profile, "Transpose", "batch-stays")
     require(x != match.node.inputs[0] or is_limited, "it is a single Transpose already")
     return lambda b: b.replace(Layout(match, b).permute(x, shape, perm))
 
 
 @rewrite(
     "blocks-as-transpose",
-    cures=["batched-blocks", "unsupported-operator", "attribute-value", "ignored-attribute"],
+    cures=["unsupported-operator", "attribute-value", "ignored-attribute"],
     ops=["DepthToSpace", "SpaceToDepth"],
     priority=20,
 )

@@ -23,9 +23,7 @@ _FINDINGS = (
     "resize-sampling",
     "resize-chain",
     "rank-limit",
-    "unrecorded-shape",
     "missing-attribute",
-    "unloadable-attribute",
     "unsupported-operator",
     "guessed-size",
 )
@@ -61,7 +59,7 @@ def resize_as_box_filter(match: Match) -> Build:
     matrices, scale = _on_plane(match)
     shape, result = float_shapes(match)
     forms = forms_for(match.profile)
-    require(scale <= max(form.kernel[0] for form in forms.depthwise), "its scale is too large for a depthwise Conv")
+    require(any(scale <= form.kernel[0] for form in forms.depthwise), "its scale is too large for a depthwise Conv")
     asymmetric = (_is_same(m, linear_matrix(np.arange(len(m)) / scale, m.shape[1])) for m in matrices)
     require(all(asymmetric), "it does not interpolate linearly between asymmetric coordinates")
     taps = tuple(Taps(scale, 1, 1, 0, size) for size in result[-2:])

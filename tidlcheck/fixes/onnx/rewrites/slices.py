@@ -51,12 +51,7 @@ def _joining_concat(match: Match) -> Node:
     return node
 
 
-@rewrite(
-    "space-to-depth",
-    cures=["slice-form", "false-pattern", "unsupported-operator"],
-    ops=["Slice", "Concat"],
-    priority=20,
-)
+@rewrite("space-to-depth", cures=["slice-form", "unsupported-operator"], ops=["Slice", "Concat"], priority=20)
 def space_to_depth(match: Match) -> Build:
     """Replace strided Slices and their Concat (Focus, patch merging) by a one-hot Conv or a Transpose."""
     concat = _joining_concat(match)
@@ -113,7 +108,7 @@ def _stack_phases(
     return layout.view(layout.take(stacked, 1, numbered(order)), result)
 
 
-@rewrite("plain-slices", cures=[*_FORMS, "false-pattern", "unknown-shape"], ops=["Slice"], priority=30)
+@rewrite("plain-slices", cures=[*_FORMS, "unknown-shape"], ops=["Slice"], priority=30)
 def plain_slices(match: Match) -> Build:
     """Slice one inner axis at a time, with plain bounds, and take steps by reshaping."""
     shape = fixed_shape(match, match.node.inputs[0])

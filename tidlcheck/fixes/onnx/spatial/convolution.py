@@ -9,6 +9,7 @@ import numpy as np
 from tidlcheck.fixes.onnx.spatial.axes import Axes
 from tidlcheck.fixes.onnx.spatial.forms import ConvForm, Forms
 from tidlcheck.fixes.onnx.spatial.windows import Taps
+from tidlcheck.fixes.rewrite import require
 from tidlcheck.graph import Array, Shape
 
 # Shuffling a tensor costs memory traffic, which is worth about this many times the arithmetic of a plain form.
@@ -235,4 +236,5 @@ def _cheapest_unfolding(convs: tuple[ConvForm, ...], kernel: Shape, fan: int) ->
             cost = min(holding) if holding else _cheapest_unfolding(convs, rest, fan)[0]
             area = math.prod(small)
             options.append((area * (cost + (area + _UNFOLD_COST) / fan), small))
+    require(options, "this target has no dilated Conv to build its kernel from")
     return min(options)

@@ -4,13 +4,16 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-from tidlcheck.checks import has_rule, limits_of, rulebook
+from tidlcheck.checks import rules_with_check
+from tidlcheck.fixes.limits import allowed_forms, has_check, upper_limit
 from tidlcheck.graph import Shape
 from tidlcheck.target import Profile
 
 
 @dataclass(frozen=True)
 class ConvForm:
+    """A kernel and a stride that the target has a Conv for."""
+
     kernel: Shape
     stride: int
     dilated: bool
@@ -18,6 +21,8 @@ class ConvForm:
 
 @dataclass(frozen=True)
 class Forms:
+    """The convolutions, pools and sizes from which the spatial rewrites may build."""
+
     convs: tuple[ConvForm, ...]
     depthwise: tuple[ConvForm, ...]
     depthwise_pad: float
@@ -41,29 +46,36 @@ class Forms:
 
 @lru_cache(maxsize=8)
 def forms_for(profile: Profile) -> Forms:
-    rules = [rule for rule in rulebook(profile).all_rules("Conv") if profile.covers(rule.row)]
-
-    def listed(check: str) -> list[ConvForm]:
-        rows = (row for rule in rules if rule.check.name == check for row in rule.limits["forms"])
-        return [ConvForm(kernel, row.strides[0], row.dilated) for row in rows for kernel in row.kernels]
-
-    def pools(op: str) -> tuple[tuple[Shape, Shape], ...]:
-        rows = limits_of(profile, op, "form").get("forms", ())
-        return tuple((kernel, row.strides) for row in rows for kernel in row.kernels)
-
-    excluded = {(form.kernel, form.stride) for form in listed("conv-form-excluded")}
-    convs = tuple(form for form in listed("conv-form") if (form.kernel, form.stride) not in excluded)
-    depthwise = {(form.kernel, form.stride) for form in listed("depthwise-form")}
+    excluded = [
+        (kernel, form.strides)
+        for rule in rules_with_check(profile, "Conv", "conv-form-excluded")
+        for form in rule.limits["forms"]
+        for kernel in form.kernels
+    ]
+    convs = [
+        ConvForm(form.kernels[0], form.strides[0], form.dilated)
+        for form in allowed_forms(profile, "Conv", "conv-form")
+        if (form.kernels[0], form.strides) not in excluded
+    ]
+    depthwise = convs
+    if has_check(profile, "Conv", "depthwise-form"):
+        listed = _windows(profile, "Conv", "depthwise-form")
+        depthwise = [form for form in convs if (form.kernel, (form.stride, form.stride)) in listed]
     return Forms(
-        convs=convs,
-        depthwise=tuple(form for form in convs if not depthwise or (form.kernel, form.stride) in depthwise),
-        depthwise_pad=min((r.limits["most"] for r in rules if r.check.name == "depthwise-pad"), default=math.inf),
-        pads_within_width=any(rule.check.name == "pad-within-width" for rule in rules),
-        max_pools=pools("MaxPool"),
-        average_pools=pools("AveragePool"),
-        plane_cells=limits_of(profile, "GlobalAveragePool", "plane").get("cells", math.inf),
-        linear_scale=limits_of(profile, "Resize", "steps").get("most", math.inf),
-        matrix_size=limits_of(profile, "MatMul", "size").get("most", math.inf),
+        convs=tuple(convs),
+        depthwise=tuple(depthwise),
+        depthwise_pad=upper_limit(profile, "Conv", "depthwise-pad"),
+        pads_within_width=has_check(profile, "Conv", "pad-within-width"),
+        max_pools=_windows(profile, "MaxPool", "pool-form"),
+        average_pools=_windows(profile, "AveragePool", "pool-form"),
+        plane_cells=upper_limit(profile, "GlobalAveragePool", "global-pool-size", "cells"),
+        linear_scale=upper_limit(profile, "Resize", "single-step"),
+        matrix_size=upper_limit(profile, "MatMul", "matrix-size"),
         longest_dim=profile.release.limits.side,
-        transposes=not has_rule(profile, "Transpose", "alone"),
+        transposes=not has_check(profile, "Transpose", "never"),
     )
+
+
+def _windows(profile: Profile, op: str, check: str) -> tuple[tuple[Shape, Shape], ...]:
+    """Each kernel with its strides."""
+    return tuple((form.kernels[0], form.strides) for form in allowed_forms(profile, op, check))

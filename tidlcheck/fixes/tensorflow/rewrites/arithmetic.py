@@ -5,8 +5,6 @@ from tidlcheck.edit.tensorflow import Builder
 from tidlcheck.fixes.rewrite import AnyBuild, Match, known, require
 from tidlcheck.fixes.tensorflow.rewrites import rewrite
 
-_BYPASSED = ["bypassed-operator"]
-
 
 def _require_maps(match: Match) -> None:
     types = [match.type_of(name) for name in match.node.inputs]
@@ -14,7 +12,7 @@ def _require_maps(match: Match) -> None:
     require(all(t.dtype == "float32" and len(t.shape or ()) == 4 for t in types), "it is not on float32 maps of 4 dims")
 
 
-@rewrite("older-name", cures=_BYPASSED, ops=["AddV2", "FusedBatchNormV2", "FusedBatchNormV3"], priority=10)
+@rewrite("older-name", ops=["AddV2", "FusedBatchNormV2", "FusedBatchNormV3"], priority=10)
 def older_name(match: Match) -> AnyBuild:
     """Call AddV2 and FusedBatchNormV3 by the older names that TIDL knows."""
     node = match.node
@@ -27,12 +25,7 @@ def older_name(match: Match) -> AnyBuild:
     return lambda builder: builder.update(node, op="FusedBatchNorm", U=None, epsilon=epsilon)
 
 
-@rewrite(
-    "constant-arithmetic",
-    cures=[*_BYPASSED, "constant-operand", "unsupported-operator", "missing-attribute"],
-    ops=OPERATORS,
-    priority=20,
-)
+@rewrite("constant-arithmetic", cures=["unsupported-operator", "missing-attribute"], ops=OPERATORS, priority=20)
 def constant_arithmetic(match: Match) -> AnyBuild:
     """Write Add, Sub, Mul, RealDiv and Neg with a per-channel constant as BiasAdd or FusedBatchNorm."""
     terms = known(affine(match), "it does not scale or shift each channel by a constant")
@@ -40,7 +33,7 @@ def constant_arithmetic(match: Match) -> AnyBuild:
     return lambda builder: builder.replace(builder.affine(terms))
 
 
-@rewrite("sub-to-add", cures=_BYPASSED, ops=["Sub"], priority=30)
+@rewrite("sub-to-add", ops=["Sub"], priority=30)
 def sub_to_add(match: Match) -> AnyBuild:
     """Subtract a tensor by adding its negative; x - |x|, as in a spelt-out PRelu, becomes one Relu."""
     _require_maps(match)
@@ -51,7 +44,7 @@ def sub_to_add(match: Match) -> AnyBuild:
     return lambda builder: builder.replace(builder.op("Add", x, builder.scale(y, -1)))
 
 
-@rewrite("two-relus", cures=_BYPASSED, ops=["LeakyRelu", "Abs"], priority=10)
+@rewrite("two-relus", ops=["LeakyRelu", "Abs"], priority=10)
 def two_relus(match: Match) -> AnyBuild:
     """Write LeakyRelu and Abs as a Relu for each sign."""
     _require_maps(match)

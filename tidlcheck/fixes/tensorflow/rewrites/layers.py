@@ -16,7 +16,7 @@ _KERNELS = (3, 5, 7)
 _MAX_CHANNELS = 4096
 
 
-@rewrite("square-kernel", cures=["misread-window", "shifted-window"], ops=CONVOLUTIONS, priority=10)
+@rewrite("square-kernel", cures=["misread-window"], ops=CONVOLUTIONS, priority=10)
 def square_kernel(match: Match) -> AnyBuild:
     """Spread a dilated, oblong or even kernel over an odd square one, and make EXPLICIT padding a Pad."""
     node, seen, shape = match.node, known(window(match)), known(match.shape())
@@ -42,7 +42,7 @@ def _spread(match: Match, side: int, rows: slice, columns: slice, builder: Build
     builder.update(match.node, [match.node.inputs[0], builder.constant(spread, weights.dtype.name)], dilations=None)
 
 
-@rewrite("pad-before-pool", cures=["shifted-window"], ops=["MaxPool"], priority=10)
+@rewrite("pad-before-pool", ops=["MaxPool"], priority=10)
 def pad_before_pool(match: Match) -> AnyBuild:
     """Write a MaxPool's uneven SAME padding as a Pad, where its input is never negative."""
     node, seen = match.node, known(window(match))
@@ -80,10 +80,7 @@ def half_pixel_nearest(match: Match) -> AnyBuild:
 
 
 @rewrite(
-    "flat-reshape",
-    cures=["reshape-form", "computed-parameter", "bypassed-operator"],
-    ops=["Squeeze", "Reshape", "ExpandDims"],
-    priority=10,
+    "flat-reshape", cures=["reshape-form", "computed-parameter"], ops=["Squeeze", "Reshape", "ExpandDims"], priority=10
 )
 def flat_reshape(match: Match) -> AnyBuild:
     """Write a change of shape to two dims as a Reshape with an int32 shape."""
@@ -91,16 +88,14 @@ def flat_reshape(match: Match) -> AnyBuild:
     return partial(reshape_from, match.node.inputs[0])
 
 
-@rewrite(
-    "barrier",
-    cures=["shift-before-padded-conv", "scale-before-grouped-conv", "scale-through-concat", "pad-merge"],
-    priority=100,
-)
+@rewrite("barrier", priority=100)
 def barrier(match: Match) -> AnyBuild:
     """Put a 1x1 Conv2D that changes nothing between two layers that TIDL would merge wrongly."""
-    edge = known(match.finding.edge)
-    require(known(match.type_of(edge.tensor).shape)[-1] <= _MAX_CHANNELS, "it has too many channels")
-    reader = match.graph.producers[edge.reader]
+    edge = known(match.finding.edge, "no single connection is at fault")
+    shape = known(match.type_of(edge.tensor).shape)
+    require(len(shape) == 4, "the tensor at fault is not an image")
+    require(shape[-1] <= _MAX_CHANNELS, "it has too many channels")
+    reader = known(match.graph.producers.get(edge.reader), "the tensor at fault is read only as an output")
 
     def build(builder: Builder) -> None:
         apart = builder.barrier(edge.tensor)

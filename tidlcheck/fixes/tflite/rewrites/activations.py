@@ -58,7 +58,7 @@ def expand_clip(match: Match) -> AnyBuild:
     return exact_unless(doubt_near_zero(match) if low else None, build)
 
 
-@rewrite("expand-prelu", cures=["unsupported-operator", "dropped-operand"], ops=["PRELU"], priority=10)
+@rewrite("expand-prelu", cures=["unsupported-operator"], ops=["PRELU"], priority=10)
 def expand_prelu(match: Match) -> AnyBuild:
     """Write PRELU as LEAKY_RELU if it has one slope, and otherwise as relu(x) - slope * relu(-x)."""
     require_float(match, "use LeakyReLU or ReLU")
@@ -90,15 +90,7 @@ def unfuse_activation(match: Match) -> AnyBuild:
     return lambda b: b.replace(b.activate(b.like(match.node, fused_activation_function="NONE"), fused))
 
 
-@rewrite(
-    "barrier",
-    cures=[
-        *("depthwise-fold-crash", "fused-tensor-reader", "no-op-output", "patch-activation", "no-op-activation"),
-        *("relu-replaces-activation", "shift-before-padded-conv", "scale-before-grouped-conv", "pad-merge"),
-        "scale-through-concat",
-    ],
-    priority=100,
-)
+@rewrite("barrier", priority=100)
 def barrier(match: Match) -> AnyBuild:
     """Keep two layers that TIDL would merge wrongly apart, with a LEAKY_RELU of alpha 1."""
     edge = known(match.finding.edge, "no single connection is at fault")

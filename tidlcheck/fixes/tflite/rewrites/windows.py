@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from tidlcheck.checks import limits_of
 from tidlcheck.edit.tflite import TfliteBuilder
+from tidlcheck.fixes.limits import allowed_forms, upper_limit
 from tidlcheck.fixes.rewrite import AnyBuild, Declined, Match, known, require
 from tidlcheck.fixes.tflite.conditions import image_shape, require_float
 from tidlcheck.fixes.tflite.rewrites import rewrite
@@ -49,9 +49,8 @@ class _Convolution:
 
     @classmethod
     def plan(cls, match: Match, op: str, seen: Window) -> "_Convolution":
-        depthwise = "depthwise" if match.profile.is_osrt else "depthwise-unlisted"
         is_depthwise = op == "DEPTHWISE_CONV_2D" or known(match.out_shape())[3] == 1
-        forms = limits_of(match.profile, op, depthwise if is_depthwise else "form")["forms"]
+        forms = allowed_forms(match.profile, op, "depthwise-form" if is_depthwise else "conv-form")
         # Even kernels pad unevenly, and a stride of 3 is not on every device.
         usable = [
             (kernel, form.strides)
@@ -65,6 +64,7 @@ class _Convolution:
             kernel, strides = min(fitting, key=lambda entry: math.prod(entry[0]) / math.prod(entry[1]))
         else:
             whole = [entry for entry in usable if entry[1] == (1, 1) and math.prod(entry[0]) > 1]
+            require(whole, "this target has no kernel to cut it into")
             kernel, strides = min(whole, key=lambda entry: (_tiles(seen.kernel, entry[0]), math.prod(entry[0])))
             require(_tiles(seen.kernel, kernel) <= _MAX_TILES, "its kernel would take too many convolutions")
         for stride in seen.strides if strides != seen.strides else ():
@@ -128,7 +128,7 @@ def _tiles(kernel: Shape, tile: Shape) -> int:
     return math.prod(-(-side // part) for side, part in zip(kernel, tile, strict=True))
 
 
-@rewrite("rebuild-conv", cures=["conv-shape", "depthwise-shape", "shifted-window"], ops=CONVOLUTIONS, priority=10)
+@rewrite("rebuild-conv", cures=["conv-shape", "depthwise-shape"], ops=CONVOLUTIONS, priority=10)
 def rebuild_conv(match: Match) -> AnyBuild:
     """Grow a kernel with zeros or cut it into tiles, and leave a stride that TIDL lacks to 1x1 max pools."""
     require_float(match, "use a kernel and stride from TIDL's table")
@@ -160,7 +160,7 @@ def split_groups(match: Match) -> AnyBuild:
     return build
 
 
-@rewrite("chain-max-pools", cures=["pool-shape", "shifted-window"], ops=["MAX_POOL_2D"], priority=10)
+@rewrite("chain-max-pools", cures=["pool-shape"], ops=["MAX_POOL_2D"], priority=10)
 def chain_max_pools(match: Match) -> AnyBuild:
     """Build a max pool from smaller ones."""
     require_float(match, "use 2x2 or 3x3 pools")
@@ -194,7 +194,7 @@ def chain_max_pools(match: Match) -> AnyBuild:
     return slide
 
 
-@rewrite("rebuild-average", cures=["pool-shape", "shifted-window"], ops=["AVERAGE_POOL_2D"], priority=10)
+@rewrite("rebuild-average", cures=["pool-shape"], ops=["AVERAGE_POOL_2D"], priority=10)
 def rebuild_average(match: Match) -> AnyBuild:
     """Write an average pool as a chain of 2x2 ones, or as a depthwise convolution."""
     require_float(match, "use 2x2 or 3x3 pools")
@@ -237,7 +237,8 @@ def shrink_global_pool(match: Match) -> AnyBuild:
     is_global = reduced_axes(match) == (1, 2) if node.op == "MEAN" else known(match.out_shape())[1:3] == (1, 1)
     if not is_global:
         raise Declined("it is not an average over H and W")
-    most, times = limits_of(match.profile, node.op, "plane")["cells"], 1
+    most = upper_limit(match.profile, node.op, "global-pool-size", "cells")
+    times = 1
     while math.prod(small := tuple(-(-side // 2**times) for side in plane)) > max(most, 1):
         times += 1
     spare = tuple(side * 2**times - old for side, old in zip(small, plane, strict=True))
