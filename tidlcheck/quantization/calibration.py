@@ -6,6 +6,7 @@ replaces the ranges by those that it saw, and may move the biases. The scales ar
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array
 from tidlcheck.quantization.asymmetric import AsymmetricQuantizer
 from tidlcheck.quantization.constraints import constrain
-from tidlcheck.quantization.execution import FixedSubgraph, walk
+from tidlcheck.quantization.execution import FixedSubgraph, map_frames, walk
 from tidlcheck.quantization.fixed import FixedLayer
 from tidlcheck.quantization.layers import Kind, Layer, Subgraph
 from tidlcheck.quantization.numbers import Format, Range
@@ -26,6 +27,16 @@ from tidlcheck.quantization.weights import quantize_bias
 _BIAS_STEP = 0.05
 _WARM_UP_DIVISOR = 10
 """The first and the last tenth of the passes move the biases by a tenth of the step."""
+
+
+@dataclasses.dataclass
+class _Observation:
+    """Of one layer on one frame: whichever of these the next pass needs."""
+
+    layer: Layer
+    range: Range | None = None
+    integers: Range | None = None
+    means: Array | None = None
 
 
 class Calibration:
@@ -59,8 +70,7 @@ class Calibration:
             if fingerprint not in seen:
                 seen[fingerprint] = self._observe(FixedSubgraph(self._subgraph, layers, scheme.device), frames)
             self._take_ranges(seen[fingerprint])
-            if scheme.calibrates_biases:
-                self._move_biases(layers, seen[fingerprint], index)
+            self._move_biases(layers, seen[fingerprint], index)
             on_pass()
         return FixedSubgraph(self._subgraph, self._quantize(is_final=True), scheme.device)
 
@@ -98,20 +108,36 @@ class Calibration:
         return layers
 
     def _observe(self, network: FixedSubgraph, frames: Iterable[Frame]) -> Statistics:
-        statistics = Statistics()
-        for frame in frames:
+        scheme, statistics = self._scheme, Statistics()
+        with_means = {layer for layer in self._biases if self._is_calibrated(network.layers[layer])}
+
+        def observe(frame: Frame) -> list[_Observation]:
+            observations = []
             for layer, _, integers in walk(self._subgraph, frame, network.run_layer):
-                fixed = network.layers[layer]
-                is_clipped = fixed.activation is not None and fixed.activation.is_clip
-                if is_clipped or layer.kind is Kind.CONSTANT:
-                    statistics.add_range(layer, fixed.range)
-                else:
-                    statistics.add_range(layer, integer_range(integers, fixed.format, self._scheme.clips_activations))
+                format = network.layers[layer].format
+                observation = _Observation(layer)
+                if not self._has_set_range(layer):
+                    observation.range = integer_range(integers, format, scheme.clips_activations)
                     if layer in self._fitted and layer.kind is not Kind.INPUT:
-                        statistics.ranges[layer].widen_if_saturated(Range.of(integers), fixed.format)
-                if self._scheme.calibrates_biases and layer in self._biases:
-                    statistics.add_means(layer, channel_means(layer, integers) / np.float32(fixed.format.scale))
+                        observation.integers = Range.of(integers)
+                if layer in with_means:
+                    observation.means = channel_means(layer, integers) / np.float32(format.scale)
+                observations.append(observation)
+            return observations
+
+        for observation in chain.from_iterable(map_frames(observe, frames, self._subgraph)):
+            layer = observation.layer
+            if observation.range is not None:
+                statistics.add_range(layer, observation.range)
+            if observation.integers is not None:
+                statistics.ranges[layer].widen_if_saturated(observation.integers, network.layers[layer].format)
+            if observation.means is not None:
+                statistics.add_means(layer, observation.means)
         return statistics
+
+    def _has_set_range(self, layer: Layer) -> bool:
+        activation = self._activations[layer]
+        return layer.kind is Kind.CONSTANT or (activation is not None and activation.is_clip)
 
     def _move_biases(self, layers: Mapping[Layer, FixedLayer], statistics: Statistics, index: int) -> None:
         """Each moves a step towards making its channel's mean what it was in float."""
@@ -119,11 +145,14 @@ class Calibration:
         is_slow = min(index, passes - 1 - index) < passes // _WARM_UP_DIVISOR
         step = np.float32(_BIAS_STEP) / np.float32(_WARM_UP_DIVISOR if is_slow else 1)
         for layer, bias in self._biases.items():
-            if self._is_calibrated(layers[layer], bias):
+            if layer in statistics.means and self._is_calibrated(layers[layer]):
                 with np.errstate(all="ignore"):
                     self._biases[layer] = bias + (self._in_float.means[layer] - statistics.means[layer]) * step
 
-    def _is_calibrated(self, fixed: FixedLayer, bias: Array) -> bool:
+    def _is_calibrated(self, fixed: FixedLayer) -> bool:
+        """An affine's bias is left alone if the layer does the same to every channel."""
+        if not self._scheme.calibrates_biases:
+            return False
         if fixed.layer.kind is Kind.DENSE:
             return fixed.layer in self._fitted
         if fixed.layer.kind is not Kind.AFFINE:
@@ -131,7 +160,7 @@ class Calibration:
         if fixed.slope is not None or (fixed.activation is not None and fixed.activation.is_clip):
             return False
         assert fixed.weights is not None
-        stored_bias = quantize_bias(bias, fixed.weight_bits, self._scheme.power_of_two)[0]
+        stored_bias = quantize_bias(self._biases[fixed.layer], fixed.weight_bits, self._scheme.power_of_two)[0]
         return bool(np.ptp(fixed.weights) or np.ptp(stored_bias))
 
 

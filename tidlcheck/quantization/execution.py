@@ -1,6 +1,10 @@
 """Running a subgraph on one frame, in float or in fixed point."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,6 +13,11 @@ from tidlcheck.graph import Array
 from tidlcheck.quantization.fixed import FixedLayer
 from tidlcheck.quantization.kernels import kernel_of
 from tidlcheck.quantization.layers import Kind, Layer, Subgraph
+
+T = TypeVar("T")
+_MOST_WORKERS = 4
+_WORTH_THREADS = 50_000_000
+"""Multiply-accumulates. Below that, most of the time is Python's own."""
 
 
 def walk(
@@ -27,6 +36,21 @@ def walk(
         for name in layer.inputs:
             if subgraph.consumers[subgraph.producers[name]][-1] is layer:
                 held.pop(name, None)
+
+
+def map_frames(work: Callable[[Frame], T], frames: Iterable[Frame], subgraph: Subgraph) -> Iterator[T]:
+    """The results in order. Frames of a large subgraph run side by side, and only that many are in memory."""
+    workers = min(os.cpu_count() or 1, _MOST_WORKERS)
+    if workers == 1 or sum(layer.multiply_accumulates for layer in subgraph.layers) < _WORTH_THREADS:
+        yield from map(work, frames)
+        return
+    with ThreadPoolExecutor(workers) as pool:
+        running: deque[Future[T]] = deque()
+        for frame in frames:
+            if len(running) == workers:
+                yield running.popleft().result()
+            running.append(pool.submit(work, frame))
+        yield from (future.result() for future in running)
 
 
 class FixedSubgraph:

@@ -1,7 +1,9 @@
 """The layers in float, as TIDL runs them before it chooses any scale."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Sequence
 from functools import reduce
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,9 +11,10 @@ from tidlcheck.graph import Array
 from tidlcheck.quantization import operators
 from tidlcheck.quantization.functions import evaluate
 from tidlcheck.quantization.layers import Kind, Layer
-from tidlcheck.quantization.numbers import FLOAT_MAX
 
 COMBINE = {Kind.ADD: np.add, Kind.MUL: np.multiply, Kind.MAX: np.maximum, Kind.MIN: np.minimum}
+_convolvers: WeakKeyDictionary[Layer, Callable[[Array], Array]] = WeakKeyDictionary()
+"""Each is made for a copy of its layer, so that it does not keep its own key alive."""
 
 
 def run_float(layer: Layer, inputs: Sequence[Array]) -> Array:
@@ -20,8 +23,7 @@ def run_float(layer: Layer, inputs: Sequence[Array]) -> Array:
     activation = layer.activation
     if activation is None:
         return result
-    result = np.maximum(result, np.float32(activation.low))
-    return np.minimum(result, np.float32(activation.high)) if activation.high < FLOAT_MAX else result
+    return result.clip(np.float32(activation.low), np.float32(activation.high))
 
 
 def _before_activation(layer: Layer, inputs: Sequence[Array]) -> Array:
@@ -60,7 +62,9 @@ def _weighted(layer: Layer, inputs: Sequence[Array], weights: Array, bias: Array
     if layer.kind is Kind.CONSTANT:
         return weights
     if layer.window is not None:
-        return operators.convolve(layer, inputs[0], weights, bias)
+        if layer not in _convolvers:
+            _convolvers[layer] = operators.convolver(dataclasses.replace(layer), weights, bias)
+        return _convolvers[layer](inputs[0])
     result: Array = inputs[0].reshape(-1, len(weights)) @ weights if layer.kind is Kind.DENSE else inputs[0] * weights
     if bias is not None:
         result = result + bias

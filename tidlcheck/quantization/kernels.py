@@ -73,19 +73,21 @@ def _convolution(fixed: FixedLayer) -> Kernel:
         scaled = weights * np.float32(step)
         offsets = ((np.zeros(layer.shape[1]) if fixed.bias is None else fixed.bias) * step + 0.5).astype(np.float32)
 
+        convolve_scaled = operators.convolver(layer, scaled, offsets)
+
         def run_narrow(inputs: Sequence[Array]) -> Array:
-            result = operators.convolve(layer, inputs[0], scaled, offsets)
+            result = convolve_scaled(inputs[0])
             return fixed.format.saturate(np.floor(result, out=result))
 
         return run_narrow
-    halves = operators.split_bytes(weights) if fixed.weight_bits == 16 else None
+    if fixed.weight_bits == 16:
+        convolve = operators.wide_convolver(layer, weights, fixed.inputs[0].bits > 8)
+    else:
+        convolve = operators.convolver(layer, weights)
     gain = None if fixed.gain is None else fixed.gain.reshape(along_channels)
 
     def run(inputs: Sequence[Array]) -> Array:
-        if halves is None:
-            sums = operators.convolve(layer, inputs[0], weights).astype(np.float64)
-        else:
-            sums = operators.convolve_wide(layer, inputs[0], halves, fixed.inputs[0].bits > 8)
+        sums = np.asarray(convolve(inputs[0]), np.float64)
         if fixed.bias is not None:
             sums += fixed.bias.reshape(along_channels)
         return _scale_down(fixed, sums, gain)
@@ -94,7 +96,8 @@ def _convolution(fixed: FixedLayer) -> Kernel:
 
 
 def _input(fixed: FixedLayer, inputs: Sequence[Array]) -> Array:
-    scaled = np.nan_to_num(np.atleast_1d(np.asarray(inputs[0], np.float32)) * np.float32(fixed.format.scale))
+    scaled = np.atleast_1d(np.asarray(inputs[0], np.float32)) * np.float32(fixed.format.scale)
+    scaled[np.isnan(scaled)] = 0
     return fixed.format.saturate(round_away(scaled.astype(np.float64)))
 
 

@@ -49,8 +49,9 @@ def power_of_two_above(value: float) -> float:
 
 def round_away(values: Array) -> Array:
     """To the nearest integer, with halves away from zero."""
-    rounded: Array = np.trunc(values + np.copysign(values.dtype.type(0.5), values))
-    return rounded
+    shifted = np.atleast_1d(np.copysign(values.dtype.type(0.5), values))
+    shifted += values
+    return np.asarray(np.trunc(shifted, out=shifted)).reshape(values.shape)
 
 
 @dataclass(frozen=True)
@@ -96,9 +97,7 @@ class Format:
 
     def saturate(self, values: Array) -> Array:
         """In place."""
-        np.maximum(values, self.lowest, out=values)
-        np.minimum(values, self.highest, out=values)
-        return values
+        return values.clip(self.lowest, self.highest, out=values)
 
     def wrap(self, values: Array) -> Array:
         """What is left of values in the type's bits."""

@@ -3,7 +3,8 @@
 Weights are fed as inputs, so a session serves every layer with the same window, in every pass and for every model.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import onnx
 
 from tidlcheck.formats.onnx.nodes import make_node
-from tidlcheck.graph import Array, Graph, Shape, TensorType
+from tidlcheck.graph import Array, Constant, Graph, Shape, TensorType
 from tidlcheck.graph.model import once_per_graph
 from tidlcheck.graph.views import Window
 from tidlcheck.quantization.layers import Kind, Layer
@@ -20,18 +21,27 @@ from tidlcheck.runtimes.session import Runner, loadable, open_session
 
 _OPSET = 13
 _BYTE = 256
+_LARGE_DEPTHWISE = 16_000
+"""Output values, from which a session of its own pays."""
+
+
+def _open(op: str, count: int, attributes: Mapping[str, Any], stored: Sequence[Array] = ()) -> Session:
+    """Of one node with `count` inputs to feed, and then the stored ones."""
+    names = tuple(map(str, range(count + len(stored))))
+    node = make_node(op, names, ["result"], **attributes)
+    constants = {name: Constant.of(values) for name, values in zip(names[count:], stored, strict=True)}
+    types = dict.fromkeys((*names[:count], "result"), TensorType("float32"))
+    graph = Graph((node,), names[:count], ("result",), constants, types, {"": _OPSET}, native=onnx.ModelProto())
+    return Session(loadable(graph), optimize=bool(stored), is_brief=True)
 
 
 @lru_cache(maxsize=256)
-def _session(op: str, input_count: int, attributes: tuple[tuple[str, Any], ...] = ()) -> Session:
-    inputs = tuple(map(str, range(input_count)))
-    node = make_node(op, inputs, ["result"], **dict(attributes))
-    types = dict.fromkeys((*inputs, "result"), TensorType("float32"))
-    return Session(loadable(Graph((node,), inputs, ("result",), {}, types, {"": _OPSET}, native=onnx.ModelProto())))
+def _shared_session(op: str, count: int, attributes: tuple[tuple[str, Any], ...]) -> Session:
+    return _open(op, count, dict(attributes))
 
 
 def _run(op: str, inputs: Sequence[Array], **attributes: Any) -> Array:
-    session = _session(op, len(inputs), tuple(attributes.items()))
+    session = _shared_session(op, len(inputs), tuple(attributes.items()))
     return session.run({str(at): values for at, values in enumerate(inputs)})["result"]
 
 
@@ -39,17 +49,26 @@ def erf(values: Array) -> Array:
     return _run("Erf", [values])
 
 
-def convolve(layer: Layer, values: Array, weights: Array, bias: Array | None = None) -> Array:
+def convolver(layer: Layer, weights: Array, bias: Array | None = None) -> Callable[[Array], Array]:
     """In float32. On integers that is exact while the sums stay below 2^24, as those of 8-bit layers do in practice."""
     window = layer.window
     assert window is not None
-    inputs = [values, weights] if bias is None else [values, weights, bias]
+    stored = [weights] if bias is None else [weights, bias]
     shared = {"strides": window.strides, "dilations": window.dilations, "pads": window.pads, "group": layer.group}
+    if layer.is_depthwise and math.prod(layer.shape) >= _LARGE_DEPTHWISE:
+        # The runtime's fast depthwise kernel, which is five times as fast, takes only stored weights.
+        session = _open("Conv", 1, shared, stored)
+        return lambda values: session.run({"0": values})["result"]
     if layer.kind is Kind.CONVOLUTION:
-        return _run("Conv", inputs, **shared)
-    axes = zip(values.shape[2:], layer.shape[2:], window.strides, window.extent, window.begin, window.end, strict=True)
-    extra = tuple(out - (stride * (n - 1) + extent - begin - end) for n, out, stride, extent, begin, end in axes)
-    return _run("ConvTranspose", inputs, output_padding=extra, **shared)
+        return lambda values: _run("Conv", [values, *stored], **shared)
+
+    def deconvolve(values: Array) -> Array:
+        axes = zip(values.shape[2:], window.strides, window.extent, window.begin, window.end, strict=True)
+        plain = [stride * (size - 1) + extent - begin - end for size, stride, extent, begin, end in axes]
+        extra = tuple(wanted - size for wanted, size in zip(layer.shape[2:], plain, strict=True))
+        return _run("ConvTranspose", [values, *stored], output_padding=extra, **shared)
+
+    return deconvolve
 
 
 def split_bytes(integers: Array) -> tuple[Array, Array]:
@@ -58,17 +77,28 @@ def split_bytes(integers: Array) -> tuple[Array, Array]:
     return high, integers - high * np.float32(_BYTE)
 
 
-def convolve_wide(layer: Layer, values: Array, weights: tuple[Array, Array], is_input_wide: bool) -> Array:
+def wide_convolver(layer: Layer, weights: Array, is_input_wide: bool) -> Callable[[Array], Array]:
     """The exact sums of a 16-bit layer, in float64. ONNX Runtime has no such Conv, so it convolves byte by byte."""
-    total = np.zeros(layer.shape, np.float64)
-    parts = zip(split_bytes(values), (_BYTE, 1), strict=True) if is_input_wide else [(values, 1)]
-    for part, factor in parts:
-        high, low = (convolve(layer, part, half) for half in weights)
-        high *= np.float32(factor * _BYTE)
-        low *= np.float32(factor)
-        total += high
-        total += low
-    return total
+    window = layer.window
+    assert window is not None
+    is_pointwise = set(window.kernel + window.strides) == {1} and not any(window.pads)
+    if is_pointwise and layer.group == 1 and layer.kind is Kind.CONVOLUTION:
+        matrix = weights.reshape(len(weights), -1).astype(np.float64)
+        return lambda x: (matrix @ x.reshape(*x.shape[:2], -1).astype(np.float64)).reshape(layer.shape)
+    by_high, by_low = (convolver(layer, half) for half in split_bytes(weights))
+
+    def convolve_byte(values: Array) -> Array:
+        total = np.multiply(by_high(values), _BYTE, dtype=np.float64)
+        total += by_low(values)
+        return np.asarray(total)
+
+    def convolve_word(values: Array) -> Array:
+        high, low = map(convolve_byte, split_bytes(values))
+        high *= _BYTE
+        high += low
+        return high
+
+    return convolve_word if is_input_wide else convolve_byte
 
 
 def window_sums(values: Array, window: Window, shape: Shape) -> tuple[Array, Array]:
@@ -89,6 +119,8 @@ def window_sums(values: Array, window: Window, shape: Shape) -> tuple[Array, Arr
 
 @once_per_graph
 def session_of(piece: Graph) -> Runner:
+    if piece.format == "onnx" and len(piece.nodes) == 1 and piece.nodes[0].op not in ("Loop", "If", "Scan"):
+        return Session(loadable(piece), is_brief=not piece.functions)
     return open_session(loadable(piece))
 
 

@@ -53,6 +53,7 @@ class Statistics:
     ranges: dict[Layer, RunningRange] = field(default_factory=dict)
     means: dict[Layer, Array] = field(default_factory=dict)
     """For each channel, of the layers whose bias can be calibrated."""
+    _counts: dict[Layer, int] = field(default_factory=dict)
 
     def add_range(self, layer: Layer, span: Range) -> None:
         if layer not in self.ranges:
@@ -60,8 +61,8 @@ class Statistics:
         self.ranges[layer].add(span)
 
     def add_means(self, layer: Layer, means: Array) -> None:
-        """After the frame's range."""
-        share = np.float32(1 / self.ranges[layer].count)
+        self._counts[layer] = self._counts.get(layer, 0) + 1
+        share = np.float32(1 / self._counts[layer])
         self.means[layer] = self.means.get(layer, np.float32(0)) * (np.float32(1) - share) + means * share
 
     def range_of(self, layer: Layer, true_extremes: bool) -> Range:
@@ -86,11 +87,11 @@ def channel_means(layer: Layer, values: Array) -> Array:
         return np.asarray(values.reshape(-1, columns).mean(axis=0))
     if layer.kind is Kind.AFFINE:
         assert layer.parameters is not None and layer.parameters.bias is not None
+        values = np.atleast_1d(values)
         terms = np.broadcast_shapes(layer.parameters.weights.shape, layer.parameters.bias.shape, (1,) * values.ndim)
         return np.asarray(values.mean(axis=tuple(axis for axis, size in enumerate(terms) if size == 1), keepdims=True))
     planes = values.reshape(*layer.shape[:2], -1)
-    sums = planes @ np.ones(planes.shape[-1], np.float32)
-    return np.asarray((sums / np.float32(planes.shape[-1])).mean(axis=0))
+    return np.asarray(np.einsum("ncp->c", planes) / np.float32(planes.shape[0] * planes.shape[-1]))
 
 
 def integer_range(integers: Array, format: Format, clips: bool) -> Range:

@@ -43,11 +43,13 @@ def finest_scale(span: Range, bits: int, power_of_two: bool) -> float | None:
 
 
 def to_integers(values: Array, span: Range, scale: float, bits: int) -> Array:
-    held = np.maximum(np.minimum(values, np.float32(span.high)), np.float32(span.low))
-    integers = round_away(held * np.float32(scale))
+    # Weight clipping can leave the low end above the high end, and then the low end wins.
+    held = np.atleast_1d(values).clip(np.float32(span.low), np.float32(max(span.high, span.low)))
+    held *= np.float32(scale)
+    integers = round_away(held)
     if not span.magnitude * scale < 2**31:
         integers = np.where(np.abs(integers) < 2**31, integers, np.float32(INT32_MIN))
-    return Format(bits, is_signed=True).saturate(np.atleast_1d(integers)).reshape(values.shape)
+    return Format(bits, is_signed=True).saturate(integers).reshape(values.shape)
 
 
 def quantize_bias(bias: Array, bits: int, power_of_two: bool) -> tuple[Array, float]:
