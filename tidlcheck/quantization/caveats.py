@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from tidlcheck.importer.layers.parameters import merged_networks
 from tidlcheck.importer.prediction import Prediction
-from tidlcheck.quantization.layers import Kind, Subgraph
+from tidlcheck.quantization.layers import KEEP_THE_FORMAT, Kind, Layer, Subgraph
 from tidlcheck.quantization.results import Caveat, Doubt
 from tidlcheck.target import Profile
 
@@ -11,7 +12,7 @@ MEASURED_RELEASE = "11.2"
 _MEASURED_DEVICE = "tda4vm"
 _IMPORT_TROUBLES = {
     "fails": "TIDL cannot import this model",
-    "wrong": "TIDL imports this model wrongly, which is not simulated",
+    "wrong": "TIDL gets this model wrong, in ways that the figures need not show",
     "unknown": "it is not known how TIDL imports this model",
 }
 
@@ -29,6 +30,13 @@ def caveats_of(profile: Profile, prediction: Prediction, subgraphs: Sequence[Sub
             names = ", ".join(dict.fromkeys(found.name for found in findings))
             nodes = tuple(dict.fromkeys(name for found in findings if (name := found.node or found.output)))
             yield Caveat(Doubt.IMPORT, f"{trouble} ({names}); see 'tidlcheck lint'", nodes)
+    if profile.options.ort_optimizer == "on" and (moved := _moved_by_the_optimizer(prediction)):
+        message = "ONNX Runtime's optimiser changes which nodes are offloaded; the model is simulated without it"
+        yield Caveat(Doubt.IMPORT, message, moved)
+    if on_integers := tuple(
+        dict.fromkeys(node.label for layer in _arithmetic_on_indices(subgraphs) for node in layer.nodes)
+    ):
+        yield Caveat(Doubt.LAYER, "arithmetic on 32-bit integers is not modelled", on_integers)
     unmodelled: dict[str, list[str]] = {}
     for layer in (layer for subgraph in subgraphs for layer in subgraph.layers if layer.kind is Kind.OTHER):
         unmodelled.setdefault(layer.nodes[0].op, []).append(layer.nodes[0].label)
@@ -37,3 +45,23 @@ def caveats_of(profile: Profile, prediction: Prediction, subgraphs: Sequence[Sub
             f"the fixed-point kernel of {op} is not modelled; it is run in float, and rounded to its input's scale"
         )
         yield Caveat(Doubt.LAYER, message, tuple(labels))
+
+
+def _moved_by_the_optimizer(prediction: Prediction) -> tuple[str, ...]:
+    if prediction.context.graph.format != "onnx":
+        return ()
+    simulated = {node for network in merged_networks(prediction) for node in network.nodes}
+    placed = ((node, place) for node, place in prediction.placements.items() if place != "constant")
+    computing = (item for item in placed if item[0].output not in prediction.context.inferred.values)
+    return tuple(node.label for node, place in computing if (place == "accelerator") != (node in simulated))
+
+
+def _arithmetic_on_indices(subgraphs: Sequence[Subgraph]) -> Iterator[Layer]:
+    for subgraph in subgraphs:
+        indices = {layer for layer in subgraph.layers if layer.kind is Kind.INDICES}
+        for layer in subgraph.layers:
+            sources = subgraph.sources(layer)
+            if layer.kind in KEEP_THE_FORMAT and sources[0] in indices:
+                indices.add(layer)
+            elif layer.piece is None and not indices.isdisjoint(sources):
+                yield layer

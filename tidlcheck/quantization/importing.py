@@ -36,7 +36,7 @@ def import_model(graph: Graph, profile: Profile) -> ImportedModel:
         raise ModelError("only ONNX and float TFLite models can be simulated; convert this one")
     if graph.format == "tflite" and any(quantization(graph, node.output) for node in graph.nodes):
         raise ModelError("a quantised TFLite file keeps its own scales in TIDL; run it with 'tidlcheck verify' instead")
-    changes: dict[str, object] = {"shape_inference": True, "ort_optimizer": "off"} if graph.format == "onnx" else {}
+    changes: dict[str, object] = {"shape_inference": True} if graph.format == "onnx" else {}
     if profile.options.quantization_scale_type == 4:
         changes["pre_batchnorm_fold"] = 0
     # Between two releases, the later one's layers are nearer to those whose arithmetic is known.

@@ -11,7 +11,7 @@ from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError
 from tidlcheck.frames.frame import Frame
-from tidlcheck.graph import Array, Graph, Node, Shape, Types
+from tidlcheck.graph import Array, Graph, Node, Shape, Types, format_shape
 from tidlcheck.importer.layers.parameters import MergedNetwork
 from tidlcheck.quantization.layers import Subgraph
 from tidlcheck.quantization.lowering import lower
@@ -50,6 +50,11 @@ class Program:
         return {subgraph: self._inputs_of(subgraph, tensors) for subgraph in subgraphs}
 
     def _inputs_of(self, subgraph: Subgraph, tensors: Frame) -> Frame:
+        for name in subgraph.inputs:
+            given, compiled = tensors[name].shape, self.types[name].shape
+            if given != compiled:
+                shapes = f"{format_shape(given)} on these frames, and is compiled with {format_shape(compiled)}"
+                raise ModelError(f"{name!r}, which enters the accelerator, has the shape {shapes}")
         return {name: self._transposed(tensors[name], TO_NCHW) for name in subgraph.inputs}
 
     def _transposed(self, values: Array, order: Shape) -> Array:
