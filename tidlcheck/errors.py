@@ -1,10 +1,29 @@
 """The errors that bad input raises. Each has a one-line message that names the cause."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Option(NamedTuple):
+    """A part of an error's message that names an option: Python users read the keyword, and others the flag."""
+
+    keyword: str
+    flag: str | None = None
+    """Where it is not the keyword with hyphens."""
+
+    def as_flag(self) -> str:
+        return self.flag or f"--{self.keyword.replace('_', '-')}"
 
 
 class TidlcheckError(Exception):
-    """Base of every error that tidlcheck raises on purpose."""
+    """Base of every error that tidlcheck raises on purpose. Its arguments, texts and options, make up its message."""
+
+    def __str__(self) -> str:
+        return "".join(f"`{part.keyword}`" if isinstance(part, Option) else str(part) for part in self.args)
+
+    def for_command_line(self) -> str:
+        """The message, with flags in place of keywords."""
+        return "".join(part.as_flag() if isinstance(part, Option) else str(part) for part in self.args)
 
 
 class ModelError(TidlcheckError):

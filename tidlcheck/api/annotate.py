@@ -1,71 +1,24 @@
-"""A copy of an ONNX model in which a viewer such as Netron shows the findings."""
+"""`tidlcheck.annotate`."""
 
-import copy
-import dataclasses
 import os
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
 
-import msgspec
-import onnx
 from typing_extensions import Unpack
 
 from tidlcheck.api.signatures import public
-from tidlcheck.api.sources import sources_of
-from tidlcheck.errors import ModelError
 from tidlcheck.findings import Report
-from tidlcheck.fixes.backend import backend_for
-from tidlcheck.fixes.cache import AnalysisCache
-from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.formats import ModelSource
 from tidlcheck.keywords import SettingKeywords
 from tidlcheck.linting.run import worst_report_on
 from tidlcheck.linting.settings import checked_settings
-from tidlcheck.render.annotations import annotations
-from tidlcheck.render.text import render_report
-from tidlcheck.target.settings import Settings
+from tidlcheck.render.annotated_model import write_annotated
 
 
 @public
 def annotate(
     model: ModelSource, path: str | os.PathLike[str], *, force: bool = False, **keywords: Unpack[SettingKeywords]
 ) -> Report:
-    """Lint an ONNX model, and write the annotated copy. Raises ModelError."""
-    chosen = checked_settings(keywords)
-    report = worst_report_on(model, chosen)
-    write_annotated(model, report, chosen, path, force=force)
+    """Lint an ONNX model, and write a copy in which a viewer such as Netron shows the findings. Raises ModelError."""
+    settings = checked_settings(keywords)
+    report = worst_report_on(model, settings)
+    write_annotated(model, report, settings, path, force=force)
     return report
-
-
-def write_annotated(
-    model: ModelSource,
-    report: Report,
-    settings: Settings,
-    path: str | os.PathLike[str],
-    protected: Iterable[str] = (),
-    *,
-    force: bool = False,
-) -> None:
-    """It computes the same, and has every shape. Only descriptions, and the names of nodes with findings, differ."""
-    graph = read_model(copy.deepcopy(model) if isinstance(model, onnx.ModelProto) else model)
-    if graph.format != "onnx":
-        raise ModelError(f"{report.path}: only an ONNX model can be annotated; --format html draws any")
-    analyses = AnalysisCache(settings.profile)
-    backend_for("onnx").admit(graph)
-    said = annotations(report)
-    nodes = []
-    for node in graph.nodes:
-        prefix, description = said.get(node.output, ("", ""))
-        _describe(node.native, description)
-        nodes.append(msgspec.structs.replace(node, name=prefix + node.label) if prefix else node)
-    _describe(graph.native, render_report(report))
-    annotated = dataclasses.replace(analyses.with_shapes(graph), nodes=tuple(nodes))
-    inputs = [*sources_of(model, graph), *settings.sources, *protected]
-    backend_for("onnx").save(backend_for("onnx").as_written(annotated), Path(path), inputs, force=force)
-
-
-def _describe(message: onnx.NodeProto | onnx.ModelProto, description: str) -> None:
-    """Ahead of the exporter's own text, which is bytes where it is not UTF-8."""
-    own: Any = message.doc_string
-    if description:
-        message.doc_string = f"{description}\n{own.decode(errors='replace') if isinstance(own, bytes) else own}".strip()

@@ -1,34 +1,19 @@
 """`tidlcheck.doctor`."""
 
-import os
-from collections.abc import Iterator
-from pathlib import Path
-
 from typing_extensions import Unpack
 
-from tidlcheck.api.log import read_named
 from tidlcheck.api.signatures import public
-from tidlcheck.errors import SettingsError
-from tidlcheck.findings import Finding, Report
+from tidlcheck.compilation.doctor import diagnose
 from tidlcheck.formats import ModelSource
-from tidlcheck.keywords import SettingKeywords
-from tidlcheck.linting.ignoring import with_findings
-from tidlcheck.linting.report import report_on
+from tidlcheck.keywords import File, SettingKeywords
 from tidlcheck.linting.settings import checked_settings
-from tidlcheck.target.settings import Settings
-from tidlcheck.toolchain import installation
-from tidlcheck.toolchain.artifacts import check_artifacts, compare_placement
-from tidlcheck.toolchain.files import PathLike
-from tidlcheck.toolchain.provenance import check_provenance
 from tidlcheck.toolchain.results import Diagnosis
-
-__all__ = ["Diagnosis", "doctor", "doctor_with"]
 
 
 @public
 def doctor(
-    tools: PathLike | None = None,
-    artifacts: PathLike | None = None,
+    tools: File | None = None,
+    artifacts: File | None = None,
     model: ModelSource | None = None,
     **keywords: Unpack[SettingKeywords],
 ) -> Diagnosis:
@@ -37,34 +22,4 @@ def doctor(
     With `artifacts` and no `tools`, only those are checked. With the model too, TI's placement is compared with
     the prediction.
     """
-    return doctor_with(tools, artifacts, model, checked_settings(keywords))
-
-
-def doctor_with(
-    tools: PathLike | None, artifacts: PathLike | None, model: ModelSource | None, settings: Settings
-) -> Diagnosis:
-    if model is not None and artifacts is None:
-        raise SettingsError("--model goes with --artifacts")
-    results = list(_results(tools, artifacts, model, settings))
-    blank = Report(path=None, target=settings.profile.target, verdict="unknown")
-    report = with_findings(blank, [result for result in results if isinstance(result, Finding)], settings)
-    return Diagnosis(tuple(result for result in results if isinstance(result, str)), report.findings)
-
-
-def _results(
-    tools: PathLike | None, artifacts: PathLike | None, model: ModelSource | None, settings: Settings
-) -> Iterator[installation.Result]:
-    graph = read_named(model)
-    profile = settings.profile.for_format(graph.format) if graph else settings.profile
-    if tools is not None or artifacts is None:
-        folder = tools or os.environ.get("TIDL_TOOLS_PATH")
-        use = profile.format if profile.is_osrt else "standalone"
-        yield from installation.check_processor()
-        yield from installation.check_tools(Path(folder) if folder else None, use, profile)
-        if profile.is_osrt:
-            yield from installation.check_runtime(profile) if use == "onnx" else installation.check_tflite_runtime()
-    if artifacts is not None:
-        yield from check_artifacts(Path(artifacts), profile.is_osrt, graph.format if graph else None)
-        yield from check_provenance(Path(artifacts), Path(model) if isinstance(model, str | os.PathLike) else None)
-        if graph is not None and profile.is_osrt:
-            yield from compare_placement(Path(artifacts), report_on(graph, settings), graph.format)
+    return diagnose(tools, artifacts, model, checked_settings(keywords))

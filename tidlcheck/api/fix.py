@@ -6,13 +6,13 @@ from typing_extensions import Unpack
 
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.api.signatures import public
-from tidlcheck.api.sources import sources_of
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.driver.cut import cut_and_fix
 from tidlcheck.fixes.driver.run import fix_graph
 from tidlcheck.fixes.driver.selection import FixOptions, choose
 from tidlcheck.fixes.result import FixResult
 from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.formats.sources import sources_of
 from tidlcheck.frames.loader import Frames, Sources, load_frames
 from tidlcheck.frames.preprocessing import Preprocessing, preprocessing_from
 from tidlcheck.graph import Graph

@@ -1,32 +1,23 @@
 """`tidlcheck.log`."""
 
 import os
-from dataclasses import replace
 
-import msgspec
 from typing_extensions import Unpack
 
 from tidlcheck.api.signatures import public
-from tidlcheck.errors import ModelError, SettingsError
-from tidlcheck.findings import Report, finding, verdict_of
-from tidlcheck.formats import ModelSource, read_model
-from tidlcheck.graph import Graph
-from tidlcheck.keywords import SettingKeywords
-from tidlcheck.linting.ignoring import with_findings
-from tidlcheck.linting.report import report_on
+from tidlcheck.compilation.log import as_text, report_on_log
+from tidlcheck.errors import SettingsError
+from tidlcheck.findings import Report
+from tidlcheck.formats import ModelSource
+from tidlcheck.formats.sources import read_named
+from tidlcheck.keywords import File, SettingKeywords
 from tidlcheck.linting.settings import checked_settings
-from tidlcheck.target import Target, resolve
-from tidlcheck.target.settings import Settings
-from tidlcheck.toolchain.files import PathLike, read_bytes
-from tidlcheck.toolchain.logs.naming import predicted_causes, settled, unlogged_faults, with_names
-from tidlcheck.toolchain.logs.outcome import Entry, in_order, read_log
-
-UNKNOWN_RELEASE = "unknown"
+from tidlcheck.toolchain.files import read_bytes
 
 
 @public
 def log(
-    file: PathLike | None = None,
+    file: File | None = None,
     *,
     text: str | None = None,
     model: ModelSource | None = None,
@@ -38,77 +29,10 @@ def log(
     """
     if (file is None) == (text is None):
         raise SettingsError("give either a log file or text=")
-    chosen = checked_settings(keywords)
-    release = keywords.get("release") is not None
-    if file is None:
-        return log_with(text or "", chosen, read_named(model), release=release)
-    return log_with(as_text(read_bytes(file)), chosen, read_named(model), os.fspath(file), release)
-
-
-def as_text(data: bytes) -> str:
-    """The importer's words are ASCII, so without its zero bytes a log saved as UTF-16 reads too."""
-    return data.replace(b"\0", b"").decode("utf-8-sig", errors="replace")
-
-
-def read_named(model: ModelSource | None) -> Graph | None:
-    try:
-        return None if model is None else read_model(model)
-    except ModelError as error:
-        raise ModelError(f"{model if isinstance(model, str | os.PathLike) else 'the model'}: {error}") from error
-
-
-def log_with(
-    text: str,
-    settings: Settings,
-    graph: Graph | None = None,
-    path: str | None = None,
-    release: object = None,
-    is_float: bool = False,
-) -> Report:
-    """`release` is what to report if the log names none."""
-    reading, given = read_log(text, is_float), settings.profile.target
-    target = Target(
-        given.device,
-        reading.release or (given.release if release else UNKNOWN_RELEASE),
-        reading.flow or ("standalone" if reading.entries and not settings.profile.flow_is_chosen else given.flow),
-        16 if reading.bits == 16 else given.bits,
-    )
-    entries = list(reading.entries)
-    if graph is not None:
-        entries = _with_model(entries, graph, target, settings)
-    verdict = verdict_of(entry.finding for entry in entries)
-    report = Report(path=path, target=target, verdict=verdict, subgraphs=reading.subgraphs)
-    return with_findings(report, in_order(entries), settings)
-
-
-def _with_model(entries: list[Entry], graph: Graph, target: Target, settings: Settings) -> list[Entry]:
-    has_failed = any(entry.finding.effect == "fails" for entry in entries)
-    remark = ""
-    if target.release == UNKNOWN_RELEASE:
-        if has_failed:  # A cause from another release's rules would mislead.
-            return with_names(entries, graph)
-        target = msgspec.structs.replace(target, release=settings.profile.target.release)
-        remark = f" (on {target.release}; the log names no release, so give --release if it is another)"
-    try:
-        predicted = _predicted(graph, target, settings, has_failed)
-    except (SettingsError, ModelError) as error:
-        message = f"lint cannot say whether the model has a fault that leaves no trace: {error}"
-        unchecked = [] if has_failed else [Entry(finding("unlogged-fault", "unknown", None, message, "inferred"))]
-        return with_names(entries, graph) + unchecked
-    everything = predicted.findings + predicted.ignored
-    entries = with_names(settled(entries, everything), graph)
-    if has_failed:
-        return predicted_causes(entries, everything) + entries
-    return unlogged_faults(entries, predicted.findings, remark) + entries
-
-
-def _predicted(graph: Graph, target: Target, settings: Settings, has_failed: bool) -> Report:
-    options = settings.profile.options
-    if not has_failed:
-        # Without stored shapes lint would see nothing offloaded, and so no fault. The user may have inferred them.
-        options = msgspec.structs.replace(options, shape_inference=True)
-    if target.release == settings.profile.target.release:
-        profile = replace(settings.profile, target=target, options=options, flow_is_chosen=True)
-    else:
-        profile = resolve(target, options)
-    return report_on(graph, replace(settings, profile=profile, further=()))
+    settings = checked_settings(keywords)
+    path = None
+    if file is not None:
+        path = os.fspath(file)
+        text = as_text(read_bytes(file))
+    is_release_given = keywords.get("release") is not None
+    return report_on_log(text or "", settings, read_named(model), path, is_release_given=is_release_given)

@@ -104,7 +104,7 @@ def _described(error: Exception) -> str:
     if _is_lack_of_memory(error):
         return "out of memory; a model needs several times its file's size"
     if isinstance(error, TidlcheckError):
-        return str(error)
+        return error.for_command_line()
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     words = " ".join(str(error).split())[:_LONGEST_MESSAGE]

@@ -23,16 +23,16 @@ from tidlcheck.errors import ModelError
 from tidlcheck.keywords import DetectorKeywords
 
 if TYPE_CHECKING:
-    from tidlcheck.toolchain.config.plan import Request
+    from tidlcheck.toolchain.config.plan import CompileOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write")
     add_force_argument(parser)
-    add_request_arguments(parser)
+    add_compile_arguments(parser)
 
 
-def add_request_arguments(parser: argparse.ArgumentParser) -> None:
+def add_compile_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="an ONNX or TFLite file, or a frozen TensorFlow graph; it is never changed")
     add("--tools", metavar="DIR", help="TI's tools folder (default: TIDL_TOOLS_PATH)")
@@ -49,20 +49,20 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     add_target_arguments(parser)
 
 
-def request_from(args: argparse.Namespace) -> "Request":
-    from tidlcheck.api.config import make_request
+def compile_options_from(args: argparse.Namespace) -> "CompileOptions":
+    from tidlcheck.compilation.job import make_compile_options
 
-    return make_request(input_shapes_from(args), args.calibration, args.as_float, args.tools, vars(args))
+    return make_compile_options(input_shapes_from(args), args.calibration, args.as_float, args.tools, vars(args))
 
 
 def run(args: argparse.Namespace) -> int:
-    from tidlcheck.api.config import config_with
+    from tidlcheck.compilation.job import write_job
     from tidlcheck.render.toolchain import render_config, render_json
 
     settings = settings_from(args)
     try:
-        result = config_with(args.model, Path(args.output), settings, request_from(args), args.force)
+        result = write_job(args.model, Path(args.output), settings, compile_options_from(args), args.force)
     except ModelError as error:
-        raise ModelError(f"{args.model}: {error}") from error
+        raise ModelError(f"{args.model}: ", *error.args) from error
     print(render_json(result) if args.format == "json" else render_config(result, args.verbose))
     return PASSED if result.report.passes(settings.fail_on) else FINDINGS

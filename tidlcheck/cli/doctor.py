@@ -24,11 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tidlcheck.api.doctor import doctor_with
+    from tidlcheck.compilation.doctor import diagnose
     from tidlcheck.render.toolchain import render_diagnosis, render_json
 
     settings = settings_from(args)
     name_settings_file(settings)
-    diagnosis = doctor_with(args.tools, args.artifacts, args.model, settings)
+    diagnosis = diagnose(args.tools, args.artifacts, args.model, settings)
     emit(render_json(diagnosis) if args.format == "json" else render_diagnosis(diagnosis))
     return PASSED if diagnosis.passes(settings.fail_on) else FINDINGS

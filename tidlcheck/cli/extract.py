@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         part = extract(args.model, args.start, args.end, input_shapes=input_shapes_from(args), **disguise)
     except ModelError as error:
-        raise ModelError(f"{args.model}: {error}") from error
+        raise ModelError(f"{args.model}: ", *error.args) from error
     part.save(output, force=args.force)
     if args.format == "json":
         emit(render_part_json(part, output))

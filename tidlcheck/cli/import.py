@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from tidlcheck.cli.common import FINDINGS, PASSED, add_require_verified_argument, settings_from
-from tidlcheck.cli.config import add_request_arguments, request_from
+from tidlcheck.cli.config import add_compile_arguments, compile_options_from
 from tidlcheck.cli.terminal import emit, tell
 from tidlcheck.errors import ModelError, plain
 
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_require_verified_argument(parser)
     add("--timeout", type=float, default=3600, metavar="SECONDS", help="default: 3600")
     add("-q", "--quiet", action="store_true", help="do not show the importer's output as it comes")
-    add_request_arguments(parser)
+    add_compile_arguments(parser)
 
 
 def _show(line: str) -> None:
@@ -32,16 +32,16 @@ def _show(line: str) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tidlcheck.api.run_import import import_with
+    from tidlcheck.compilation.run_import import import_model
     from tidlcheck.render.toolchain import render_import, render_json
 
     settings, folder = settings_from(args), Path(args.output or f"{Path(args.model).stem}_tidl")
     progress = None if args.quiet else _show
     try:
-        result = import_with(
-            args.model, folder, settings, request_from(args), args.fix, args.force, args.timeout, progress
+        result = import_model(
+            args.model, folder, settings, compile_options_from(args), args.fix, args.force, args.timeout, progress
         )
     except ModelError as error:
-        raise ModelError(f"{args.model}: {error}") from error
+        raise ModelError(f"{args.model}: ", *error.args) from error
     emit(render_json(result) if args.format == "json" else render_import(result, args.verbose))
     return PASSED if result.report.passes(settings.fail_on) else FINDINGS

@@ -1,4 +1,4 @@
-"""What `lint` does with its reports: the baseline, the format, and the exit status."""
+"""Where the reports of `lint` go, and in which format."""
 
 import argparse
 import time
@@ -14,6 +14,7 @@ from tidlcheck.errors import SettingsError
 
 if TYPE_CHECKING:
     from tidlcheck.findings import Report
+    from tidlcheck.linting.gate import Gate
     from tidlcheck.target.settings import Settings
 
 
@@ -32,25 +33,24 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 class LintOutput:
+    """Prints and writes what passes through the gate. Mistakes in the flags are found on making one, before the work."""
+
     def __init__(self, args: argparse.Namespace, settings: "Settings", models: Sequence[str]) -> None:
-        self._args, self._settings, self._models = args, settings, models
+        self._args = args
+        self._settings = settings
+        self._models = models
         named = filter(None, (args.baseline, args.write_baseline, args.import_config, args.meta_arch))
         self._inputs = [*models, *named, *settings.sources]
         if args.import_config and (args.output or args.annotate):
-            from tidlcheck.api.sources import files_named_in
+            from tidlcheck.toolchain.config.named_files import files_named_in
 
             self._inputs += files_named_in(Path(args.import_config), settings)
         others = [*self._inputs, args.annotate] if args.annotate else self._inputs
         self._destination = Destination(args.format, args.output, others, force=args.force)
         self._destination.protect_external_data(models)
         self._prints_text = self._destination.format == "text" or self._destination.path is not None
-        self._by_model: list[Sequence[Report]] = []
         self._start = time.monotonic()
-        self._baseline = None
-        if args.baseline or args.write_baseline:
-            from tidlcheck.linting.baseline import Baseline
-
-            self._baseline = Baseline(args.baseline or args.write_baseline, missing_ok=not args.baseline)
+        self._gate = _gate_from(args, settings)
         if args.annotate and len(models) != 1:
             raise SettingsError(f"--annotate takes one model, and there are {len(models)}")
         if args.annotate:
@@ -59,49 +59,46 @@ class LintOutput:
             refuse_to_overwrite(Path(args.annotate), self._inputs, force=args.force)
 
     def progress(self, model: str) -> AbstractContextManager[None]:
-        count = f"{len(self._by_model) + 1} of {len(self._models)}, " * (len(self._models) > 1)
-        return progress(f"linting {count}{model}", self._start)
+        if len(self._models) > 1:
+            model = f"{len(self._gate.by_model) + 1} of {len(self._models)}, {model}"
+        return progress(f"linting {model}", self._start)
 
     def add(self, reports: Sequence["Report"]) -> None:
         """One model's reports, one for each release. Text is printed at once."""
-        if self._baseline is not None:
-            for report in reports if self._args.write_baseline else ():
-                self._baseline.accept(report)
-            reports = list(map(self._baseline.apply, reports))
+        separator = "\n" if self._gate.by_model else ""
+        reports = self._gate.add(reports)
         if reports[0].verdict == "unreadable":
             complain(self._as_text(reports))
         elif self._prints_text:
-            show("\n" * bool(self._by_model) + self._as_text(reports))
-        self._by_model.append(reports)
+            show(separator + self._as_text(reports))
 
     def finish(self) -> int:
         """Write what needs all the reports, and give the exit status."""
-        from tidlcheck.findings import worst
         from tidlcheck.render.text import render_tally
 
-        fail_on, destination = self._settings.fail_on, self._destination
-        deciding = [worst(reports, fail_on) for reports in self._by_model]
-        passing = sum(report.passes(fail_on) for report in deciding)
-        if self._prints_text and len(deciding) > 1:
-            show("\n" + render_tally(deciding, passing))
+        gate = self._gate
+        destination = self._destination
+        if self._prints_text and len(gate.by_model) > 1:
+            show("\n" + render_tally(gate.deciding, gate.passing_models))
         self._finish_baseline()
         if not self._prints_text and destination.format in CI_FORMATS:
             name_settings_file(self._settings)
         if destination.format != "text" or destination.path is not None:
             destination.write(self._document(destination.format))
-        if any(report.verdict == "unreadable" for report in deciding):
+        if gate.has_unreadable_model:
             return COULD_NOT_RUN
         if self._args.annotate:
-            from tidlcheck.api.annotate import write_annotated
+            from tidlcheck.render.annotated_model import write_annotated
 
             write_annotated(
-                self._models[0], deciding[0], self._settings, self._args.annotate, self._inputs, force=self._args.force
+                self._models[0],
+                gate.deciding[0],
+                self._settings,
+                self._args.annotate,
+                self._inputs,
+                force=self._args.force,
             )
-        return PASSED if passing == len(deciding) else FINDINGS
-
-    @property
-    def _reports(self) -> list["Report"]:
-        return [report for reports in self._by_model for report in reports]
+        return PASSED if gate.passes() else FINDINGS
 
     def _as_text(self, reports: Sequence["Report"]) -> str:
         from tidlcheck.render.text import render_report
@@ -114,22 +111,34 @@ class LintOutput:
 
     def _document(self, format: str) -> str:
         if format in CI_FORMATS:
-            return render_for_ci(format, self._reports, self._settings.fail_on)
+            return render_for_ci(format, self._gate.reports, self._settings.fail_on)
         if format == "html":
             from tidlcheck.api.pages import page_of_reports
 
             with progress("drawing the page"):
-                return page_of_reports([(reports[0].path, reports) for reports in self._by_model], self._settings)
+                return page_of_reports([(reports[0].path, reports) for reports in self._gate.by_model], self._settings)
         if format == "json":
             from tidlcheck.render.json import render_reports
 
-            return render_reports(self._reports)
-        return "\n\n".join(map(self._as_text, self._by_model))
+            return render_reports(self._gate.reports)
+        return "\n\n".join(map(self._as_text, self._gate.by_model))
 
     def _finish_baseline(self) -> None:
-        if self._baseline is None:
+        baseline = self._gate.baseline
+        if baseline is None:
             return
         if self._args.write_baseline:
-            self._baseline.save()
-        elif outdated := sum(map(self._baseline.outdated, self._reports)):
-            note(f"{self._baseline.path}: {outdated} of its findings no longer occur; --write-baseline drops them")
+            baseline.save()
+        elif outdated := self._gate.outdated_findings:
+            note(f"{baseline.path}: {outdated} of its findings no longer occur; --write-baseline drops them")
+
+
+def _gate_from(args: argparse.Namespace, settings: "Settings") -> "Gate":
+    from tidlcheck.linting.baseline import Baseline
+    from tidlcheck.linting.gate import Gate
+
+    if args.write_baseline:
+        return Gate(settings.fail_on, Baseline(args.write_baseline, missing_ok=True), accepts=True)
+    if args.baseline:
+        return Gate(settings.fail_on, Baseline(args.baseline))
+    return Gate(settings.fail_on)

@@ -27,7 +27,8 @@ def _standard_input() -> bytes:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tidlcheck.api.log import as_text, log_with, read_named
+    from tidlcheck.compilation.log import as_text, report_on_log
+    from tidlcheck.formats.sources import read_named
     from tidlcheck.render.json import render_reports
     from tidlcheck.render.text import render_report
     from tidlcheck.toolchain.files import read_bytes
@@ -37,6 +38,6 @@ def run(args: argparse.Namespace) -> int:
         name, data = "<stdin>", _standard_input()
     else:
         name, data = args.file, read_bytes(args.file)
-    report = log_with(as_text(data), settings, read_named(args.model), name, args.release)
+    report = report_on_log(as_text(data), settings, read_named(args.model), name, is_release_given=bool(args.release))
     emit(render_reports([report]) if args.format == "json" else render_report(report, args.verbose))
     return PASSED if report.passes(settings.fail_on) else FINDINGS

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -69,7 +68,7 @@ class Destination:
         if self.path is None or not os.path.exists(self.path):
             return
         if self._force or os.path.realpath(self.path).endswith(".data"):
-            from tidlcheck.api.sources import external_data_of
+            from tidlcheck.formats.sources import external_data_of
 
             self.protect(file for model in models for file in external_data_of(model))
             self._check(self.path)
@@ -91,5 +90,7 @@ def _is_standard_output(path: Path) -> bool:
 
 
 def render_for_ci(format: str, reports: Sequence["Report"], fail_on: "FailOn") -> str:
-    document: str = getattr(import_module(f"tidlcheck.render.{format}"), f"render_{format}")(reports, fail_on)
-    return document
+    """In one of `CI_FORMATS`."""
+    from tidlcheck.render.ci import CI_RENDERERS
+
+    return CI_RENDERERS[format](reports, fail_on)

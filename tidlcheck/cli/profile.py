@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tidlcheck.api.profile import profile_with
+    from tidlcheck.estimate.profiling import profile_model
     from tidlcheck.render.costs import render_costs, render_costs_csv, render_costs_json
 
     settings = settings_from(args)
@@ -29,9 +29,9 @@ def run(args: argparse.Namespace) -> int:
     destination.protect_external_data([args.model])
     try:
         with progress(f"profiling {args.model}"):
-            costs = profile_with(args.model, settings)
+            costs = profile_model(args.model, settings)
     except ModelError as error:
-        raise ModelError(f"{args.model}: {error}") from error
+        raise ModelError(f"{args.model}: ", *error.args) from error
     name_settings_file(settings)
     if destination.format == "text":
         destination.write(render_costs(costs, args.verbose))

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from tidlcheck.errors import ModelError
+from tidlcheck.errors import ModelError, Option
 from tidlcheck.formats.marks import content_digest, is_marked, mark
 
 SUFFIXES = {"onnx": ".onnx", "tflite": ".tflite", "tensorflow": ".pb"}
@@ -87,10 +87,12 @@ def _check_owner(path: Path, replacement: Path | None = None) -> None:
         if replacement is not None and _is_same(path, replacement):
             return
         if not os.access(path, os.W_OK):
-            raise ModelError(f"will not overwrite {path}: it is read-only; --force replaces it")
+            raise ModelError(f"will not overwrite {path}: it is read-only; ", Option("force"), " replaces it")
         if not is_marked(path):
             raise ModelError(
-                f"will not overwrite {path}: tidlcheck did not write it, or it was edited since; --force replaces it"
+                f"will not overwrite {path}: tidlcheck did not write it, or it was edited since; ",
+                Option("force"),
+                " replaces it",
             )
 
 

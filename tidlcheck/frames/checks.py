@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tidlcheck.errors import SettingsError
+from tidlcheck.errors import Option, SettingsError
 from tidlcheck.frames.convert import Converter, real_range, spans_pixels
 from tidlcheck.frames.preprocessing import Preprocessing
 from tidlcheck.graph import Array
@@ -57,7 +57,7 @@ class InputCheck:
             fault = "an infinity"
         else:
             return
-        raise SettingsError(f"{label} gives {self._input} {fault}; if that is meant, give --allow-nan")
+        raise SettingsError(f"{label} gives {self._input} {fault}; if that is meant, give ", Option("allow_nan"))
 
     def finish(self) -> Iterator[str]:
         """Raises if the frames need the user's word, and yields the notes on them."""

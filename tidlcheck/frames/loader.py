@@ -109,7 +109,7 @@ def load_frames(
     ]
     kinds = [{stack.is_image for stack in column.stacks} for column in columns]
     if {True, False} in kinds:
-        raise SettingsError("give images or arrays, not both: the same --mean and --scale would apply to each")
+        raise SettingsError("give images or arrays, not both: the same mean and scale would apply to each")
     notes = collector.notes
     if skipped := sorted(map(str, collector.finder.skipped)):
         notes.append(f"Not taken as frames: {some_of(skipped)}.")

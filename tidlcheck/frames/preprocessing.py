@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tidlcheck.errors import SettingsError, unknown_name
+from tidlcheck.errors import Option, SettingsError, unknown_name
 from tidlcheck.graph import Array, Shape
 from tidlcheck.keywords import Numbers, PreprocessingKeywords, keywords_of, pick
 
@@ -29,7 +29,9 @@ class Preprocessing:
         if self.resize not in RESIZES:
             raise unknown_name("way to resize", self.resize, RESIZES)
         if not np.isfinite([*self.mean, *self.scale]).all() or not all(self.scale):
-            raise SettingsError("--mean and --scale must be finite numbers, and no scale may be 0")
+            raise SettingsError(
+                Option("mean"), " and ", Option("scale"), " must be finite numbers, and no scale may be 0"
+            )
 
     @property
     def changes_values(self) -> bool:
@@ -53,10 +55,12 @@ def preprocessing(
     allow_nan: bool | None = None,
 ) -> Preprocessing:
     """From the flags or keywords of these names, any of which may be left out."""
-    means, scales, deviations = _floats("--mean", mean), _floats("--scale", scale), _floats("--std", std)
+    means = _floats("mean", mean)
+    scales = _floats("scale", scale)
+    deviations = _floats("std", std)
     if deviations:
         if scales or not all(deviations):
-            raise SettingsError("give either --scale or --std, and no 0")
+            raise SettingsError("give either ", Option("scale"), " or ", Option("std"), ", and no 0")
         scales = tuple(1 / deviation for deviation in deviations)
     return Preprocessing(
         mean=means or (0.0,),
@@ -73,7 +77,7 @@ def preprocessing_from(keywords: Mapping[str, Any]) -> Preprocessing:
     return preprocessing(**pick(PreprocessingKeywords, keywords))
 
 
-def _floats(flag: str, given: Numbers | None) -> tuple[float, ...]:
+def _floats(keyword: str, given: Numbers | None) -> tuple[float, ...]:
     if given is None:
         return ()
     if isinstance(given, Iterator):
@@ -81,7 +85,7 @@ def _floats(flag: str, given: Numbers | None) -> tuple[float, ...]:
     try:
         return tuple(np.asarray(given, np.float64).ravel().tolist())
     except (TypeError, ValueError) as error:
-        raise SettingsError(f"{flag} takes a number or a list of numbers, not {given!r}") from error
+        raise SettingsError(Option(keyword), f" takes a number or a list of numbers, not {given!r}") from error
 
 
 def numbers(values: Sequence[float] | Array) -> str:

@@ -15,6 +15,7 @@ from tidlcheck.findings.order import causes_first
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.graph import Graph
+from tidlcheck.keywords import File
 from tidlcheck.linting.ignoring import with_findings
 from tidlcheck.linting.report import report_on
 from tidlcheck.target.settings import Settings
@@ -22,7 +23,7 @@ from tidlcheck.toolchain.config import apply, check
 from tidlcheck.toolchain.config.options import RuntimeOptions
 from tidlcheck.toolchain.config.parse import Config, parse
 from tidlcheck.toolchain.facts import meta_arch_facts
-from tidlcheck.toolchain.files import PathLike, read_bytes
+from tidlcheck.toolchain.files import read_bytes
 from tidlcheck.toolchain.meta_arch import check as meta
 from tidlcheck.toolchain.meta_arch import read as prototxt
 
@@ -32,8 +33,8 @@ _NO_GRAPH = Graph((), (), (), {}, {})
 def lint_setup(
     model: ModelSource | Graph | None,
     settings: Settings,
-    import_config: PathLike | None = None,
-    meta_arch: PathLike | None = None,
+    import_config: File | None = None,
+    meta_arch: File | None = None,
 ) -> Report:
     """The model may be left to the config to name."""
     if model is None and import_config is None:
@@ -48,7 +49,7 @@ def lint_setup(
         findings += options.findings
     elif import_config is not None:
         if settings.profile.flow_is_chosen and settings.profile.is_osrt:
-            raise SettingsError("an import config is for the stand-alone importer, not for --flow osrt")
+            raise SettingsError("an import config is for the stand-alone importer, not for the osrt flow")
         config = parse(read_bytes(import_config))
         settings = dataclasses.replace(settings, profile=apply.profile_under(config, settings.profile))
         named, described = _follow_paths(config, Path(import_config), settings)
@@ -74,7 +75,7 @@ def lint_setup(
 
 def _runtime_options(path: Path, settings: Settings, needs_model: bool) -> RuntimeOptions:
     if settings.profile.flow_is_chosen and not settings.profile.is_osrt:
-        raise SettingsError("options in JSON are for the runtimes, not for --flow standalone")
+        raise SettingsError("options in JSON are for the runtimes, not for the standalone flow")
     options = RuntimeOptions(path, settings.profile)
     if needs_model and options.model is None:
         raise SettingsError(f"name the model: {path} does not, and there is no job.json beside it")
@@ -82,7 +83,7 @@ def _runtime_options(path: Path, settings: Settings, needs_model: bool) -> Runti
 
 
 def _follow_paths(config: Config, path: Path, settings: Settings) -> tuple[Path | None, Path | None]:
-    """Checks the config by itself. Answers the model and the meta-architecture file that it names, if they exist."""
+    """Checks the config by itself. DetectorOptions the model and the meta-architecture file that it names, if they exist."""
     if not config.is_readable:
         return None, None
     base = check.base_folder(config, path)
@@ -110,7 +111,7 @@ def _follow_paths(config: Config, path: Path, settings: Settings) -> tuple[Path 
     return model, described if str(kind) in facts.types else None
 
 
-def _blocks(path: PathLike, config: Config | None, findings: list[Finding]) -> list[prototxt.Block]:
+def _blocks(path: File, config: Config | None, findings: list[Finding]) -> list[prototxt.Block]:
     def fault(message: str) -> None:
         findings.append(finding("meta-arch-syntax", "fails", None, f"{os.fspath(path)}: {message}", "source"))
 

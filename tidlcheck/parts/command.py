@@ -14,7 +14,7 @@ from typing import IO
 
 import msgspec
 
-from tidlcheck.errors import SettingsError
+from tidlcheck.errors import Option, SettingsError
 
 _COMPLAINT = re.compile(r"error|fatal|fail|abort|assert|exception|unsupported|not sup+orted", re.IGNORECASE)
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -24,15 +24,21 @@ _CANNOT_START = (126, 127)
 
 
 class Failure(msgspec.Struct, frozen=True):
+    """How the user's command fails."""
+
     status: int | None
     """The exit status, negative for a signal. None if the command ran out of time."""
     line: str = ""
     """The first line of its output that complains, or that matches the user's pattern."""
 
     def __str__(self) -> str:
-        status = self.status
-        how = "ran out of time" if status is None else f"exit status {status}" if status >= 0 else f"signal {-status}"
-        return how + f", {self.line!r}" * bool(self.line)
+        if self.status is None:
+            ending = "ran out of time"
+        elif self.status >= 0:
+            ending = f"exit status {self.status}"
+        else:
+            ending = f"signal {-self.status}"
+        return f"{ending}, {self.line!r}" if self.line else ending
 
 
 @dataclass(frozen=True)
@@ -44,13 +50,13 @@ class Command:
 
     def __post_init__(self) -> None:
         if "{}" not in self.text:
-            raise SettingsError("--check must hold {}, which stands for the model's file")
+            raise SettingsError(Option("check"), " must hold {}, which stands for the model's file")
         if not 0 < self.timeout <= 1e6:
-            raise SettingsError("--timeout must be a number of seconds above 0, and at most a million")
+            raise SettingsError(Option("timeout"), " must be a number of seconds above 0, and at most a million")
         try:
             re.compile(self.pattern or "")
         except re.error as error:
-            raise SettingsError(f"--match is not a regular expression: {error}") from error
+            raise SettingsError(Option("match"), f" is not a regular expression: {error}") from error
 
     def failure_on(self, path: Path) -> Failure:
         """How it fails on the whole model. It is an error if it does not."""
@@ -60,12 +66,13 @@ class Command:
             usable = (line for line in lines if self.pattern is not None or not line[:1].isspace())
             line = next(filter(search, usable), "").strip() if self.pattern != "" else ""
         if status in _CANNOT_START:
-            raise SettingsError(f"--check: the shell cannot start the command (exit status {status})")
+            raise SettingsError(Option("check"), f": the shell cannot start the command (exit status {status})")
         if self.pattern and not line:
             raise SettingsError(f"on the whole model the command prints nothing that matches {self.pattern!r}")
         if status == 0 and not self.pattern:
             raise SettingsError(
-                "the command passes on a copy of the whole model; if its failure shows only in its text, use --match"
+                "the command passes on a copy of the whole model; if its failure shows only in its text, use ",
+                Option("match"),
             )
         return Failure(status, line)
 

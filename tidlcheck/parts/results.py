@@ -12,6 +12,8 @@ from tidlcheck.parts.command import Failure
 
 @dataclass(frozen=True)
 class Part:
+    """A piece of a model that is a model itself."""
+
     data: bytes = field(repr=False)
     """The bytes of its file."""
     format: Format
@@ -38,7 +40,9 @@ def described(part: Graph, data: bytes, notes: list[str], protected: frozenset[s
 
 
 @dataclass(frozen=True)
-class Step:
+class BisectStep:
+    """One run of the user's command, as `bisect` reports it to `progress`."""
+
     run: int
     nodes: int
     fails: bool
@@ -49,6 +53,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Bisection:
+    """The smallest part that `bisect` found, and how the command fails on it."""
+
     part: Part
     failure: Failure
     original_nodes: int

@@ -4,8 +4,12 @@ from collections.abc import Collection, Iterable, Sequence
 
 from tidlcheck.analysis.routes import fixed_tensors
 from tidlcheck.edit.cut import Cutter
-from tidlcheck.errors import ModelError, SettingsError, unknown_name
+from tidlcheck.errors import ModelError, Option, SettingsError, unknown_name
 from tidlcheck.graph import UNKNOWN, Graph, Node
+
+START = Option("start", "--from")
+END = Option("end", "--to")
+INPUT_SHAPES = Option("input_shapes", "--input-shape")
 
 
 def part_of(cutter: Cutter, chosen: Collection[Node], outputs: Sequence[str] | None = None) -> Graph:
@@ -48,12 +52,12 @@ def between(cutter: Cutter, starts: Iterable[str], ends: Iterable[str]) -> tuple
     last = _tensors(cutter, ends, is_start=False) or list(graph.outputs)
     for name in last:
         if name not in graph.producers or name in first:
-            raise SettingsError(f"--to {name!r}: no node of the part would compute it")
+            raise SettingsError(END, f" {name!r}: no node of the part would compute it")
     for name in first:
         if name not in cutter.depths:
-            raise SettingsError(f"--from {name!r}: that is a constant")
+            raise SettingsError(START, f" {name!r}: that is a constant")
         if not _is_declarable(cutter, name):
-            raise ModelError(f"--from {name!r}: its shape is unknown; give --input-shape, or cut elsewhere")
+            raise ModelError(START, f" {name!r}: its shape is unknown; give ", INPUT_SHAPES, ", or cut elsewhere")
     nodes = cutter.behind(last, set(first).__contains__)
     if first:
         reached = set(first)
@@ -63,10 +67,10 @@ def between(cutter: Cutter, starts: Iterable[str], ends: Iterable[str]) -> tuple
         read = {name for node in nodes for name in node.reads}
         for name in first:
             if name not in read:
-                raise SettingsError(f"--from {name!r} does not lead to {', '.join(map(repr, last))}")
+                raise SettingsError(START, f" {name!r} does not lead to {', '.join(map(repr, last))}")
         if unreached := [name for name in last if name not in reached]:
             if list(ends):
-                raise SettingsError(f"--to {unreached[0]!r} does not depend on {', '.join(map(repr, first))}")
+                raise SettingsError(END, f" {unreached[0]!r} does not depend on {', '.join(map(repr, first))}")
             last = [name for name in last if name in reached]
         # Constant nodes and their like stay nodes, since an importer may stumble over just that.
         fixed = fixed_tensors(graph)

@@ -6,7 +6,7 @@ from typing import Any
 
 from tidlcheck.errors import plain
 from tidlcheck.graph import format_shape
-from tidlcheck.parts.results import Bisection, Part, Step
+from tidlcheck.parts.results import Bisection, BisectStep, Part
 from tidlcheck.render.json import SCHEMA, dumps
 
 _NAMED_NODES = 8
@@ -47,7 +47,7 @@ def render_part_json(part: Part, path: str) -> str:
     return dumps(_document(part, path))
 
 
-def render_step(step: Step) -> str:
+def render_step(step: BisectStep) -> str:
     outcome = f"fails: {step.failure}" if step.run == 1 else "fails alike" if step.fails else "does not"
     return plain(f"run {step.run}: {_count(step.nodes, 'node')}, {outcome}; smallest so far {step.smallest}")
 

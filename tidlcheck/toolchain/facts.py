@@ -9,9 +9,11 @@ from tidlcheck.target.schema import Fact, Table
 from tidlcheck.target.tags import Tag, full_tag
 
 KeyKind: TypeAlias = Literal["integer", "integers", "number", "numbers", "text"]
-Ranges: TypeAlias = tuple[tuple[float, float], ...]
-Role: TypeAlias = Literal["cause", "consequence", "symptom", "echo"]
-Outcome: TypeAlias = Literal["fails", "wrong", "unknown", "partial", "warning", "note", "refusal", "error", "ignored"]
+Intervals: TypeAlias = tuple[tuple[float, float], ...]
+MessageRole: TypeAlias = Literal["cause", "consequence", "symptom", "echo"]
+MessageEffect: TypeAlias = Literal[
+    "fails", "wrong", "unknown", "partial", "warning", "note", "refusal", "error", "ignored"
+]
 
 
 class Companion(Table, frozen=True):
@@ -25,8 +27,8 @@ class ConfigFacts(Fact, frozen=True, kw_only=True):
     shell_path_bytes: int
     keys: dict[KeyKind, tuple[str, ...]]
     words: dict[str, dict[str, int]]
-    enforced: dict[str, Ranges]
-    meaningful: dict[str, Ranges]
+    enforced: dict[str, Intervals]
+    meaningful: dict[str, Intervals]
     element_types: dict[str, int]
     companions: dict[str, Companion]
     cores: dict[str, int]
@@ -72,10 +74,10 @@ class LogPatterns(Table, frozen=True):
 
 class LogMessage(Table, frozen=True):
     match: str
-    effect: Outcome
-    osrt: Outcome | None = None
+    effect: MessageEffect
+    osrt: MessageEffect | None = None
     finding: str = ""
-    role: Role = "cause"
+    role: MessageRole = "cause"
     says: str = ""
     help: str | None = None
     needs_context: bool = False

@@ -3,16 +3,15 @@
 import os
 import re
 from pathlib import Path
-from typing import TypeAlias
 
 from tidlcheck.errors import SettingsError
+from tidlcheck.keywords import File
 from tidlcheck.toolchain.facts import config_facts
 
-PathLike: TypeAlias = str | os.PathLike[str]
 _SHELL_SAFE = re.compile(r"[\w./+@%:=~-]*")
 
 
-def read_bytes(path: PathLike) -> bytes:
+def read_bytes(path: File) -> bytes:
     try:
         return Path(path).read_bytes()
     except (OSError, ValueError) as error:
@@ -21,7 +20,7 @@ def read_bytes(path: PathLike) -> bytes:
         ) from error
 
 
-def is_safe_path(path: PathLike) -> bool:
+def is_safe_path(path: File) -> bool:
     """Whether it survives a config, a list of names and an unquoted shell command."""
     text = os.fspath(path)
     return bool(_SHELL_SAFE.fullmatch(text)) and len(os.fsencode(text)) <= config_facts().shell_path_bytes

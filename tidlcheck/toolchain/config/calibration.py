@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tidlcheck.analysis.formats import infer_any_shapes
-from tidlcheck.errors import SettingsError
+from tidlcheck.errors import Option, SettingsError
 from tidlcheck.frames.convert import Normalisation, normalisations
 from tidlcheck.frames.inputs import Input
 from tidlcheck.frames.loader import Frames, Source, load_frames
@@ -20,7 +20,7 @@ from tidlcheck.toolchain.config.job import JOB, read_job
 
 
 @dataclass(frozen=True)
-class Feeding:
+class InputFeeding:
     """How a compiled network gets its inputs."""
 
     inputs: Sequence[Input]
@@ -28,22 +28,22 @@ class Feeding:
     """By input: the mean and scale that the stand-alone importer builds in. The frames then lack them."""
 
 
-def plan_feeding(graph: Graph, inputs: Sequence[Input], how: Preprocessing, is_osrt: bool) -> Feeding:
+def plan_feeding(graph: Graph, inputs: Sequence[Input], how: Preprocessing, is_osrt: bool) -> InputFeeding:
     wanted = normalisations(inputs, how)
     # The importer normalises every input or none.
     if is_osrt or len(wanted) < len(inputs):
-        return Feeding(inputs, {})
+        return InputFeeding(inputs, {})
     in_network = {}
     for input in inputs:
         mean, scale = wanted[input.name].mean, wanted[input.name].scale
         is_uniform = len(set(mean)) == len(set(scale)) == 1
         if not input.is_float or not (is_uniform or has_tidl_layout(graph, input)):
-            return Feeding(inputs, {})
+            return InputFeeding(inputs, {})
         if is_uniform:
             channels = channels_of(graph, input.name) or 1
             mean, scale = mean[:1] * channels, scale[:1] * channels
         in_network[input.name] = Normalisation(mean, scale)
-    return Feeding(inputs, in_network)
+    return InputFeeding(inputs, in_network)
 
 
 def has_tidl_layout(graph: Graph, input: Input) -> bool:
@@ -51,7 +51,7 @@ def has_tidl_layout(graph: Graph, input: Input) -> bool:
     return input.channel_axis == len(input.shape) - (3 if graph.format == "onnx" else 1)
 
 
-def calibration_frames(sources: Sequence[Source], feeding: Feeding, how: Preprocessing) -> Frames:
+def calibration_frames(sources: Sequence[Source], feeding: InputFeeding, how: Preprocessing) -> Frames:
     if not sources:
         return Frames()
     if feeding.in_network:
@@ -77,5 +77,5 @@ def random_frames(graph: Graph) -> Frames:
     try:
         frames = [seeded_frame(graph, types, "unit", seed) for seed in range(2)]
     except CannotSeed as error:
-        raise SettingsError(f"no random frames can be made, as {error.reason}; give --calibration") from error
+        raise SettingsError(f"no random frames can be made, as {error.reason}; give ", Option("calibration")) from error
     return load_frames(frames, graph, Preprocessing(is_stated=True))

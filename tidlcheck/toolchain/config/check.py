@@ -8,7 +8,7 @@ from pathlib import Path
 from tidlcheck.findings import Effect
 from tidlcheck.target import Profile
 from tidlcheck.toolchain.config.parse import Config
-from tidlcheck.toolchain.facts import Ranges, config_facts
+from tidlcheck.toolchain.facts import Intervals, config_facts
 from tidlcheck.toolchain.files import is_safe_path
 
 _RANDOM_INPUT = 4
@@ -17,7 +17,7 @@ _IN_SHELL_COMMANDS = ("outputNetFile", "outputParamsFile", "inData", "tidlStatsT
 
 def check_values(config: Config, profile: Profile) -> None:
     facts, values = config_facts(), config.values
-    tables: Sequence[tuple[dict[str, Ranges], Effect]] = ((facts.enforced, "fails"), (facts.meaningful, "unknown"))
+    tables: Sequence[tuple[dict[str, Intervals], Effect]] = ((facts.enforced, "fails"), (facts.meaningful, "unknown"))
     for table, effect in tables:
         for key in (key for key in table if key in values):
             for value in values[key] if isinstance(values[key], list) else [values[key]]:
@@ -46,7 +46,7 @@ def check_values(config: Config, profile: Profile) -> None:
             config.report("config-value", effect, config.lines[key], f"{key} is {values[key]}; {why}")
 
 
-def _spelt(ranges: Ranges) -> str:
+def _spelt(ranges: Intervals) -> str:
     parts = (
         f"{low:g}" if low == high else f"{low:g} or more" if math.isinf(high) else f"{low:g} to {high:g}"
         for low, high in ranges

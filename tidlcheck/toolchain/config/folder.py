@@ -9,7 +9,7 @@ from tidlcheck.fixes.backend import backend_for
 from tidlcheck.formats.marks import is_marked
 from tidlcheck.formats.output import SUFFIXES, staged_folder
 from tidlcheck.toolchain.config.osrt import SCRIPT, SCRIPT_ASIDE, script_text, write_osrt
-from tidlcheck.toolchain.config.plan import Plan
+from tidlcheck.toolchain.config.plan import CompilePlan
 from tidlcheck.toolchain.config.standalone import META_ARCH, NETWORK, RAW_FRAMES, standalone_files, write_raw_frames
 from tidlcheck.toolchain.files import is_safe_name, is_safe_path
 
@@ -23,7 +23,7 @@ _OUTDATED = (
 """What an earlier run may have left that would not fit the new files."""
 
 
-def model_name(plan: Plan) -> str:
+def model_name(plan: CompilePlan) -> str:
     return f"tidl_model{SUFFIXES[plan.graph.format]}"
 
 
@@ -34,7 +34,7 @@ def _in_config(path: str | os.PathLike[str]) -> str | None:
 
 
 def write_folder(
-    plan: Plan, folder: Path, source: Path | None, protected: Iterable[str], force: bool = False
+    plan: CompilePlan, folder: Path, source: Path | None, protected: Iterable[str], force: bool = False
 ) -> list[Path]:
     """Writes all the files or none, and returns them. A stand-alone config may name `source`, the given model."""
     protected = [*protected, *map(str, plan.frames.files)]
@@ -61,16 +61,16 @@ def _script_name(folder: Path, force: bool) -> str:
     return SCRIPT_ASIDE
 
 
-def _frames_folder(plan: Plan, folder: Path) -> str:
+def _frames_folder(plan: CompilePlan, folder: Path) -> str:
     usual = os.path.realpath(folder / _FRAMES)
     is_taken = any(Path(os.path.realpath(path.parent)).is_relative_to(usual) for path in plan.frames.files)
     return _FRAMES_ASIDE if is_taken else _FRAMES
 
 
-def _write_standalone(plan: Plan, scratch: Path, folder: Path, model: str | None) -> None:
+def _write_standalone(plan: CompilePlan, scratch: Path, folder: Path, model: str | None) -> None:
     # Paths that count from the folder hold nothing that a config cannot.
     place = os.path.abspath(folder) if is_safe_path(os.path.abspath(folder)) else ""
-    tools = _in_config(plan.request.tools) if plan.request.tools else None
+    tools = _in_config(plan.compile_options.tools) if plan.compile_options.tools else None
     for name, data in standalone_files(plan, model or os.path.join(place, model_name(plan)), place, tools).items():
         (scratch / name).write_bytes(data)
     if plan.frames:
@@ -78,7 +78,7 @@ def _write_standalone(plan: Plan, scratch: Path, folder: Path, model: str | None
     (scratch / NETWORK).parent.mkdir()
 
 
-def _write_model(plan: Plan, target: Path, source: Path | None) -> None:
+def _write_model(plan: CompilePlan, target: Path, source: Path | None) -> None:
     if plan.is_changed or source is None or plan.graph.format == "onnx" or source.is_dir():
         backend_for(plan.graph.format).save(plan.graph, target, ())
     else:

@@ -13,7 +13,7 @@ from tidlcheck.frames.arrays import write_npz
 from tidlcheck.graph import Graph
 from tidlcheck.importer.frontends.deny_lists import is_listable, type_names
 from tidlcheck.toolchain.config.job import JOB, Job
-from tidlcheck.toolchain.config.plan import Plan
+from tidlcheck.toolchain.config.plan import CompilePlan
 from tidlcheck.toolchain.config.standalone import META_ARCH
 from tidlcheck.toolchain.facts import config_facts
 
@@ -24,13 +24,13 @@ OPTIONS = "options.json"
 _CONVERT_INPUTS_AND_OUTPUTS = 3
 
 
-def options_of(plan: Plan) -> dict[str, Any]:
+def options_of(plan: CompilePlan) -> dict[str, Any]:
     """Its paths count from the folder, and the script completes them."""
     chosen = plan.profile.options
     options: dict[str, Any] = {
-        "tidl_tools_path": os.path.abspath(plan.request.tools) if plan.request.tools else "",
+        "tidl_tools_path": os.path.abspath(plan.compile_options.tools) if plan.compile_options.tools else "",
         "artifacts_folder": "artifacts",
-        "tensor_bits": 32 if plan.request.as_float else plan.profile.target.bits,
+        "tensor_bits": 32 if plan.compile_options.as_float else plan.profile.target.bits,
         "accuracy_level": 1,
         "advanced_options:calibration_frames": len(plan.frames),
         # Left at 0, it makes the importer loop for ever on a subgraph that ends in an unsigned layer, such as Relu.
@@ -68,7 +68,7 @@ def _listed(names: tuple[str, ...]) -> str:
     return ",".join(names)
 
 
-def write_osrt(plan: Plan, folder: Path, model: str, frames_folder: str, script: str) -> None:
+def write_osrt(plan: CompilePlan, folder: Path, model: str, frames_folder: str, script: str) -> None:
     """`model`, `frames_folder` and `script` count from `folder`. The frames are written as the model takes them."""
     names: list[str] = []
     for frame in plan.frames:
@@ -80,7 +80,7 @@ def write_osrt(plan: Plan, folder: Path, model: str, frames_folder: str, script:
         model=model,
         inputs=tuple(plan.feeding.inputs),
         frames=tuple(names),
-        preprocessing=plan.request.preprocessing,
+        preprocessing=plan.compile_options.preprocessing,
         ort_optimizer=plan.profile.options.ort_optimizer or "on",
         failure_messages=config_facts().failure_messages,
         pc_only_messages=config_facts().pc_only_messages,

@@ -17,48 +17,50 @@ from tidlcheck.frames.loader import Frames, Source
 from tidlcheck.frames.preprocessing import Preprocessing
 from tidlcheck.graph import Graph
 from tidlcheck.importer import Prediction, predict
+from tidlcheck.keywords import File
 from tidlcheck.target import Profile
-from tidlcheck.toolchain.config.calibration import Feeding, calibration_frames, plan_feeding
+from tidlcheck.toolchain.config.calibration import InputFeeding, calibration_frames, plan_feeding
 from tidlcheck.toolchain.facts import config_facts
-from tidlcheck.toolchain.files import PathLike
-from tidlcheck.toolchain.meta_arch.assume import Answers
+from tidlcheck.toolchain.meta_arch.assume import DetectorOptions
 from tidlcheck.toolchain.meta_arch.write import MetaArch, describe
 from tidlcheck.toolchain.names import with_safe_names
 
 
 @dataclass(frozen=True)
-class Request:
+class CompileOptions:
     """What the user asks of a compilation, beyond the target and its options."""
 
     input_shapes: InputShapes = field(default_factory=dict)
     calibration: Sequence[Source] = ()
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     as_float: bool = False
-    tools: PathLike | None = None
-    answers: Answers = field(default_factory=Answers)
+    tools: File | None = None
+    detector_options: DetectorOptions = field(default_factory=DetectorOptions)
 
 
 @dataclass(frozen=True)
-class Plan:
+class CompilePlan:
     """One compilation, from which the writer for each flow makes its files."""
 
     graph: Graph
     is_changed: bool
     """Whether the graph must be written, as it is no longer that of the given file."""
     profile: Profile
-    request: Request
+    compile_options: CompileOptions
     frames: Frames
-    feeding: Feeding
+    feeding: InputFeeding
     meta_arch: MetaArch | None
     notes: Sequence[str]
 
 
-def make_plan(given: Graph, profile: Profile, request: Request, fix: Callable[[Graph], Graph] | None = None) -> Plan:
+def make_plan(
+    given: Graph, profile: Profile, compile_options: CompileOptions, fix: Callable[[Graph], Graph] | None = None
+) -> CompilePlan:
     """`fix` gets a detector's backbone alone, after its decoding has been read, and any other model whole."""
     # Nothing that we write runs shape inference, so the model is judged with the shapes that it is written with.
     profile = _with(profile.for_format(given.format), shape_inference=False)
     _require_known_options(profile)
-    graph, pins = pinned(given, request.input_shapes)
+    graph, pins = pinned(given, compile_options.input_shapes)
     notes = [f"The input {pin}." for pin in pins]
     if open_input := next((name for name in graph.inputs if graph.stored[name].shape is None), None):
         raise ModelError(f"the input {open_input!r} is not a tensor of fixed shape")
@@ -69,16 +71,16 @@ def make_plan(given: Graph, profile: Profile, request: Request, fix: Callable[[G
             graph = _without_unread_inputs(graph, notes)
         graph, renames = with_safe_names(graph)
         notes += _renaming_notes(given, renames)
-        meta_arch = describe(graph, request.answers, profile.is_osrt, notes)
+        meta_arch = describe(graph, compile_options.detector_options, profile.is_osrt, notes)
         graph = meta_arch.graph if meta_arch else graph
         # The runtime infers no shapes for TIDL, and the stand-alone importer reads those that are stored.
         if is_changed := graph is not given or profile.is_osrt:
             graph = backend_for("onnx").as_written(dataclasses.replace(graph, stored=as_onnx_1_14_infers(graph)))
     inputs = inputs_of(graph, {new: old for old, new in renames.items()})
-    feeding = plan_feeding(graph, inputs, request.preprocessing, profile.is_osrt)
-    frames = calibration_frames(request.calibration, feeding, request.preprocessing)
+    feeding = plan_feeding(graph, inputs, compile_options.preprocessing, profile.is_osrt)
+    frames = calibration_frames(compile_options.calibration, feeding, compile_options.preprocessing)
     notes += frames.notes
-    if request.preprocessing.changes_values and not feeding.in_network:
+    if compile_options.preprocessing.changes_values and not feeding.in_network:
         notes.append("The mean and scale are no part of the compiled network: the application must apply them.")
     judged = region(graph, graph.inputs, meta_arch.block.heads, infer_shapes(graph).types) if meta_arch else graph
     if fix is not None:
@@ -89,7 +91,7 @@ def make_plan(given: Graph, profile: Profile, request: Request, fix: Callable[[G
     if any(any(normalisation.mean) for normalisation in feeding.in_network.values()):
         # Folded into a Conv that pads, the mean would shift the padding too.
         profile = _with(profile, pre_batchnorm_fold=0)
-    return Plan(graph, is_changed, profile, request, frames, feeding, meta_arch, notes)
+    return CompilePlan(graph, is_changed, profile, compile_options, frames, feeding, meta_arch, notes)
 
 
 def _without_unread_inputs(graph: Graph, notes: list[str]) -> Graph:

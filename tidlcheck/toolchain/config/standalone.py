@@ -9,7 +9,7 @@ import numpy as np
 from tidlcheck.frames.inputs import Input
 from tidlcheck.toolchain.config.apply import size_keys
 from tidlcheck.toolchain.config.calibration import has_tidl_layout
-from tidlcheck.toolchain.config.plan import Plan
+from tidlcheck.toolchain.config.plan import CompilePlan
 from tidlcheck.toolchain.facts import config_facts
 from tidlcheck.toolchain.files import is_safe_name
 
@@ -21,7 +21,7 @@ _RAW, _LIST = 1, 2
 _SIZES = ("inWidth", "inHeight", "inNumChannels")
 
 
-def standalone_files(plan: Plan, model: str, folder: str, tools: str | None) -> dict[str, bytes]:
+def standalone_files(plan: CompilePlan, model: str, folder: str, tools: str | None) -> dict[str, bytes]:
     """`model`, `folder` and `tools` are the paths under which the importer is to find them."""
     lines = ["# For tidl_model_import.out. A comment needs a line of its own, and '=' a space on each side."]
     for key, value in _entries(plan, model, folder, tools):
@@ -30,7 +30,7 @@ def standalone_files(plan: Plan, model: str, folder: str, tools: str | None) -> 
     return {CONFIG: os.fsencode("\n".join(lines) + "\n")}
 
 
-def write_raw_frames(plan: Plan, path: Path) -> None:
+def write_raw_frames(plan: CompilePlan, path: Path) -> None:
     """One after another, each with its inputs in order. The importer holds every image with its channels first."""
     with path.open("wb") as file:
         for frame in plan.frames:
@@ -43,18 +43,18 @@ def write_raw_frames(plan: Plan, path: Path) -> None:
                 file.write(values.astype(np.dtype(_raw_type(plan, input)).newbyteorder("<")).tobytes())
 
 
-def _takes_pixels(plan: Plan) -> bool:
+def _takes_pixels(plan: CompilePlan) -> bool:
     """Whether the network is to take an image's bytes, and apply any mean and scale itself."""
     inputs = plan.feeding.inputs
     if len(inputs) != 1 or len(inputs[0].shape) != 4 or not inputs[0].is_float:
         return False
     if not plan.frames:
         return bool(plan.feeding.in_network) and has_tidl_layout(plan.graph, inputs[0])
-    are_normalised = plan.request.preprocessing.changes_values and not plan.feeding.in_network
+    are_normalised = plan.compile_options.preprocessing.changes_values and not plan.feeding.in_network
     return plan.frames.are_images and not are_normalised
 
 
-def _raw_type(plan: Plan, input: Input) -> str:
+def _raw_type(plan: CompilePlan, input: Input) -> str:
     """The importer takes floats for real values and quantises them, and takes bytes as they are."""
     if _takes_pixels(plan):
         return "uint8"
@@ -62,14 +62,14 @@ def _raw_type(plan: Plan, input: Input) -> str:
 
 
 def _entries(
-    plan: Plan, model: str, folder: str, tools: str | None
+    plan: CompilePlan, model: str, folder: str, tools: str | None
 ) -> Iterator[tuple[str, str | float | list[int] | list[float]]]:
     facts, graph, options = config_facts(), plan.graph, plan.profile.options
     yield "modelType", facts.words["modelType"][graph.format]
     yield "inputNetFile", model
     yield "outputNetFile", os.path.join(folder, NETWORK)
     yield "outputParamsFile", os.path.join(folder, DESCRIPTOR)
-    bits = 32 if plan.request.as_float else plan.profile.target.bits
+    bits = 32 if plan.compile_options.as_float else plan.profile.target.bits
     yield "numParamBits", bits
     yield "numFeatureBits", bits
     # Left out, the lists are the graph's own.
@@ -97,11 +97,11 @@ def _entries(
         yield from ((key, os.path.join(tools, companion.file)) for key, companion in facts.companions.items())
 
 
-def _feeding(plan: Plan, folder: str) -> Iterator[tuple[str, str | float | list[int] | list[float]]]:
+def _feeding(plan: CompilePlan, folder: str) -> Iterator[tuple[str, str | float | list[int] | list[float]]]:
     types, inputs = config_facts().element_types, plan.feeding.inputs
     if _takes_pixels(plan):
         yield "inElementType", types["uint8"]
-        yield "inDataFormat", int(not plan.request.preprocessing.bgr)
+        yield "inDataFormat", int(not plan.compile_options.preprocessing.bgr)
     else:
         yield "inElementType", [types.get(input.dtype, types["float32"]) for input in inputs]
         yield "addDataConvertToNet", 1

@@ -9,10 +9,10 @@ import msgspec
 
 from tidlcheck.findings import Effect, Finding, finding
 from tidlcheck.target import Flow
-from tidlcheck.toolchain.facts import Role, log_facts
+from tidlcheck.toolchain.facts import MessageRole, log_facts
 from tidlcheck.toolchain.logs.events import Event, cleaned, find_events, pattern
 
-_ROLES: tuple[Role, ...] = get_args(Role)
+_ROLES: tuple[MessageRole, ...] = get_args(MessageRole)
 _EFFECTS: tuple[Effect, ...] = get_args(Effect)
 _SOME_LAYER = "layer"
 """In place of an operator that the log does not give."""
@@ -22,7 +22,7 @@ _REFUSED_FOR_A_REASON = "unsupported-operator"
 @dataclass(frozen=True)
 class Entry:
     finding: Finding
-    role: Role = "cause"
+    role: MessageRole = "cause"
     event: Event | None = None
 
 
@@ -159,8 +159,10 @@ def _placement(counts: dict[str, int], entries: Sequence[Entry]) -> Iterator[Ent
     offloaded, subgraphs = counts["offloaded"], counts["subgraphs"]
     on_cpu = counts.get("cpu", counts.get("total", offloaded) - offloaded)
     if on_cpu > 0 or not offloaded:
-        message = f"{on_cpu} of {on_cpu + offloaded} nodes run on the CPU, and the rest in {subgraphs} subgraph"
-        message = message + "s" * (subgraphs != 1) if offloaded else "no node is offloaded: all run on the CPU"
+        message = "no node is offloaded: all run on the CPU"
+        if offloaded:
+            noun = "subgraph" if subgraphs == 1 else "subgraphs"
+            message = f"{on_cpu} of {on_cpu + offloaded} nodes run on the CPU, and the rest in {subgraphs} {noun}"
         yield Entry(finding("cpu-nodes", "partial", None, message, "measured"), "symptom")
 
 
@@ -176,11 +178,16 @@ def _unfinished(is_tidl: bool, compiled: int, subgraphs: int) -> Iterator[Entry]
     yield Entry(finding("no-outcome", "unknown", None, message, "measured"), "symptom")
 
 
+def _names_only_a_function(entry: Entry) -> bool:
+    """As the importer gives up, each function on its stack prints its own name, which says nothing of the cause."""
+    return entry.event is not None and entry.event.line.lstrip().startswith("Failed in")
+
+
 def in_order(entries: Sequence[Entry]) -> list[Finding]:
     """Errors, then fallbacks, then the rest; among each, causes first. Echoes go where there is anything better."""
     fatal = [entry for entry in entries if entry.finding.effect == "fails"]
     echoes = [entry for entry in fatal if entry.role == "echo"]
-    spoken = [entry for entry in echoes if not entry.finding.message.startswith("Failed in")] or echoes
+    spoken = [entry for entry in echoes if not _names_only_a_function(entry)] or echoes
     kept = [entry for entry in entries if entry.role != "echo"] + (spoken[:1] if len(echoes) == len(fatal) else [])
 
     def rank(entry: Entry) -> tuple[int, int]:

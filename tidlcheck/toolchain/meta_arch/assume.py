@@ -26,7 +26,7 @@ _SSD_VARIANCES = (0.1, 0.1, 0.2, 0.2)
 
 
 @dataclass(frozen=True)
-class Answers:
+class DetectorOptions:
     """What a graph may not hold. The thresholds and the background also override one that does."""
 
     detector: DetectorFamily | None = None

@@ -8,10 +8,10 @@ from google.protobuf import text_format
 from tidlcheck.analysis.detectors.decoding import Decoding
 from tidlcheck.analysis.detectors.find import Detector, find_detector
 from tidlcheck.analysis.shapes import infer_shapes
-from tidlcheck.errors import SettingsError
+from tidlcheck.errors import Option, SettingsError
 from tidlcheck.graph import Graph
 from tidlcheck.toolchain.facts import meta_arch_facts
-from tidlcheck.toolchain.meta_arch.assume import Answers, assumed, family_by_shape
+from tidlcheck.toolchain.meta_arch.assume import DetectorOptions, assumed, family_by_shape
 from tidlcheck.toolchain.meta_arch.check import check_form, output_counts, types_for
 from tidlcheck.toolchain.meta_arch.express import CLOSE, EXACT, express
 from tidlcheck.toolchain.meta_arch.read import Block, file_class
@@ -35,19 +35,19 @@ class MetaArch:
         return str(text_format.MessageToString(root, as_utf8=True))
 
 
-def describe(graph: Graph, answers: Answers, is_osrt: bool, notes: list[str]) -> MetaArch | None:
+def describe(graph: Graph, options: DetectorOptions, is_osrt: bool, notes: list[str]) -> MetaArch | None:
     """`notes` gets what was assumed or changed, and what to give."""
-    detector = None if answers.detector == "none" else find_detector(graph, infer_shapes(graph))
+    detector = None if options.detector == "none" else find_detector(graph, infer_shapes(graph))
     if detector is None:
-        if answers.detector not in (None, "none") or answers.anchors:
+        if options.detector not in (None, "none") or options.anchors:
             raise SettingsError("no detector's heads were found in the model")
         return None
-    if (decoding := _decoding(detector, answers, notes)) is None:
+    if (decoding := _decoding(detector, options, notes)) is None:
         return None
     graph, decoding = _with_single_heads(graph, decoding, notes)
     block, error = express(decoding)
     block.fields.name = "detector"
-    asked = _add_suppression(block, detector, decoding, answers)
+    asked = _add_suppression(block, detector, decoding, options)
     fault = next((found.message for found in check_form(block)), None)
     if error > CLOSE or fault:
         notes.append(f"No prototxt: {fault or 'none of its forms gives the anchors of this model'}. {_CUT}.")
@@ -62,17 +62,17 @@ def describe(graph: Graph, answers: Answers, is_osrt: bool, notes: list[str]) ->
     return MetaArch(graph, block, number)
 
 
-def _decoding(detector: Detector, answers: Answers, notes: list[str]) -> Decoding | None:
+def _decoding(detector: Detector, options: DetectorOptions, notes: list[str]) -> Decoding | None:
     if detector.decoding is not None:
-        if answers.detector or answers.anchors:
+        if options.detector or options.anchors:
             notes.append("The graph decodes its own boxes, so --detector and --anchors are not used.")
         return detector.decoding
-    family = answers.detector or (None if detector.computes else family_by_shape(detector))
+    family = options.detector or (None if detector.computes else family_by_shape(detector))
     if family is not None:
         notes.append(f"The heads are decoded as those of {family}; the graph holds no decoding to check that against.")
-        return assumed(detector, family, answers.anchors)
-    if answers.anchors:
-        raise SettingsError("--anchors needs --detector, to say how they are used")
+        return assumed(detector, family, options.anchors)
+    if options.anchors:
+        raise SettingsError(Option("anchors"), " needs ", Option("detector"), ", to say how they are used")
     if detector.computes:
         notes.append(f"No prototxt: if this is a detector, TIDL has no layer for its post-processing. {_CUT}.")
     elif detector.levels:
@@ -92,20 +92,21 @@ def _with_single_heads(graph: Graph, decoding: Decoding, notes: list[str]) -> tu
     return graph, dataclasses.replace(decoding, levels=levels)
 
 
-def _add_suppression(block: Block, detector: Detector, decoding: Decoding, answers: Answers) -> list[str]:
-    """Answers the requests for what neither the graph nor the user has said."""
+def _add_suppression(block: Block, detector: Detector, decoding: Decoding, options: DetectorOptions) -> list[str]:
+    """Returns the flags for what neither the graph nor the user has said."""
     values, missing = {}, []
     for name, default in _DEFAULTS.items():
-        known = [value for source in (answers, detector.suppression) if (value := getattr(source, name)) is not None]
+        known = [value for source in (options, detector.suppression) if (value := getattr(source, name)) is not None]
         values[name] = known[0] if known else default
         missing += [] if known else [f"--{name.replace('_', '-')} {default}"]
-    background = next((b for b in (answers.background, decoding.background) if b is not None), None)
+    background = next((b for b in (options.background, decoding.background) if b is not None), None)
     if background is None:
         background = 0 if decoding.scores == "softmax" else -1
-        missing += ["--background 0"] * (decoding.scores == "softmax")
+        if decoding.scores == "softmax":
+            missing.append("--background 0")
     if not -1 <= background < decoding.classes:
         raise SettingsError(
-            f"--background is {background}; the classes are 0 to {decoding.classes - 1}, and -1 is none"
+            Option("background"), f" is {background}; the classes are 0 to {decoding.classes - 1}, and -1 is none"
         )
     after = block.fields.detection_output_param
     after.share_location, after.background_label_id = True, background
