@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tidlcheck.api.doctor import doctor as doctor
     from tidlcheck.api.explain import explain as explain
     from tidlcheck.api.extract import extract as extract
+    from tidlcheck.api.find_models import find_models as find_models
     from tidlcheck.api.fix import fix as fix
     from tidlcheck.api.lint import CheckFailed as CheckFailed
     from tidlcheck.api.lint import check as check
@@ -51,7 +52,6 @@ if TYPE_CHECKING:
     from tidlcheck.fixes.driver.record import Skip as Skip
     from tidlcheck.fixes.driver.verify import Verification as Verification
     from tidlcheck.fixes.result import FixResult as FixResult
-    from tidlcheck.formats.search import find_models as find_models
     from tidlcheck.graph import TensorType as TensorType
     from tidlcheck.keywords import CompileKeywords as CompileKeywords
     from tidlcheck.keywords import FrameKeywords as FrameKeywords
@@ -124,7 +124,7 @@ _EXPORTS = {
     "tidlcheck.fixes.driver.record": ["Change", "Skip"],
     "tidlcheck.fixes.driver.verify": ["Verification"],
     "tidlcheck.fixes.result": ["FixResult"],
-    "tidlcheck.formats.search": ["find_models"],
+    "tidlcheck.api.find_models": ["find_models"],
     "tidlcheck.graph": ["TensorType"],
     "tidlcheck.keywords": [
         "CompileKeywords",

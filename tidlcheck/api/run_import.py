@@ -34,7 +34,7 @@ def run_import(
 
     A model that would fail or be wrong is run only with `force`, which also replaces files that are not ours.
     `progress` gets each line of the importer's output. The artefacts of an import that does not pass go to
-    `rejected`, and those in `artifacts` stay.
+    the subfolder "rejected", and those in "artifacts" stay.
     The rest is as for `write_config`; `tools` is needed, unless TIDL_TOOLS_PATH is set.
     """
     compile_options = make_compile_options(input_shapes, calibration, as_float, tools, keywords)

@@ -33,7 +33,7 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 class LintOutput:
-    """Prints and writes what passes through the gate. Mistakes in the flags are found on making one, before the work."""
+    """Prints and writes what passes through the gate. Mistakes in the flags are found before the work."""
 
     def __init__(self, args: argparse.Namespace, settings: "Settings", models: Sequence[str]) -> None:
         self._args = args

@@ -32,7 +32,7 @@ def report_on_log(
     is_release_given: bool,
     is_float: bool = False,
 ) -> Report:
-    """The target is the one that the log names. Where it names no release, that of the settings counts if it is given."""
+    """The target is the one that the log names. Where it names no release, only one that the user gave counts."""
     reading = read_log(text, is_float)
     given = settings.profile.target
     release = given.release if is_release_given else UNKNOWN_RELEASE

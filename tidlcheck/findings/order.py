@@ -18,11 +18,11 @@ def is_knock_on(found: Finding) -> bool:
 
 
 def causes_first(findings: Iterable[Finding], graph: Graph) -> list[Finding]:
-    """Worst first; within that, causes before their knock-on effects, and then in the graph's order."""
+    """Worst first; within that, causes before their consequences, and then in the graph's order."""
     place = {node.output: at for at, node in enumerate(graph.nodes)}
 
     def rank(found: Finding) -> tuple[bool, int, bool, int]:
-        # An open input only warns by itself, but it is the cause of the nodes that then fall back.
+        # A dynamic input only warns by itself, but it is the cause of the nodes that then fall back.
         effect = "partial" if (found.name, found.effect) == ("dynamic-input", "warning") else found.effect
         is_unread = found.severity == "error" and found.name in _UNREAD_ENTRIES
         return not is_unread, _EFFECTS.index(effect), is_knock_on(found), place.get(found.output or "", -1)

@@ -36,7 +36,10 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Baseline:
-    """Models go by their path from the file's folder. Raises SettingsError for a file that is missing or wrong."""
+    """A file of accepted findings, for each model and target.
+
+    Models go by their path from the file's folder. Raises SettingsError for a file that is missing or wrong.
+    """
 
     def __init__(self, path: str | os.PathLike[str], *, missing_ok: bool = False) -> None:
         self.path = Path(path)
@@ -73,30 +76,35 @@ class Baseline:
 
     def _entries_for(self, report: Report, findings: Iterable[Finding]) -> list[_Entry]:
         key = self._key(report)
-        return [_Entry(*key, found.output or "", found.code, found.effect) for found in findings]
+        return [_Entry(*key, finding.output or "", finding.code, finding.effect) for finding in findings]
 
     def accept(self, report: Report) -> None:
         """Replace the entries of this model and target. A file that cannot be read is never accepted."""
         if report.verdict != "unreadable":
-            serious = (found for found in report.findings if found.severity != "note")
+            serious = (finding for finding in report.findings if finding.severity != "note")
             key = self._key(report)
             self._entries[key] = self._accepted[key] = self._entries_for(report, serious)
 
     def apply(self, report: Report) -> Report:
         """The report with the accepted findings moved to `ignored`. Its verdict stays."""
-        left = Counter(self._entries.get(self._key(report), ()))
+        unused = Counter(self._entries.get(self._key(report), ()))
         new: list[Finding] = []
         accepted: list[Finding] = []
-        for found, entry in zip(report.findings, self._entries_for(report, report.findings), strict=True):
-            (accepted if left[entry] > 0 and found.effect != "unreadable" else new).append(found)
-            left[entry] -= 1
+        for finding, entry in zip(report.findings, self._entries_for(report, report.findings), strict=True):
+            if unused[entry] > 0 and finding.effect != "unreadable":
+                accepted.append(finding)
+                unused[entry] -= 1
+            else:
+                new.append(finding)
         return msgspec.structs.replace(report, findings=tuple(new), ignored=(*report.ignored, *accepted))
 
     def outdated(self, report: Report) -> int:
         """How many of the findings accepted for this model and target it no longer has."""
+        if report.verdict == "unreadable":
+            return 0
         accepted = Counter(self._entries.get(self._key(report), ()))
         gone = accepted - Counter(self._entries_for(report, report.findings + report.ignored))
-        return 0 if report.verdict == "unreadable" else gone.total()
+        return gone.total()
 
     def save(self) -> None:
         """Sorted, with one entry a line, for a readable diff. What others have saved since we read the file stays."""

@@ -20,7 +20,10 @@ _CONSEQUENCES: dict[Stage, str] = {
     "unpredictable": "unknown",
     "warning": "warning",
 }
-TAKEN, NOT_ALONE, LACKED, DOUBTFUL = "taken", "read, but not taken by itself", "no layer", "not known"
+TAKEN = "taken"
+NOT_ALONE = "read, but not taken by itself"
+LACKED = "no layer"
+DOUBTFUL = "not known"
 
 
 def rules_in_force(profile: Profile, op: str) -> list[BoundRule]:
@@ -38,6 +41,7 @@ def consequence(rule: BoundRule, profile: Profile) -> str:
 
 
 def scope(fact: Scoped, profile: Profile) -> str:
+    """In brackets, the flows, devices, bit widths and tools tags to which a fact is confined; or nothing."""
     tags = (("from", fact.since), ("before", fact.before))
     parts = [*fact.flows, *map(str.upper, fact.devices), *(f"{bits} bits" for bits in fact.bits)]
     parts += [f"{word} {tag}" for word, tag in tags if full_tag(tag)[:2] == profile.tools[:2]]
@@ -52,23 +56,35 @@ def own_tables(format: Format) -> list[Profile]:
 
 
 def support(profile: Profile, op: str) -> str:
+    """In a few words, whether the release takes the operator."""
     operator = profile.operators.get(op)
-    if operator is None or operator.supported is not True:
-        return DOUBTFUL if operator is not None and operator.supported else LACKED
-    refusals = (rule for rule in rules_in_force(profile, op) if rule.stage in ("parser", "constraint", "late"))
-    return NOT_ALONE if any(rule.check.name == "never" and not scope(rule.row, profile) for rule in refusals) else TAKEN
+    if operator is None or not operator.supported:
+        return LACKED
+    if operator.supported == "unknown":
+        return DOUBTFUL
+    for rule in rules_in_force(profile, op):
+        refuses = rule.stage in ("parser", "constraint", "late")
+        if refuses and rule.check.name == "never" and not scope(rule.row, profile):
+            return NOT_ALONE
+    return TAKEN
 
 
 def changes(op: str, format: Format) -> Iterator[tuple[str, str]]:
     """Each release in which something changed, with one change a row."""
-    state, rules = "", dict[str, str]()
+    previous_support = ""
+    previous_rules: dict[str, str] = {}
     for profile in own_tables(format):
-        release, now = profile.target.release, support(profile, op)
-        current = {rule.name: f"{consequence(rule, profile)}: {rule.condition}" for rule in rules_in_force(profile, op)}
-        if now != state:
-            yield release, now
+        release = profile.target.release
+        current_support = support(profile, op)
+        rules = {rule.name: f"{consequence(rule, profile)}: {rule.condition}" for rule in rules_in_force(profile, op)}
+        if current_support != previous_support:
+            yield release, current_support
         else:
-            yield from ((release, f"now {text}") for text in current.values() if text not in rules.values())
-            gone = (text for name, text in rules.items() if name not in current and text not in current.values())
-            yield from ((release, f"no longer {text}") for text in gone)
-        state, rules = now, current
+            for text in rules.values():
+                if text not in previous_rules.values():
+                    yield release, f"now {text}"
+            for name, text in previous_rules.items():
+                if name not in rules and text not in rules.values():
+                    yield release, f"no longer {text}"
+        previous_support = current_support
+        previous_rules = rules

@@ -18,6 +18,7 @@ from tidlcheck.target.schema import Fact
 from tidlcheck.toolchain.facts import fact_behind
 
 _ANY_OPSET = 1000
+_SHOWN_SOURCES = 6
 
 
 def page_on(topic: str, profile: Profile) -> Page:
@@ -71,42 +72,55 @@ def _by_format(profile: Profile) -> list[Profile]:
 
 def finding_page(code: Code, profile: Profile) -> Page:
     """A finding that the target cannot raise is shown for the newest release that can."""
-    page = _finding_page(code, profile)
-    if page.paragraphs[-1][0] == "Source":
+    page, has_source = _finding_page(code, profile)
+    if has_source:
         return page
-    pages = ((other, _finding_page(code, other)) for other in reversed(own_tables("onnx")))
-    other, page = next(
-        ((other, found) for other, found in pages if found.paragraphs[-1][0] == "Source"), (profile, page)
-    )
-    return msgspec.structs.replace(page, paragraphs=(*page.paragraphs, ("Shown for release", other.target.release)))
+    release = profile.target.release
+    for other in reversed(own_tables("onnx")):
+        other_page, has_source = _finding_page(code, other)
+        if has_source:
+            page = other_page
+            release = other.target.release
+            break
+    return msgspec.structs.replace(page, paragraphs=(*page.paragraphs, ("Shown for release", release)))
 
 
-def _finding_page(code: Code, profile: Profile) -> Page:
-    release = profile.release
+def _finding_page(code: Code, profile: Profile) -> tuple[Page, bool]:
+    """The page, and whether the release has anything that raises the finding."""
     paragraphs = [("", code.rule), ("Example", code.example), ("Cure", code.cure)]
-    rules: dict[tuple[str, ...], list[str]] = {}
+    operators_by_rule: dict[tuple[str, ...], list[str]] = {}
     sources: dict[str, None] = {}
     for reader in _by_format(profile):
-        if rewrites := [
-            rewrite.name for rewrite in backend_for(reader.format).rewrites() if code.name in rewrite.cures
-        ]:
-            paragraphs.append(
-                (_titled("rewrites", reader) if reader.format != "onnx" else "Rewrites", ", ".join(rewrites))
-            )
-        for op, rule in [(name, row) for name in reader.operators for row in rules_in_force(reader, name)]:
-            if rule.finding == code.name:
-                rules.setdefault(_cells(rule, reader), []).append(_titled(op, reader))
-                sources.update(dict.fromkeys(rule.source.split(", ")))
-    if (fault := release.faults.get(code.name)) is not None and fault.enabled:
-        paragraphs += [("Evidence", fault.evidence + scope(fault, profile)), ("Source", fault.source)]
-    elif (fact := _whole_graph_facts(profile).get(code.name) or fact_behind(code.group)) is not None:
-        paragraphs += [("Evidence", fact.evidence), ("Source", fact.source)]
-    elif code.group == "model":
-        paragraphs += [("Evidence", "documented"), ("Source", "the ONNX specification")]
-    elif sources:
-        paragraphs.append(("Source", ", ".join(sources) if len(sources) < 7 else "see the page of each operator"))
-    rows = tuple((", ".join(ops), *cells) for cells, ops in rules.items())
-    return Page(f"{code.code} {code.name}", tuple(paragraphs), ("Operators", "When", "Then", "Evidence"), rows)
+        rewrites = [rewrite.name for rewrite in backend_for(reader.format).rewrites() if code.name in rewrite.cures]
+        if rewrites:
+            label = "Rewrites" if reader.format == "onnx" else _titled("rewrites", reader)
+            paragraphs.append((label, ", ".join(rewrites)))
+        for op in reader.operators:
+            for rule in rules_in_force(reader, op):
+                if rule.finding == code.name:
+                    operators_by_rule.setdefault(_cells(rule, reader), []).append(_titled(op, reader))
+                    sources.update(dict.fromkeys(rule.source.split(", ")))
+    evidence = _evidence(code, profile, list(sources))
+    rows = tuple((", ".join(ops), *cells) for cells, ops in operators_by_rule.items())
+    page = Page(f"{code.code} {code.name}", (*paragraphs, *evidence), ("Operators", "When", "Then", "Evidence"), rows)
+    return page, bool(evidence)
+
+
+def _evidence(code: Code, profile: Profile, rule_sources: list[str]) -> list[tuple[str, str]]:
+    """The paragraphs that say how the finding is known."""
+    fault = profile.release.faults.get(code.name)
+    if fault is not None and fault.enabled:
+        return [("Evidence", fault.evidence + scope(fault, profile)), ("Source", fault.source)]
+    fact = _whole_graph_facts(profile).get(code.name) or fact_behind(code.group)
+    if fact is not None:
+        return [("Evidence", fact.evidence), ("Source", fact.source)]
+    if code.group == "model":
+        return [("Evidence", "documented"), ("Source", "the ONNX specification")]
+    if len(rule_sources) > _SHOWN_SOURCES:
+        return [("Source", "see the page of each operator")]
+    if rule_sources:
+        return [("Source", ", ".join(rule_sources))]
+    return []
 
 
 def _whole_graph_facts(profile: Profile) -> dict[str, Fact | None]:

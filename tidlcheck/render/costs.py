@@ -37,7 +37,9 @@ def render_costs(costs: Costs, verbose: bool = False) -> str:
         rows = [[_name(first, verbose), first.op, str(count), *map(_size, sizes)] for first, count, *sizes in cuts]
         shown = rows if verbose else rows[:_SHOWN_CUTS]
         table = _table(("Cut at", "Operator", "Nodes", "To the CPU", "To the accelerator"), shown, words=2)
-        parts.append(table + f"\nand {counted(len(rows) - len(shown), 'smaller cut')}" * (shown != rows))
+        if len(shown) < len(rows):
+            table += f"\nand {counted(len(rows) - len(shown), 'smaller cut')}"
+        parts.append(table)
     return "\n\n".join([*parts, _layer_table(costs.layers, verbose)])
 
 

@@ -8,12 +8,9 @@ from tidlcheck.errors import plain
 from tidlcheck.graph import format_shape
 from tidlcheck.parts.results import Bisection, BisectStep, Part
 from tidlcheck.render.json import SCHEMA, dumps
+from tidlcheck.render.text import counted
 
 _NAMED_NODES = 8
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _part(part: Part) -> Iterator[str]:
@@ -36,7 +33,7 @@ def _document(part: Part, path: str) -> dict[str, Any]:
 def render_part(part: Part, path: str, *, has_random_weights: bool) -> str:
     weights = "random weights" if has_random_weights else "the model's own weights"
     names = "no names or metadata" if part.renamed else "its names"
-    head = f"wrote {path}: {_count(len(part.nodes), 'node')}, with {weights} and {names}"
+    head = f"wrote {path}: {counted(len(part.nodes), 'node')}, with {weights} and {names}"
     lines = [head, *_part(part)]
     if not has_random_weights or not part.renamed:
         lines.append("It is not disguised. For a part to share, give both --random-weights and --scrub.")
@@ -48,14 +45,19 @@ def render_part_json(part: Part, path: str) -> str:
 
 
 def render_step(step: BisectStep) -> str:
-    outcome = f"fails: {step.failure}" if step.run == 1 else "fails alike" if step.fails else "does not"
-    return plain(f"run {step.run}: {_count(step.nodes, 'node')}, {outcome}; smallest so far {step.smallest}")
+    if step.run == 1:
+        outcome = f"fails: {step.failure}"
+    elif step.fails:
+        outcome = "fails alike"
+    else:
+        outcome = "does not"
+    return plain(f"run {step.run}: {counted(step.nodes, 'node')}, {outcome}; smallest so far {step.smallest}")
 
 
 def render_bisection(result: Bisection, path: str) -> str:
     lines = [
-        f"wrote {path}: {len(result.part.nodes)} of {_count(result.original_nodes, 'node')}, "
-        f"after {_count(result.runs, 'run')}",
+        f"wrote {path}: {len(result.part.nodes)} of {counted(result.original_nodes, 'node')}, "
+        f"after {counted(result.runs, 'run')}",
         f"  failure {result.failure}",
         *_part(result.part),
         "It has the model's own weights and names. Before you share it, run extract --random-weights --scrub on it.",

@@ -8,7 +8,7 @@ from tabulate import tabulate
 from tidlcheck.errors import plain
 from tidlcheck.findings import Finding, Report
 from tidlcheck.findings.order import is_knock_on
-from tidlcheck.manual.results import ReleaseSummary, Targets
+from tidlcheck.manual.results import DeviceSummary, ReleaseSummary, Targets
 from tidlcheck.render.text import render_report
 
 _IN_FULL = 3
@@ -18,10 +18,11 @@ RELEASE_HEADER = ("Release", "Tools", "Devices", "Flows", "Opsets", "IR up to", 
 
 
 def device_rows(targets: Targets) -> tuple[tuple[str, ...], ...]:
-    return tuple(
-        (device.name, device.title + ", no accelerator" * (not device.accelerator), " ".join(device.other_names))
-        for device in targets.devices
-    )
+    return tuple((device.name, _device_title(device), " ".join(device.other_names)) for device in targets.devices)
+
+
+def _device_title(device: DeviceSummary) -> str:
+    return device.title if device.accelerator else f"{device.title}, no accelerator"
 
 
 def release_row(release: ReleaseSummary) -> tuple[str, ...]:

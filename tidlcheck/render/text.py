@@ -31,14 +31,18 @@ def render_report(report: Report, verbose: bool = False) -> str:
     if report.verdict == "unreadable":
         return plain(f"{name}: unreadable: {report.findings[0].message}")
     lines = [f"{name}: {report.verdict} ({headline(report)})", *(f"  {line}" for line in summary(report))]
-    groups = [[found] for found in report.findings] if verbose else grouped(report.findings)
+    groups = [[finding] for finding in report.findings] if verbose else grouped(report.findings)
     shown = groups if verbose else groups[:_SHOWN_GROUPS]
-    lines += [""] * bool(groups) + [line for group in shown for line in _group_lines(group, report)]
+    if groups:
+        lines.append("")
+    for group in shown:
+        lines += _group_lines(group, report)
     if rest := groups[len(shown) :]:
         kinds = ", ".join(dict.fromkeys(f"{group[0].code} {group[0].op or group[0].name}" for group in rest))
         lines.append(f"and {counted(sum(map(len, rest)), 'more finding')} ({kinds}); --verbose lists them all")
     ending = _cut_lines(report, verbose) + advice(report)
-    lines += [""] * bool(ending) + ending
+    if ending:
+        lines += ["", *ending]
     return "\n".join(
         plain(line if verbose or len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "...") for line in lines
     )
@@ -55,7 +59,7 @@ def headline(report: Report) -> str:
     """What the verdict means."""
     if report.verdict == "unreadable":
         return report.findings[0].message
-    is_invalid = any(found.group == "model" for found in report.findings + report.ignored)
+    is_invalid = any(finding.group == "model" for finding in report.findings + report.ignored)
     return "the model is broken" if is_invalid else HEADLINES[report.verdict]
 
 
@@ -98,32 +102,41 @@ def placement_of(node: NodeReport, report: Report) -> str:
 
 def _percent(share: float) -> str:
     """Never rounded up to all, or down to none."""
-    return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else ">99%" if share > 0.5 else "<1%"
+    if 0 < share < 0.01:
+        return "<1%"
+    if 0.99 < share < 1:
+        return ">99%"
+    return f"{share:.0%}"
 
 
 def grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
     groups: dict[tuple[object, ...], list[Finding]] = {}
-    for found in findings:
-        # An operator's limits differ from the next one's, while the other findings say the same of any operator.
-        op = found.op if found.group == "operator" and found.name != "unsupported-operator" else None
-        # Faults in TI's own files each need their own mending, and a log's refusals are in the importer's words.
-        op = (
-            found.message
-            if found.group in ("import-config", "detector")
-            else found.op
-            if found.name == "refused-node"
-            else op
+    for finding in findings:
+        groups.setdefault((finding.code, finding.effect, is_knock_on(finding), _distinction(finding)), []).append(
+            finding
         )
-        groups.setdefault((found.code, found.effect, is_knock_on(found), op), []).append(found)
     return list(groups.values())
 
 
-def label_of(found: Finding) -> str:
-    return "unknown" if found.effect == "unknown" else found.severity
+def _distinction(finding: Finding) -> str | None:
+    """What keeps two findings of one code in separate groups."""
+    if finding.group in ("import-config", "detector"):
+        return finding.message  # Faults in TI's own files each need their own mending.
+    if finding.name == "refused-node":
+        return finding.op  # A log's refusals are in the importer's words.
+    if finding.group == "operator" and finding.name != "unsupported-operator":
+        return finding.op  # An operator's limits differ from the next one's.
+    return None
+
+
+def label_of(finding: Finding) -> str:
+    return "unknown" if finding.effect == "unknown" else finding.severity
 
 
 def what_was_seen(group: Sequence[Finding]) -> str:
-    return "the first: " * (len({found.message for found in group}) > 1) + group[0].message
+    if len({finding.message for finding in group}) > 1:
+        return f"the first: {group[0].message}"
+    return group[0].message
 
 
 def remedy(group: Sequence[Finding]) -> str:
@@ -136,7 +149,7 @@ def _group_lines(group: Sequence[Finding], report: Report) -> list[str]:
     if first.node is None:
         lines = [f"{head}: {first.message}" + (f" (and {len(group) - 1} more)" if len(group) > 1 else "")]
     elif is_knock_on(first) and len(group) > 1:
-        return [f"{head}: {counted(len(group), 'node')}, {_knock_on(group, report)}"]
+        return [f"{head}: {counted(len(group), 'node')}, {_shared_cause(group, report)}"]
     elif first.severity == "note":
         others = f" (and {len(group) - 1} more)" if len(group) > 1 else ""
         return [f"{head}: {nodes_of(group[:1])}: {first.message}{others}"]
@@ -146,33 +159,38 @@ def _group_lines(group: Sequence[Finding], report: Report) -> list[str]:
 
 
 def operators_of(group: Sequence[Finding]) -> str:
-    ops = Counter(op for op, _ in dict.fromkeys((found.op, found.node) for found in group) if op)
-    return ", ".join(f"{count} {op}" for op, count in ops.most_common(_SHOWN_OPS)) + ", ..." * (len(ops) > _SHOWN_OPS)
+    ops = Counter(op for op, _ in dict.fromkeys((finding.op, finding.node) for finding in group) if op)
+    words = [f"{count} {op}" for op, count in ops.most_common(_SHOWN_OPS)]
+    if len(ops) > _SHOWN_OPS:
+        words.append("...")
+    return ", ".join(words)
 
 
 def nodes_of(group: Sequence[Finding]) -> str:
-    nodes = list(dict.fromkeys((found.op, found.node) for found in group))
+    nodes = list(dict.fromkeys((finding.op, finding.node) for finding in group))
     if len(nodes) == 1:
         return f"{group[0].op} '{group[0].node}'"
     more = ", ..." if len(nodes) > _SHOWN_NAMES else ""
     return f"{operators_of(group)} (" + ", ".join(f"'{name}'" for _, name in nodes[:_SHOWN_NAMES]) + f"{more})"
 
 
-def _knock_on(group: Sequence[Finding], report: Report) -> str:
+def _shared_cause(group: Sequence[Finding], report: Report) -> str:
     if group[0].cause is None or group[0].name == "missing-coefficients":
         return f"such as '{group[0].node}': {group[0].message}"
     labels = {node.output: f"{node.op} '{node.name or node.output}'" for node in report.nodes}
-    causes = list(dict.fromkeys(found.cause or "" for found in group))
+    causes = list(dict.fromkeys(finding.cause or "" for finding in group))
     more = f" and {len(causes) - 1} more" if len(causes) > 1 else ""
-    return "whose shapes are open because of " + labels.get(causes[0], f"the input '{causes[0]}'") + more
+    return "whose shapes are dynamic because of " + labels.get(causes[0], f"the input '{causes[0]}'") + more
 
 
 def _fixable(group: Sequence[Finding]) -> str:
-    hints = [found.fix for found in group if found.fix is not None]
+    hints = [finding.fix for finding in group if finding.fix is not None]
     if not hints:
         return ""
     how = {"exact": "fix", "unsafe": "fix --unsafe", "retrain": "fix, then retrain"}[hints[0].safety]
-    return f" [{how}: {hints[0].name}{f', for {len(hints)} of these' * (len(hints) < len(group))}]"
+    if len(hints) < len(group):
+        return f" [{how}: {hints[0].name}, for {len(hints)} of these]"
+    return f" [{how}: {hints[0].name}]"
 
 
 def _cut_lines(report: Report, verbose: bool) -> list[str]:
@@ -203,7 +221,9 @@ def cure_lines(report: Report) -> list[str]:
         gain = (
             f"{_percent(cure.accelerated_share)} of the multiply-accumulates in {counted(cure.subgraphs, 'subgraph')}"
         )
-        lines.append(f"{'most to gain: ' * (not lines)}curing {what} gives {gain}")
+        lines.append(f"curing {what} gives {gain}")
+    if lines:
+        lines[0] = f"most to gain: {lines[0]}"
     return lines
 
 
@@ -220,7 +240,7 @@ def _tensors(tensors: Sequence[Tensor]) -> str:
 def advice(report: Report) -> list[str]:
     ignored = f"{counted(len(report.ignored), 'finding')} ignored by the settings or the baseline"
     lines = [ignored] if report.ignored else []
-    serious = [found for found in report.findings if found.severity != "note" and not is_knock_on(found)]
-    if fixable := sum(found.fix is not None and found.fix.safety == "exact" for found in serious):
+    serious = [finding for finding in report.findings if finding.severity != "note" and not is_knock_on(finding)]
+    if fixable := sum(finding.fix is not None and finding.fix.safety == "exact" for finding in serious):
         lines.append(f"'tidlcheck fix' has an exact cure for {fixable:,} of {counted(len(serious), 'finding')}.")
     return lines

@@ -31,7 +31,9 @@ def render_config(result: ConfigResult, verbose: bool) -> str:
 
 
 def render_import(result: ImportResult, verbose: bool) -> str:
-    lines = [f"Applied: {', '.join(result.applied)}"] * bool(result.applied) + [*_files(result.config)]
+    lines = list(_files(result.config))
+    if result.applied:
+        lines.insert(0, f"Applied: {', '.join(result.applied)}")
     if result.log is None:
         is_unverified = any(found.name == "unverified-fix" for found in result.report.findings)
         flag = "--no-require-verified" if is_unverified else "--force"

@@ -111,5 +111,7 @@ def compare_placement(folder: Path, report: Report, format: str) -> Iterator[Res
 
 
 def _side(where: str, names: Sequence[str]) -> list[str]:
-    shown = ", ".join(f"'{name}'" for name in names[:_SHOWN]) + ", ..." * (len(names) > _SHOWN)
+    shown = ", ".join(f"'{name}'" for name in names[:_SHOWN])
+    if len(names) > _SHOWN:
+        shown += ", ..."
     return [f"{where} against the prediction: {len(names)} ({shown})"] * bool(names)

@@ -86,7 +86,8 @@ def _follow(
         file.flush()
         if file.tell() > _MAX_LOG_BYTES:
             return f"its log grew beyond {_MAX_LOG_BYTES >> 20} MB"
-        *lines, pending = (pending + (chunk or b"\n" * bool(pending))).split(b"\n")
+        ending = b"\n" if pending else b""  # At the end of the output, an unfinished line counts too.
+        *lines, pending = (pending + (chunk or ending)).split(b"\n")
         if on_line is not None:
             for line in lines:
                 on_line(line.decode(errors="replace").rstrip())

@@ -72,7 +72,11 @@ def check_paths(config: Config, base: Path) -> None:
         if not given:
             config.report("missing-file", effect, None, f"{key} is not set{then}", f"Set {key}.")
         elif not os.path.exists(base / (os.path.dirname(given) if folder else given)):
-            what = f"{'the folder of ' * folder}{key} '{given}'" + " (its default)" * (key not in values)
+            what = f"{key} '{given}'"
+            if folder:
+                what = f"the folder of {what}"
+            if key not in values:
+                what += " (its default)"
             config.report("missing-file", effect, config.lines.get(key), f"{what} does not exist{then}")
 
     need("inputNetFile", "fails")

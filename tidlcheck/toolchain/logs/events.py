@@ -50,7 +50,7 @@ def without_colours(text: str) -> str:
 
 def cleaned(text: str) -> str:
     text = without_colours(html.unescape(text)).replace("\u2019", "'").replace("\u2013", "--").replace("\u2014", "--")
-    text = _QUOTING.sub("", _MARKUP.sub(lambda found: "\n" * found[0].startswith("<"), text))
+    text = _QUOTING.sub("", _MARKUP.sub(lambda found: "\n" if found[0].startswith("<") else "", text))
     text = _RUN_TOGETHER.sub(lambda found: found[0] if found["prefix"] else "\n" + found[0], text)
     lines = (" ".join(line.split()) for line in text.splitlines())
     return "\n".join(filter(None, lines)) + "\n"
