@@ -65,8 +65,11 @@ if TYPE_CHECKING:
     from tidlcheck.manual.results import Targets as Targets
     from tidlcheck.parts.command import Failure as Failure
     from tidlcheck.parts.results import Bisection as Bisection
+    from tidlcheck.parts.results import BisectStep as BisectStep
     from tidlcheck.parts.results import Part as Part
     from tidlcheck.quantization.fitness import FrameProblem as FrameProblem
+    from tidlcheck.quantization.layers import Kind as Kind
+    from tidlcheck.quantization.numbers import Range as Range
     from tidlcheck.quantization.outputs import OutputPart as OutputPart
     from tidlcheck.quantization.outputs import OutputResult as OutputResult
     from tidlcheck.quantization.results import Cause as Cause
@@ -77,10 +80,12 @@ if TYPE_CHECKING:
     from tidlcheck.quantization.results import LayerResult as LayerResult
     from tidlcheck.quantization.results import Reason as Reason
     from tidlcheck.quantization.results import Simulation as Simulation
+    from tidlcheck.quantization.scheme import Scheme as Scheme
     from tidlcheck.target import Target as Target
     from tidlcheck.toolchain.results import ConfigResult as ConfigResult
     from tidlcheck.toolchain.results import Diagnosis as Diagnosis
     from tidlcheck.toolchain.results import ImportResult as ImportResult
+    from tidlcheck.verification.edits.reference import Difference as Difference
     from tidlcheck.verification.results import ComparedSide as ComparedSide
     from tidlcheck.verification.results import Comparison as Comparison
     from tidlcheck.verification.results import LayerComparison as LayerComparison
@@ -96,6 +101,7 @@ _EXPORTS = {
     "tidlcheck.api.doctor": ["doctor"],
     "tidlcheck.api.explain": ["explain"],
     "tidlcheck.api.extract": ["extract"],
+    "tidlcheck.api.find_models": ["find_models"],
     "tidlcheck.api.fix": ["fix"],
     "tidlcheck.api.lint": ["CheckFailed", "check", "lint", "lint_releases"],
     "tidlcheck.api.log": ["log"],
@@ -124,7 +130,6 @@ _EXPORTS = {
     "tidlcheck.fixes.driver.record": ["Change", "Skip"],
     "tidlcheck.fixes.driver.verify": ["Verification"],
     "tidlcheck.fixes.result": ["FixResult"],
-    "tidlcheck.api.find_models": ["find_models"],
     "tidlcheck.graph": ["TensorType"],
     "tidlcheck.keywords": [
         "CompileKeywords",
@@ -136,8 +141,10 @@ _EXPORTS = {
     "tidlcheck.linting.baseline": ["Baseline"],
     "tidlcheck.manual.results": ["DeviceSummary", "Page", "ReleaseSummary", "Targets"],
     "tidlcheck.parts.command": ["Failure"],
-    "tidlcheck.parts.results": ["Bisection", "Part"],
+    "tidlcheck.parts.results": ["BisectStep", "Bisection", "Part"],
     "tidlcheck.quantization.fitness": ["FrameProblem"],
+    "tidlcheck.quantization.layers": ["Kind"],
+    "tidlcheck.quantization.numbers": ["Range"],
     "tidlcheck.quantization.outputs": ["OutputPart", "OutputResult"],
     "tidlcheck.quantization.results": [
         "Cause",
@@ -149,8 +156,10 @@ _EXPORTS = {
         "Reason",
         "Simulation",
     ],
+    "tidlcheck.quantization.scheme": ["Scheme"],
     "tidlcheck.target": ["Target"],
     "tidlcheck.toolchain.results": ["ConfigResult", "Diagnosis", "ImportResult"],
+    "tidlcheck.verification.edits.reference": ["Difference"],
     "tidlcheck.verification.results": [
         "ComparedSide",
         "Comparison",

@@ -115,7 +115,7 @@ def test_the_user_s_own_script_stays_unless_forced(tmp_path):
 def test_an_edited_file_needs_force_and_stops_all_the_writing(name, tmp_path):
     written(small().model(), tmp_path, calibration=np.ones((3, 3, 16, 24)))
     (tmp_path / name).write_text("mine")
-    with pytest.raises(tidlcheck.ModelError, match="--force"):
+    with pytest.raises(tidlcheck.ModelError, match="`force`"):
         written(small().model(), tmp_path, calibration=np.ones((2, 3, 16, 24)))
     assert (tmp_path / name).read_text() == "mine" and len(os.listdir(tmp_path / "calibration")) == 3
     written(small().model(), tmp_path, calibration=np.ones((2, 3, 16, 24)), force=True)
