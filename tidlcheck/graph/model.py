@@ -76,6 +76,8 @@ class Graph:
     format: Format = "onnx"
     new_names: Mapping[str, str] = field(default_factory=dict)
     """Tensors that were only renamed, by their names in `native`."""
+    new_metadata: Mapping[str, str] = field(default_factory=dict)
+    """Entries of the model's metadata that take the place of those in `native`. An empty one removes its key."""
 
     @property
     def opset(self) -> int:

@@ -69,6 +69,8 @@ class Profile:
     tools: Tag = ()
     neighbours: tuple[tuple[str, Release], ...] = ()
     """The two tables that answer for a release between them, older first."""
+    given_options: frozenset[str] = frozenset()
+    """The fields of `options` that the user has set, and that a model's own options therefore do not replace."""
 
     @cached_property
     def sides(self) -> tuple["Profile", ...]:

@@ -86,10 +86,12 @@ def load_settings(config: File | Literal[False] | None = None, **keywords: Any) 
     target = _filled(Target, values)
     options = _filled(Options, values)
     rules = Path(values["rules"]) if "rules" in values else None
-    profile, *further = (
+    profiles = [
         resolve(msgspec.structs.replace(target, release=name), options, rules, flow_is_chosen)
         for name, flow_is_chosen in _releases(target, "flow" in values)
-    )
+    ]
+    given_options = frozenset(values).intersection(Options.__struct_fields__)
+    profile, *further = (replace(one, given_options=given_options) for one in profiles)
     return Settings(
         profile,
         further=tuple(further),

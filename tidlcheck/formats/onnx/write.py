@@ -23,7 +23,10 @@ def to_proto(graph: Graph, store: Callable[[Constant, str], onnx.TensorProto] = 
     for field in _MODEL_METADATA:
         if source.HasField(field):
             setattr(model, field, as_text(getattr(source, field)))
-    model.metadata_props.extend(source.metadata_props)
+    model.metadata_props.extend(entry for entry in source.metadata_props if entry.key not in graph.new_metadata)
+    for key, value in graph.new_metadata.items():
+        if value:
+            model.metadata_props.add(key=key, value=value)
     model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in graph.opsets.items())
     model.functions.extend(graph.functions.values())
     body = model.graph

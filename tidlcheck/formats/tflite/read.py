@@ -52,6 +52,18 @@ def buffer_bytes(data: bytes, buffer: Any) -> Array:
     return buffer.DataAsNumpy() if buffer.DataLength() else np.empty(0, np.uint8)
 
 
+def metadata_entry(data: bytes, name: str) -> bytes:
+    """The content of the model's metadata of that name; empty if it has none."""
+    with corruption_refused():
+        model = tflite.Model.GetRootAs(data, 0)
+        bounds.require_at_most(model.MetadataLength(), bounds.MAX_TENSORS, "entries of metadata")
+        for index in range(model.MetadataLength()):
+            entry = model.Metadata(index)
+            if entry.Name() == name.encode() and entry.Buffer() < model.BuffersLength():
+                return buffer_bytes(data, model.Buffers(entry.Buffer())).tobytes()
+    return b""
+
+
 class _Reader:
     def __init__(self, data: bytes) -> None:
         self._data = data

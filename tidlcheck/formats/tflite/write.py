@@ -64,6 +64,7 @@ class _Writer:
         signatures = self._offsets([self._signature(entry) for entry in self._each(self._model, "SignatureDefs")])
         tensors = self._offsets([self._tensor(name) for name in self._indices])
         main = self._table("SubGraph", self._main, Tensors=tensors, Inputs=inputs, Outputs=outputs, Operators=operators)
+        metadata = {"Metadata": self._metadata()} if graph.new_metadata else {}
         model = self._table(
             "Model",
             self._model,
@@ -72,14 +73,25 @@ class _Writer:
             Subgraphs=self._offsets([main, *map(self._old, self._each(self._model, "Subgraphs")[1:])]),
             Buffers=self._offsets(self._buffers),
             SignatureDefs=signatures,
+            **metadata,
         )
         self._builder.Finish(model, b"TFL3")
         written = self._builder.Output()
         # An appended zip is found from the file's very end.
         return bytes(memoryview(written)[: len(written) - self._padding])
 
+    def _metadata(self) -> int:
+        changes = {name.encode(): text.encode() for name, text in self._graph.new_metadata.items()}
+        entries = [self._old(entry) for entry in self._each(self._model, "Metadata") if entry.Name() not in changes]
+        for name, content in changes.items():
+            if content:
+                self._buffers.append(self._table("Buffer", Data=self._bytes(content)))
+                stored_name = self._builder.CreateString(name)
+                entries.append(self._table("Metadata", Name=stored_name, Buffer=len(self._buffers) - 1))
+        return self._offsets(entries)
+
     def _is_untouched(self) -> bool:
-        if any(map(lies_behind, self._each(self._model, "Buffers"))):
+        if self._graph.new_metadata or any(map(lies_behind, self._each(self._model, "Buffers"))):
             return False
         graph, names = self._graph, self._old_names.__getitem__
         old = self._each(self._main, "Operators")
@@ -104,7 +116,7 @@ class _Writer:
 
     def _table(self, kind: str, old: Any = None, **values: Any) -> int:
         for field, slot in _CARRIED[kind].items() if old is not None else ():
-            if at := old._tab.Offset(4 + 2 * slot):
+            if field not in values and (at := old._tab.Offset(4 + 2 * slot)):
                 values[field] = self._start - old._tab.Indirect(old._tab.Pos + at)
         getattr(tflite, f"{kind}Start")(self._builder)
         for field, value in values.items():
