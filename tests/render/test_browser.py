@@ -5,8 +5,12 @@ import pytest
 import tidlcheck
 from support import browser as chromium
 from support.reports import HOSTILE, SEGMENTER, pooled
+from support.simulating import joined_head, simulate, uneven_depthwise
 from support.verifying import classifier, with_weights_changed
 from tidlcheck.errors import plain
+from tidlcheck.render.html.charts import Reading, before_and_after
+from tidlcheck.render.html.document import render_document
+from tidlcheck.render.html.view import View
 
 pytest.importorskip("selenium")
 pytestmark = pytest.mark.skipif(not (chromium.CHROMIUM and chromium.DRIVER), reason="needs chromium and chromedriver")
@@ -122,3 +126,58 @@ def test_names_stay_text(page):
         page.one("#search").send_keys(plain(name), ENTER)
         assert page.chosen() == plain(name)
     assert (page.count("img"), page.count("script")) == (0, 2)
+
+
+def chart_is_in_view(page):
+    return page.browser.execute_script("""
+        const chart = document.querySelector("#chart svg").getBoundingClientRect();
+        const inside = ({ left, right, top, bottom }) =>
+            left >= chart.left && right <= chart.right && top >= chart.top && bottom <= chart.bottom;
+        return chart.bottom < innerHeight && chart.width > 500 && document.getElementById("canvas").clientHeight > 150
+            && [...document.querySelectorAll("#chart .point")].every((point) => inside(point.getBoundingClientRect()))""")
+
+
+@pytest.fixture
+def laptop(page):
+    size = {"width": 1366, "height": 650, "deviceScaleFactor": 1, "mobile": False}
+    page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    yield page
+    page.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_a_simulation_opens_with_its_chart_and_at_the_worst_layer(laptop):
+    model = uneven_depthwise()
+    laptop.open(tidlcheck.html_simulation(simulate(model), model))
+    assert laptop.one("h1").text.startswith("unusable") and chart_is_in_view(laptop)
+    assert laptop.chosen() == "uneven" and "uneven-weights" in laptop.one("#details").text
+    points = laptop.browser.find_elements("css selector", "#chart .line .point")
+    heights = [float(point.get_dom_attribute("cy")) for point in points]
+    assert len(points) == 4 and heights[-1] < heights[0]
+    points[1].click()
+    assert laptop.chosen() == "stem" and laptop.count("#chart .chosen") == 2
+
+
+def test_the_graph_shows_16_bit_layers_and_names_stay_text(page):
+    model = joined_head(HOSTILE[0])
+    page.open(tidlcheck.html_simulation(simulate(model, outputs_16bit=["t0"]), model))
+    assert 0 < page.count(".box.wide") < page.count(".box") and "16 bits" in page.one("#legend").text
+    assert page.chosen() == plain(HOSTILE[0]) and (page.count("img"), page.count("script")) == (0, 2)
+
+
+def test_a_comparison_has_the_chart_too(laptop):
+    model = classifier()
+    laptop.open(tidlcheck.html_comparison(tidlcheck.verify(model, with_weights_changed(model, "conv1")), model))
+    assert chart_is_in_view(laptop) and laptop.count("#chart .point.marked.chosen") == 1
+    laptop.one("#chart .point:nth-last-child(2)").click()
+    assert laptop.chosen() == "head"
+
+
+def test_a_chart_takes_a_before_and_an_after(laptop):
+    before = [Reading("a", depth, 30.0 - 10 * depth, "a") for depth in range(4)]
+    after = [Reading("a", depth, 200.0, "a") for depth in range(4)]
+    chart = before_and_after(before, after, {}, limit=20)
+    laptop.open(render_document([View(tab="", title="", verdict="usable", headline="", chart=chart)]))
+    assert (
+        chart_is_in_view(laptop) and laptop.count("#chart .before .point") == laptop.count("#chart .line .point") == 4
+    )
+    assert "exact" in laptop.one("#chart").text

@@ -60,6 +60,16 @@ def test_clean_traces_match_and_a_fault_is_found(tmp_path, options, precision):
     assert tidlcheck.verify(tmp_path / "clean", faulty).first_divergence.output == "t4"
 
 
+def test_a_board_names_its_core_and_several_cores_are_refused(tmp_path):
+    for path in list(write(tmp_path, tensors()).glob("tidl_trace*")):
+        path.rename(path.with_name(f"C7x_1_{path.name}"))
+    result = tidlcheck.verify(MODEL, tmp_path, data=FEEDS)
+    assert result.matches and len(result.layers) == 12
+    (tmp_path / "C7x_2_tidl_trace_subgraph_0_0002_0001_0001_00001_00001_00001x00001.y").write_bytes(b"1")
+    with pytest.raises(tidlcheck.SettingsError, match="several cores"):
+        tidlcheck.verify(MODEL, tmp_path, data=FEEDS)
+
+
 def test_float_traces_bring_their_input(tmp_path):
     assert tidlcheck.verify(MODEL, write(tmp_path, tensors(), bits=32)).matches
 
@@ -87,7 +97,6 @@ def test_each_subgraph_has_its_own_table_and_the_last_trace_stands_for_a_missing
     [
         ("tidl_trace_subgraph_0_0002_0001_0001_00001_00004_00012x00012.y", b"short", "holds 5 bytes"),
         ("tidl_trace_subgraph_0_0002_0001_0001_00001_00001_00001x00001.y", b"1", "two networks"),
-        ("tidl_trace_subgraph_0_C7x_1_0002_0001_0001_00001_00001_00001x00001.y", b"1", "several cores"),
         ("tidl_trace_other_0002_0001_0001_00001_00001_00001x00001.y", b"1", "cannot tell which"),
         ("subgraph_0_tidl_net.bin.layer_info.txt", b"0;0;image\n", "INDEX ID NAME"),
         ("subgraph_0_tidl_net.bin.layer_info.txt", "0 0 image".encode("utf-16"), "not UTF-8"),

@@ -28,7 +28,7 @@ from tidlcheck.runtimes.errors import CannotRun
 from tidlcheck.target.settings import load_settings
 from tidlcheck.toolchain.traces import has_traces, read_traces
 from tidlcheck.verification.comparer import CompareOptions, Comparer
-from tidlcheck.verification.diagnoses.quantization import quantization_loss
+from tidlcheck.verification.diagnoses.quantization import likely_loss
 from tidlcheck.verification.inputs import Inputs, from_frames, from_saved, seeded_sample, write_inputs
 from tidlcheck.verification.models import Model
 from tidlcheck.verification.results import Comparison
@@ -149,10 +149,9 @@ def _with_likely_loss(result: Comparison, sides: Sides, inputs: Inputs, options:
     except (ModelError, CannotRun):
         # Not every model can be simulated, and nobody asked for that.
         return result
-    if prediction is None or prediction.fit == "worse":
+    if prediction is None:
         return result
-    note = "the simulation was calibrated on the inputs themselves; --calibration gives a firmer answer"
-    return msgspec.structs.replace(result, diagnoses=(quantization_loss(prediction),), notes=(*result.notes, note))
+    return msgspec.structs.replace(result, diagnoses=tuple(likely_loss(prediction, result.tolerance)))
 
 
 def _is_path(source: object) -> TypeGuard[File]:

@@ -45,13 +45,13 @@ def find_culprits(network: FixedNetwork, simulation: Simulation, frames: Sequenc
     places = {subgraph: place for place, subgraph in enumerate(network.subgraphs)}
     subgraph_of = {layer: places[subgraph] for subgraph in places for layer in subgraph.layers}
     results = {(layer.subgraph, layer.name): layer for layer in simulation.layers}
-    ranked = sorted(measured.items(), key=lambda item: item[1])[:_MOST_CULPRITS]
     culprits = []
-    for layer, effect in ranked:
-        if effect < min(ranked[0][1] + _CULPRIT_MARGIN, MAX_SNR):
-            result = results[subgraph_of[layer], layer.output]
-            culprits.append(Culprit(result, effect, reasons_for(result)))
-    return tuple(culprits)
+    for layer, effect in measured.items():
+        result = results[subgraph_of[layer], layer.output]
+        culprits.append(Culprit(result, effect, reasons_for(result)))
+    culprits.sort(key=lambda culprit: (culprit.effect, not culprit.layer.causes))
+    limit = min(min(measured.values(), default=0) + _CULPRIT_MARGIN, MAX_SNR)
+    return tuple(culprit for culprit in culprits[:_MOST_CULPRITS] if culprit.effect < limit)
 
 
 def _suspects(network: FixedNetwork, simulation: Simulation, outputs: Sequence[OutputResult]) -> list[LayerResult]:

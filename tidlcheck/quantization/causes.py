@@ -75,7 +75,11 @@ def _particular(meter: LayerMeter, facts: LayerFacts, sources: list[FixedLayer])
     layer, function = fixed.layer, fixed.layer.function
     if layer.kind is Kind.NORMALIZATION and not fixed.format.is_signed:
         yield Cause.UNSIGNED_NORM
-    yield from _of_the_clip(fixed, facts)
+    of_the_clip = list(_of_the_clip(fixed, facts))
+    yield from of_the_clip
+    if Cause.WIDE_CLIP in of_the_clip:
+        # All else follows from the coarse scale.
+        return
     if layer.kind in WEIGHTED and (facts.bias_error or 0) > _BIAS_STEPS * 2 ** (fixed.format.bits - 8):
         yield Cause.CUT_BIAS if _is_bias_cut(fixed) else Cause.COARSE_BIAS
     if function is not None and meter.has_infinity:
@@ -91,6 +95,8 @@ def _particular(meter: LayerMeter, facts: LayerFacts, sources: list[FixedLayer])
             yield Cause.POOL_GAIN
         elif any(0 < source.range.magnitude < NEGLIGIBLE for source in sources):
             yield Cause.TINY_CONSTANT
+        elif layer.kind is Kind.CONCAT:
+            yield Cause.UNEVEN_CONCAT
         elif all(source.range.magnitude for source in sources):
             yield Cause.COARSE_MULTIPLIER
     if facts.guard_bits:
@@ -102,7 +108,9 @@ def _is_bias_cut(fixed: FixedLayer) -> bool:
     assert fixed.wanted_bias is not None
     half = 2 ** (fixed.weight_bits - 1)
     largest_factor = half - 1 if fixed.inputs[0].is_signed else 2 * half - 1
-    in_accumulator = np.abs(fixed.wanted_bias * fixed.weight_scale).max() * fixed.inputs[0].scale
+    in_accumulator = (
+        float(np.abs(fixed.wanted_bias.astype(np.float64) * fixed.weight_scale).max()) * fixed.inputs[0].scale
+    )
     return bool(in_accumulator > _CUT_MARGIN * largest_factor * half)
 
 

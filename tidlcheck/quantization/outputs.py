@@ -86,7 +86,10 @@ def _judge(name: str, pairs: Mapping[str, tuple[Array, Array]], min_snr: float |
         others = [pair for other, pair in pairs.items() if other != name]
         agreement = _agreement(expected, actual, others, has_parts=bool(parts))
         is_usable = measure.matches and snr >= limit
-        if snr >= limit:
+        if min_snr is not None and measure.channels and not _is_lost(actual, measure.channels):
+            # The user's limit is one for the whole and its parts. One noisy channel among its like does not break it.
+            is_usable = all(value >= limit for value in (snr, *(part.snr for part in parts)))
+        if snr >= limit and not is_usable:
             fault = measure.fault
 
     is_overruled = False
@@ -127,8 +130,12 @@ def _parts(expected: Array, actual: Array) -> tuple[OutputPart, ...]:
     parts = []
     for channels in channel_groups(np.nan_to_num(_sample(expected), posinf=0, neginf=0)):
         wanted, got = (values.take(channels.indices, channels.axis + 1) for values in (expected, actual))
-        parts.append(OutputPart(channels, _snr(wanted, got), is_dead(got) and not is_dead(wanted)))
+        parts.append(OutputPart(channels, _snr(wanted, got), _is_lost(actual, channels) and not is_dead(wanted)))
     return tuple(parts)
+
+
+def _is_lost(actual: Array, channels: Channels) -> bool:
+    return is_dead(actual.take(channels.indices, channels.axis + 1))
 
 
 def _agreement(expected: Array, actual: Array, others: list[tuple[Array, Array]], has_parts: bool) -> Agreement | None:

@@ -30,7 +30,7 @@ MEANINGS: dict[Role, str] = {
 
 _FITS: dict[Fit, str] = {
     "reproduced": "the results are what {bits} bits predict",
-    "plausible": "the error is no larger than {bits} bits predict",
+    "plausible": "the errors are not those that {bits} bits predict, though no larger",
     "worse": "the results are worse than {bits} bits predict",
 }
 

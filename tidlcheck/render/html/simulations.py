@@ -29,7 +29,7 @@ def simulation_view(
         title=result.path or "model",
         verdict=result.outcome(),
         headline=text.headline(result),
-        lines=("; ".join(text.conditions(result)), *text.next_steps(result)),
+        lines=(*text.conditions(result), *text.next_steps(result)),
         groups=tuple(_groups(result, place)),
         boxes=boxes,
         bands=lay_out(boxes),

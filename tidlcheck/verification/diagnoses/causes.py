@@ -70,6 +70,11 @@ def diagnose(case: Case, *, tries_feeding: bool = True) -> list[MismatchCause]:
     return [*found, *_of_the_whole(case, wrong, is_explained=bool(found))]
 
 
+def are_settled(pairs: Sequence[Pair]) -> bool:
+    """Whether a hypothesis on the values alone, such as a wrong layout, accounts for all that differs."""
+    return all(_is_settled(explain(pair)) for pair in pairs if not pair.measure.matches)
+
+
 def _is_settled(parts: Sequence[Explanation]) -> bool:
     last = parts[-1] if parts else None
     return last is not None and (
