@@ -11,7 +11,6 @@ import msgspec
 from tidlcheck.errors import SettingsError
 from tidlcheck.findings import Finding, Report
 from tidlcheck.formats.output import locked, update_text
-from tidlcheck.render.json import dumps
 
 _SCHEMA = 1
 
@@ -111,5 +110,5 @@ class Baseline:
         with locked(Path(os.path.realpath(self.path)).parent):
             self._entries = {**self._stored(missing_ok=True), **self._accepted}
             entries = sorted(entry for entries in self._entries.values() for entry in entries)
-            lines = ",\n".join(f"  {dumps(entry)}" for entry in entries)
+            lines = ",\n".join(f"  {json.dumps(msgspec.to_builtins(entry))}" for entry in entries)
             update_text(self.path, f'{{"schema": {_SCHEMA}, "accepted": [\n{lines}\n]}}\n')
