@@ -13,6 +13,7 @@ from pathlib import Path
 import rtoml
 
 import tidlcheck
+from support.linting import single
 
 PACKAGE = Path(tidlcheck.__file__).parent
 PUBLIC = {name: getattr(tidlcheck, name) for name in tidlcheck.__all__}
@@ -64,6 +65,16 @@ def test_every_returned_class_is_exported_with_the_classes_of_its_fields():
     shown = {kind for public in PUBLIC.values() for hint in hints_shown_by(public) for kind in classes_in(hint)}
     assert tidlcheck.Finding in shown
     assert sorted(f"{kind.__module__}.{kind.__name__}" for kind in shown - set(PUBLIC.values())) == []
+
+
+def test_the_attributes_of_a_fix_are_of_exported_classes():
+    """FixResult sets them in its constructor, where no annotation shows them."""
+    result = tidlcheck.fix(single("Softplus", (1, 4)).model(), config=False)
+    values = [value for name, value in vars(result).items() if not name.startswith("_")]
+    items = [item for value in values for item in (value if isinstance(value, tuple) else [value])]
+    shown = {kind for item in items for kind in classes_in(type(item))}
+    assert tidlcheck.Change in shown
+    assert shown <= set(PUBLIC.values())
 
 
 def imported_packages():

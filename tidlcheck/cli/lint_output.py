@@ -134,11 +134,12 @@ class LintOutput:
 
 
 def _gate_from(args: argparse.Namespace, settings: "Settings") -> "Gate":
-    from tidlcheck.linting.baseline import Baseline
     from tidlcheck.linting.gate import Gate
 
-    if args.write_baseline:
-        return Gate(settings.fail_on, Baseline(args.write_baseline, missing_ok=True), accepts=True)
-    if args.baseline:
-        return Gate(settings.fail_on, Baseline(args.baseline))
-    return Gate(settings.fail_on)
+    path = args.baseline or args.write_baseline
+    if not path:
+        return Gate(settings.fail_on)
+    from tidlcheck.linting.baseline import Baseline
+
+    accepts = bool(args.write_baseline)
+    return Gate(settings.fail_on, Baseline(path, missing_ok=accepts), accepts=accepts)

@@ -1,10 +1,13 @@
 """The gate of `lint`: whether a run over several models and releases passes."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tidlcheck.findings import Report, worst
 from tidlcheck.keywords import FailOn
-from tidlcheck.linting.baseline import Baseline
+
+if TYPE_CHECKING:  # A run without a baseline does not load it.
+    from tidlcheck.linting.baseline import Baseline
 
 
 class Gate:
@@ -13,7 +16,7 @@ class Gate:
     With `accepts`, the findings of each report are added to the baseline first.
     """
 
-    def __init__(self, fail_on: FailOn, baseline: Baseline | None = None, *, accepts: bool = False) -> None:
+    def __init__(self, fail_on: FailOn, baseline: "Baseline | None" = None, *, accepts: bool = False) -> None:
         self._fail_on = fail_on
         self._accepts = accepts
         self.baseline = baseline
