@@ -25,13 +25,13 @@ def test_a_healthy_network_passes_without_remark():
 def test_lost_scores_lead_to_the_concat():
     result = simulate(joined_head())
     assert result.snr > 20 and not result.passes() and not result.passes(min_snr=10)
-    assert result.culprits[0].layer.nodes == ("join",) and reasons(result)[0] == "uneven-concat"
+    assert result.culprits[0].layer.nodes == ("join",) and reasons(result)[0] == "joined-scales"
     assert simulate(joined_head(), deny_nodes=["join"]).passes()
 
 
 def test_uneven_filters_are_named_and_16_bits_cure_them():
     result = simulate(uneven_depthwise())
-    assert result.culprits[0].layer.nodes == ("uneven",) and "uneven-weights" in reasons(result)
+    assert result.culprits[0].layer.nodes == ("uneven",) and "uneven-depthwise" in reasons(result)
     assert simulate(uneven_depthwise(), bits=16).passes()
 
 

@@ -76,7 +76,7 @@ def test_without_calibration_frames_only_a_lossy_model_is_suspected():
 def test_what_calibration_needs():
     with pytest.raises(tidlcheck.SettingsError, match="the device's results as the candidate"):
         verify(healthy(), healthy())
-    with pytest.raises(tidlcheck.SettingsError, match="give them with --data"):
+    with pytest.raises(tidlcheck.SettingsError, match="inputs behind the device"):
         tidlcheck.verify(healthy(), board(healthy()), calibration=frames())
-    with pytest.raises(tidlcheck.SettingsError, match="--bits applies only with --calibration"):
+    with pytest.raises(tidlcheck.SettingsError, match=r"bits.* applies only with .*calibration"):
         tidlcheck.verify(healthy(), healthy(), bits=16)

@@ -10,7 +10,7 @@ from typing_extensions import Unpack
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.api.signatures import public
 from tidlcheck.compare import is_dead
-from tidlcheck.errors import ModelError, SettingsError
+from tidlcheck.errors import ModelError, Option, SettingsError
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.frames.loader import Frames, Sources, load_frames
 from tidlcheck.frames.preprocessing import Preprocessing, preprocessing_from
@@ -60,7 +60,7 @@ def simulate_with(
     progress: Progress | None = None,
 ) -> Simulation:
     if min_snr is not None and not math.isfinite(min_snr):
-        raise SettingsError(f"--min-snr is {min_snr}; it must be a finite number of dB")
+        raise SettingsError(Option("min_snr"), f" is {min_snr}; it must be a finite number of dB")
     graph, pins = pinned(read_model(model), input_shapes or {})
     try:
         simulator = simulator_for(graph, settings, progress)

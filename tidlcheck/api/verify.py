@@ -14,7 +14,7 @@ from typing_extensions import Unpack
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.api.signatures import public
 from tidlcheck.api.simulate import simulator_for
-from tidlcheck.errors import ModelError, SettingsError, unknown_name
+from tidlcheck.errors import ModelError, Option, SettingsError, unknown_name
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.onnx.save import data_files
 from tidlcheck.frames.loader import Frames, Sources, load_frames
@@ -90,10 +90,10 @@ def verify(
     try:
         frames = _frames(sides, pictures or data, how, save_inputs is not None)
         inputs = _inputs(sides, frames, how, seed)
-        if save_inputs is not None and sides.guide is not None:
+        if save_inputs is not None and sides.model is not None:
             given = [os.fspath(path) for path in (reference, candidate, *frames.files, *tables) if _is_path(path)]
             given += [file for found, _ in read if isinstance(found, Graph) for file in data_files(found)]
-            write_inputs(sides.guide, inputs, Path(save_inputs), given, force)
+            write_inputs(sides.model, inputs, Path(save_inputs), given, force)
         options = CompareOptions(limits, layers is not False, tuple(indices), any_layout)
         if calibration is None:
             result = _with_likely_loss(Comparer(sides, inputs, options).compare(), sides, inputs, options)
@@ -116,16 +116,18 @@ def _compare_calibrated(
 ) -> Comparison:
     model = sides.reference
     if not isinstance(model, Model) or not isinstance(sides.candidate, Saved):
-        raise SettingsError("--calibration needs the model as the reference, and the device's results as the candidate")
+        raise SettingsError(
+            Option("calibration"), " needs the model as the reference, and the device's results as the candidate"
+        )
     if inputs.is_seeded:
-        raise SettingsError("--calibration needs the inputs behind the device's results; give them with --data")
+        raise SettingsError(Option("calibration"), " needs the inputs behind the device's results: ", Option("data"))
     settings = checked_settings(keywords)
     try:
         simulator = simulator_for(model.graph, settings, progress)
         frames = load_frames(calibration, model.graph, preprocessing_from(keywords), is_calibration=True)
         device = CalibratedDevice(simulator, frames)
     except ModelError as error:
-        raise ModelError(f"{model.source.path}: {error}") from error
+        raise ModelError(f"{model.source.path}: ", *error.args) from error
     limits = options.limits
     if limits.precision is None:
         limits = dataclasses.replace(limits, precision=str(device.bits))
@@ -176,9 +178,9 @@ def _check_flags(
         raise SettingsError("--mean, --scale, --std, --bgr and --resize apply to --image or --data")
     settings = [name for name in pick(SettingKeywords, keywords) if name != "config"]
     if settings and calibration is None:
-        raise SettingsError(f"--{settings[0].replace('_', '-')} applies only with --calibration")
+        raise SettingsError(Option(settings[0]), " applies only with ", Option("calibration"))
     if seed < 0:
-        raise SettingsError("--seed must be 0 or more")
+        raise SettingsError(Option("seed"), " must be 0 or more")
     if raw_dtype is not None and raw_dtype not in RAW_TYPES:
         raise unknown_name("type", raw_dtype, RAW_TYPES)
 
@@ -211,23 +213,23 @@ def _side(found: Graph | Saved, label: str, backend: str | None, shapes: InputSh
     try:
         graph, _ = pinned(found, own)
     except ModelError as error:
-        raise ModelError(f"{label}: {error}") from error
+        raise ModelError(f"{label}: ", *error.args) from error
     return Model(graph, label, backend)
 
 
 def _frames(sides: Sides, sources: Sources | None, how: Preprocessing, saves: bool) -> Frames:
-    if sides.guide is None and (sources is not None or saves):
+    if sides.model is None and (sources is not None or saves):
         raise SettingsError("neither side is a model, so there is nothing to feed")
-    if sides.guide is None or sources is None:
+    if sides.model is None or sources is None:
         return Frames()
-    return load_frames(sources, sides.guide.graph, how)
+    return load_frames(sources, sides.model.graph, how)
 
 
 def _inputs(sides: Sides, frames: Frames, how: Preprocessing, seed: int) -> Inputs:
-    if (guide := sides.guide) is None:
+    if (model := sides.model) is None:
         return Inputs([{}], "")
     if frames:
-        return from_frames(guide, frames, how)
-    if isinstance(sides.other, Saved) and (found := from_saved(guide, sides.other, sides.common)):
+        return from_frames(model, frames, how)
+    if isinstance(sides.secondary, Saved) and (found := from_saved(model, sides.secondary, sides.common)):
         return found
-    return Inputs([seeded_sample(guide, seed)], f"seeded (seed {seed})", is_seeded=True)
+    return Inputs([seeded_sample(model, seed)], f"seeded (seed {seed})", is_seeded=True)

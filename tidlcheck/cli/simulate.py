@@ -90,7 +90,7 @@ def run(args: argparse.Namespace) -> int:
         with staged_progress(f"simulating {args.model}") as report:
             result = simulate_with(args.model, settings, args.calibration, args.data, how, args.min_snr, shapes, report)
     except ModelError as error:
-        raise ModelError(f"{args.model}: {error}") from error
+        raise ModelError(f"{args.model}: ", *error.args) from error
     text = render_simulation(result, args.verbose)
     if destination.path is not None:
         show(text)

@@ -16,6 +16,7 @@ from tidlcheck.verification.diagnoses.causes import Case, diagnose
 from tidlcheck.verification.diagnoses.quantization import (
     beyond_quantization,
     faults_beside_quantization,
+    partial_explanations,
     quantization_loss,
 )
 from tidlcheck.verification.edits.probes import input_dependent
@@ -63,31 +64,31 @@ class Comparer:
         self._notes = [*(sides.adapter.notes if sides.adapter else ())]
         for side in (sides.reference, sides.candidate):
             self._notes += side.notes if isinstance(side, Saved) else ()
-        self._indices = {*options.indices, *(sides.guide.label_outputs if sides.guide else ())}
+        self._indices = {*options.indices, *(sides.model.label_outputs if sides.model else ())}
         self._alive: set[str] = set()
         """The outputs that showed something on at least one sample."""
 
     def compare(self) -> Comparison:
         with np.errstate(all="ignore"):
             result = self._compare()
-            has_two_models = isinstance(self._sides.other, Model)
+            has_two_models = isinstance(self._sides.secondary, Model)
             if result.matches and self._inputs.is_seeded and has_two_models and result.tolerance.precision == "float":
                 return self._mismatch_on_other_kinds(result.tolerance) or result
         return result
 
     def _mismatch_on_other_kinds(self, tolerance: Tolerance) -> Comparison | None:
         """Two models may part only on large values, on zeros or on ties. Rounding is wilder there, and is left out."""
-        guide = self._sides.guide
-        assert guide is not None
+        model = self._sides.model
+        assert model is not None
         for kind in _FURTHER_KINDS:
-            frame = seeded_real_values(guide, kind)
+            frame = seeded_real_values(model, kind)
             try:
                 outputs = self._sides.outputs(frame, 0, 1)
                 pairs = self._pairs(outputs, tolerance)
                 wrong = [pair for pair in pairs if not pair.measure.matches and np.isfinite(pair.expected).all()]
                 if not wrong:
                     continue
-                noise = rounding_noise(guide, frame, outputs.mine)
+                noise = rounding_noise(model, frame, outputs.primary)
             except CannotRun:
                 continue
             errors = [compare(pair.expected, pair.actual, indices=False).error for pair in wrong]
@@ -174,84 +175,90 @@ class Comparer:
             return None, [] if agree else [quantization_loss(prediction)]
 
         self._notes += [f"the prediction may be off: {doubt}" for doubt in device.doubts]
+        if agree and prediction.fit == "plausible":
+            return None, []
         first = first_departure(list(case.layers.rows.values()))
         simulated = device.run(case.feeds, [pair.name for pair in case.outputs])
-        faults = faults_beside_quantization(replace(case, first=first), device, triples(case.outputs, simulated))
-        if faults:
+        on_this_sample = triples(case.outputs, simulated)
+        if faults := faults_beside_quantization(replace(case, first=first), device, on_this_sample):
             return first, faults
         if agree:
             return None, []
         if prediction.fit == "worse":
-            return first, [beyond_quantization(prediction)]
+            return first, [beyond_quantization(prediction), *partial_explanations(case, on_this_sample)]
         return first, [quantization_loss(prediction)]
 
     def _add_predicted_snr(self, layers: Layers, feeds: Frame, device: SimulatedDevice, tolerance: Tolerance) -> None:
-        guide = self._sides.guide
-        if guide is None or not layers.rows:
+        model = self._sides.model
+        if model is None or not layers.rows:
             return
         simulated = device.run(feeds, layers.rows)
-        for name, in_float in Walk(guide, feeds, simulated).take(list(simulated)).items():
+        for name, in_float in Walk(model, feeds, simulated).take(list(simulated)).items():
             if in_float.size == simulated[name].size:
                 pair = Pair(name, in_float, simulated[name].reshape(in_float.shape), tolerance, is_output=False)
                 layers.rows[name] = msgspec.structs.replace(layers.rows[name], predicted_snr=closeness(pair.measure))
 
     def _worst_sample(self) -> tuple[int, Outputs, Tolerance, bool]:
-        """Also whether the other side gave the same on every sample, while the lead did not."""
+        """Also whether the other side gave the same on every sample, while the primary side did not."""
         samples = self._inputs.samples
         first = self._sides.outputs(samples[0], 0, len(samples))
         for name in self._options.indices:
-            if name not in first.mine:
-                raise unknown_name("output", name, first.mine)
+            if name not in first.primary:
+                raise unknown_name("output", name, first.primary)
         tolerance = choose(self._sides, first, self._options.limits)
 
         def standing(outputs: Outputs) -> tuple[bool, float]:
             pairs = self._pairs(outputs, tolerance)
             for pair in pairs:
-                varies = not np.array_equal(outputs.mine[pair.name], first.mine.get(pair.name, ()), equal_nan=True)
+                varies = not np.array_equal(
+                    outputs.primary[pair.name], first.primary.get(pair.name, ()), equal_nan=True
+                )
                 if varies or not is_dead(pair.expected):
                     self._alive.add(pair.name)
             measures = [pair.measure for pair in pairs]
             return min(((found.matches, closeness(found)) for found in measures), default=(True, 0.0))
 
-        worst, they_move, i_move = (standing(first), 0, first), False, False
+        worst, secondary_varies, primary_varies = (standing(first), 0, first), False, False
         for index in range(1, len(samples)):
             outputs = self._sides.outputs(samples[index], index, len(samples))
-            they_move |= not _are_equal(outputs.theirs, first.theirs)
-            i_move |= not _are_equal(outputs.mine, first.mine)
+            secondary_varies |= not _are_equal(outputs.secondary, first.secondary)
+            primary_varies |= not _are_equal(outputs.primary, first.primary)
             worst = min(worst, (standing(outputs), index, outputs), key=lambda entry: entry[:2])
         if len(samples) > 1:
             self._notes.append(f"the figures are of sample {worst[1] + 1} of {len(samples)}, the worst")
-        return worst[1], worst[2], tolerance, i_move and not they_move
+        return worst[1], worst[2], tolerance, primary_varies and not secondary_varies
 
     def _pairs(self, outputs: Outputs, tolerance: Tolerance) -> list[Pair]:
         pairs = []
-        for name, mine in outputs.mine.items():
-            if (theirs := outputs.theirs.get(name)) is not None:
-                theirs = reshaped(theirs, mine, any_layout=True) if self._options.any_layout else theirs
-                expected, actual = (mine, theirs) if self._sides.reference_leads else (theirs, mine)
+        for name, primary in outputs.primary.items():
+            if (secondary := outputs.secondary.get(name)) is not None:
+                secondary = reshaped(secondary, primary, any_layout=True) if self._options.any_layout else secondary
+                expected, actual = (primary, secondary) if self._sides.reference_is_primary else (secondary, primary)
                 pairs.append(Pair(name, expected, actual, tolerance, name in self._indices))
         return pairs
 
     def _layers(self, outputs: Outputs, feeds: Frame, index: int, tolerance: Tolerance) -> Layers:
-        sides, guide, other = self._sides, self._sides.guide, self._sides.other
+        sides, model, other = self._sides, self._sides.model, self._sides.secondary
         if not self._options.layers or not sides.common:
             return Layers()
-        if guide is None:
+        if model is None:
             return compare_in_order(list(sides.common), lambda name: self._saved_pair(name, tolerance))
-        names = {name: theirs for name, theirs in sides.common.items() if name not in guide.graph.output_set}
+        names = {name: secondary for name, secondary in sides.common.items() if name not in model.graph.output_set}
         # With the outputs alone in common, all that could be said is that the last node or one before it is at fault.
-        if not set(names).difference(guide.graph.inputs) and not guide.graph.output_set.issuperset(guide.tensors):
+        if not set(names).difference(model.graph.inputs) and not model.graph.output_set.issuperset(model.tensors):
             return Layers()
         is_model = isinstance(other, Model)
         ends = {
-            name: theirs
-            for name, theirs in outputs.names.items()
-            if (theirs in other.tensors if isinstance(other, Model) else name in sides.common)
-            and not (is_model and self._options.any_layout and outputs.mine[name].shape != outputs.theirs[name].shape)
+            name: secondary
+            for name, secondary in outputs.names.items()
+            if (secondary in other.tensors if isinstance(other, Model) else name in sides.common)
+            and not (
+                is_model and self._options.any_layout and outputs.primary[name].shape != outputs.secondary[name].shape
+            )
         }
-        names = {name: theirs for name, theirs in names.items() if theirs not in ends.values()} | ends
-        ordered = {name: names[name] for name in (*guide.graph.inputs, *guide.tensors) if name in names}
-        comparer = LayerComparer(guide, sides.reference_leads, tolerance, self._indices)
+        names = {name: secondary for name, secondary in names.items() if secondary not in ends.values()} | ends
+        ordered = {name: names[name] for name in (*model.graph.inputs, *model.tensors) if name in names}
+        comparer = LayerComparer(model, sides.reference_is_primary, tolerance, self._indices)
         try:
             take, form = sides.inner(ordered, feeds, (index, len(self._inputs.samples)))
             return comparer.compare(list(ordered), feeds, take, form)
@@ -261,24 +268,24 @@ class Comparer:
 
     def _saved_pair(self, name: str, tolerance: Tolerance) -> Pair:
         sides = self._sides
-        assert isinstance(sides.lead, Saved) and isinstance(sides.other, Saved)
-        mine, sample = Sample(sides.lead).load(name, ()), Sample(sides.other)
-        mine, theirs = sides.formed(sample, name, mine, sample.load(sides.common[name], [mine]))
-        return Pair(name, *((mine, theirs) if sides.reference_leads else (theirs, mine)), tolerance)
+        assert isinstance(sides.primary, Saved) and isinstance(sides.secondary, Saved)
+        primary, sample = Sample(sides.primary).load(name, ()), Sample(sides.secondary)
+        primary, secondary = sides.formed(sample, name, primary, sample.load(sides.common[name], [primary]))
+        return Pair(name, *((primary, secondary) if sides.reference_is_primary else (secondary, primary)), tolerance)
 
     def _allowing_for_noise(
         self, pairs: Sequence[Pair], layers: Layers, frame: Frame, outputs: Outputs
     ) -> Tolerance | None:
         """A wider tolerance for a model that amplifies its own rounding, if the layers show that no node is wrong."""
-        guide = self._sides.guide
+        model = self._sides.model
         errors = [pair.measure.error for pair in pairs if not pair.measure.matches]
         is_near = all(error is not None and error < _MAX_NOISE for error in errors)
-        if guide is None or not errors or not is_near or self._options.limits != ToleranceOptions():
+        if model is None or not errors or not is_near or self._options.limits != ToleranceOptions():
             return None
         tolerance = pairs[0].tolerance
         if tolerance.max_error is None:
             return None
-        noise = rounding_noise(guide, frame, outputs.mine)
+        noise = rounding_noise(model, frame, outputs.primary)
         if not tolerance.max_error < noise <= _MAX_NOISE:
             return None
         if layers.rows and not layers.with_role("makes", "differs"):
@@ -305,11 +312,11 @@ class Comparer:
     def _dead_outputs(self, pairs: Sequence[Pair]) -> list[str]:
         """Those that agree and show nothing. Beside live outputs, a constant or a single class is no fault."""
         dead = [pair for pair in pairs if pair.measure.matches and pair.name not in self._alive]
-        guide = self._sides.guide
+        model = self._sides.model
         if dead and len(dead) < len(pairs):
             dead = [pair for pair in dead if not (pair.is_declared_indices or holds_indices(pair.expected))]
-            if guide is not None:
-                variable = input_dependent(guide.graph)
+            if model is not None:
+                variable = input_dependent(model.graph)
                 dead = [pair for pair in dead if pair.name in variable]
         return [pair.name for pair in dead]
 
@@ -335,20 +342,20 @@ class Comparer:
     def _missing(self, outputs: Outputs) -> list[str]:
         """The reference's outputs that the candidate lacks. One array, or traces, need not hold them all."""
         sides = self._sides
-        mine, theirs = [name for name in outputs.mine if name not in outputs.theirs], list(outputs.spare)
-        missing, extra = (mine, theirs) if sides.reference_leads else (theirs, mine)
+        primary, secondary = [name for name in outputs.primary if name not in outputs.secondary], list(outputs.spare)
+        missing, extra = (primary, secondary) if sides.reference_is_primary else (secondary, primary)
         is_partial = isinstance(sides.candidate, Saved) and (
             sides.candidate.is_single or sides.candidate.source.kind == "traces"
         )
         if left_out := extra + missing * is_partial:
             self._notes.append(f"not compared, as only one side has them: {', '.join(map(repr, left_out))}")
-        if sides.guide is not None and not sides.guide.graph.output_set.issuperset(outputs.mine):
+        if sides.model is not None and not sides.model.graph.output_set.issuperset(outputs.primary):
             self._notes.append("none of the model's outputs was saved, so the last saved tensors stand for them")
         return [] if is_partial else missing
 
     def _row(self, pair: Pair, outputs: Outputs, agree: bool, is_dead: bool) -> OutputComparison:
         name, candidate = pair.name, outputs.names[pair.name]
-        if not self._sides.reference_leads:
+        if not self._sides.reference_is_primary:
             name, candidate = candidate, name
         measure = pair.measure
         if is_dead:
@@ -359,21 +366,21 @@ class Comparer:
         return OutputComparison(name, candidate, paired_by, pair.expected.shape, pair.actual.shape, measure, is_dead)
 
     def _absent_rows(self, outputs: Outputs, missing: Sequence[str]) -> list[OutputComparison]:
-        arrays = outputs.mine if self._sides.reference_leads else outputs.spare
+        arrays = outputs.primary if self._sides.reference_is_primary else outputs.spare
         absent = Measure(False, fault="is missing")
         return [OutputComparison(name, None, None, arrays[name].shape, None, absent) for name in missing]
 
     def _doubt_traces(self, layers: Layers) -> None:
         """Ids count layers, so a table from another import gives the traces their neighbours' names."""
         misfits = sum(row.measure.fault.startswith("is [") for row in layers.rows.values())
-        if self._sides.other.source.kind == "traces" and misfits > 1:
+        if self._sides.secondary.source.kind == "traces" and misfits > 1:
             self._notes.append(
                 f"{misfits} traces do not have their tensor's shape, so the layers above may be misnamed: "
                 "check that the traces and layer_info.txt come from one import"
             )
 
     def _advise(self, pairs: Sequence[Pair], diagnoses: Sequence[MismatchCause]) -> None:
-        if self._inputs.is_seeded and isinstance(self._sides.other, Saved):
+        if self._inputs.is_seeded and isinstance(self._sides.secondary, Saved):
             self._notes.append(
                 "the model ran on seeded inputs: give those behind the saved results with --data or --image, "
                 "or write these with --save-inputs and feed them to the other side"

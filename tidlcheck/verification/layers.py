@@ -1,6 +1,6 @@
 """Layer by layer: which tensors part, and which nodes make an error as opposed to passing one on.
 
-One side, the guide, is a model. Where a tensor differs, the guide's node is run again on the other side's inputs to
+The primary side is a model. Where a tensor differs, the model's node is run again on the other side's inputs to
 it. If the results then agree, the node only passes the error on. This needs no more of the other side than its
 tensors, so it serves for traces as it does for a second model.
 """
@@ -28,9 +28,9 @@ _WINDOW_BYTES = 2**25
 _KEPT_PAIRS = 3
 
 Take: TypeAlias = Callable[[Frame], Frame]
-"""The other side's values for these tensors of the guide, under the guide's names."""
+"""The other side's values for these tensors of the model, under the model's names."""
 Form: TypeAlias = Callable[[str, Array, Array], Array]
-"""Gives the other side's values of a tensor the form of the guide's."""
+"""Gives the other side's values of a tensor the form of the model's."""
 
 
 @dataclass
@@ -61,25 +61,25 @@ class Layers:
 
 
 class LayerComparer:
-    def __init__(self, guide: Model, is_reference: bool, tolerance: Tolerance, indices: Collection[str]) -> None:
-        self._guide = guide
+    def __init__(self, model: Model, is_reference: bool, tolerance: Tolerance, indices: Collection[str]) -> None:
+        self._model = model
         self._is_reference = is_reference
         self._tolerance = tolerance
         self._indices = indices
 
     def compare(self, names: Sequence[str], feeds: Mapping[str, Array], take: Take, form: Form) -> Layers:
         """Beside one window of tensors from each side, only those are held that a later node still reads."""
-        guide, found, common = self._guide, Layers(), set(names)
-        steps = {name: guide.cutter.needed([name], common) for name in names}
-        found.sources = {name: guide.cutter.open_reads(steps[name]) for name in names}
+        model, found, common = self._model, Layers(), set(names)
+        steps = {name: model.cutter.needed([name], common) for name in names}
+        found.sources = {name: model.cutter.open_reads(steps[name]) for name in names}
         uses = Counter(source for sources in found.sources.values() for source in sources)
-        held = {name: guide.native(name, feeds[name]) for name in guide.graph.inputs if name not in common}
-        walk, guessed = Walk(guide, feeds, names), set[str]()
+        held = {name: model.native(name, feeds[name]) for name in model.graph.inputs if name not in common}
+        walk, guessed = Walk(model, feeds, names), set[str]()
         for window in self._windows(names):
-            mine = walk.take(window)
-            theirs = take(mine)
+            primary = walk.take(window)
+            secondary = take(primary)
             for name in window:
-                values, given = mine.pop(name), theirs.pop(name)
+                values, given = primary.pop(name), secondary.pop(name)
                 formed, sources = form(name, given, values), found.sources[name]
                 both = self._pair(name, values, formed)
                 total = both.measure
@@ -98,12 +98,12 @@ class LayerComparer:
                 if not total.matches and is_fixed_point(given, values):
                     guessed.add(name)  # A scale that was fitted to wrong values is no ground for blaming a reader.
                 if uses[name] and self._can_feed(name, values, formed):
-                    held[name] = guide.native(name, formed)
+                    held[name] = model.native(name, formed)
                 uses.subtract(sources)
                 for source in sources:
                     if not uses[source]:
                         held.pop(source, None)
-        found.settle(guide.graph.outputs)
+        found.settle(model.graph.outputs)
         return found
 
     def _windows(self, names: Sequence[str]) -> Iterator[list[str]]:
@@ -111,46 +111,48 @@ class LayerComparer:
         size = 0
         for name in names:
             window.append(name)
-            size += self._guide.types[name].nbytes or 0
+            size += self._model.types[name].nbytes or 0
             if len(window) == WINDOW_TENSORS or size >= _WINDOW_BYTES or name == names[-1]:
                 yield window
                 window, size = [], 0
 
-    def _pair(self, name: str, mine: Array, theirs: Array) -> Pair:
-        expected, actual = (mine, theirs) if self._is_reference else (theirs, mine)
-        is_output = name in self._guide.graph.output_set
+    def _pair(self, name: str, primary: Array, secondary: Array) -> Pair:
+        expected, actual = (primary, secondary) if self._is_reference else (secondary, primary)
+        is_output = name in self._model.graph.output_set
         return Pair(name, expected, actual, self._tolerance, name in self._indices, is_output)
 
     def _flips(
         self, pair: Pair, sources: Sequence[str], rows: Mapping[str, LayerComparison], held: Frame
     ) -> Flips | None:
         """For a node that is right on equal inputs, and whose inputs are within the tolerance."""
-        guide = self._guide
-        step = guide.graph.producers[pair.name]
+        model = self._model
+        step = model.graph.producers[pair.name]
         moved = [name for name in sources if name in rows and name in held and rows[name].measure.max_abs]
-        if not moved or not is_discontinuous(Site(guide.graph, step, guide.types)):
+        if not moved or not is_discontinuous(Site(model.graph, step, model.types)):
             return None
         values = held[moved[0]]
         root_mean_square = float(np.sqrt(np.square(np.nan_to_num(values), dtype=np.float64).mean()))
         mean_error = root_mean_square * 10 ** (-closeness(rows[moved[0]].measure) / 20)
         return count_flips(step, pair.expected, pair.actual, values, mean_error)
 
-    def _can_feed(self, name: str, mine: Array, theirs: Array) -> bool:
+    def _can_feed(self, name: str, primary: Array, secondary: Array) -> bool:
         """Behind NMS and its like, the sizes depend on the values."""
-        return mine.shape == theirs.shape or (self._guide.types[name].shape is None and mine.ndim == theirs.ndim)
+        return primary.shape == secondary.shape or (
+            self._model.types[name].shape is None and primary.ndim == secondary.ndim
+        )
 
     def _again(self, name: str, steps: Mapping[str, list[Node]], sources: list[str], held: Frame) -> Frame | None:
         if not steps[name] or not all(source in held for source in sources):
             return None
         try:
-            return {name: self._guide.real(name, self._guide.run_nodes(steps[name], [name], held)[name])}
+            return {name: self._model.real(name, self._model.run_nodes(steps[name], [name], held)[name])}
         except CannotRun:
             return None
 
     def _row(
         self, name: str, nodes: Sequence[Node], role: Role, total: Measure, own: Measure | None
     ) -> LayerComparison:
-        depths = self._guide.cutter.depths
+        depths = self._model.cutter.depths
         if not nodes:
             return LayerComparison(name, "Input", name, 0, role, total, own)
         merged = tuple(node.label for node in nodes[:-1] if node.output in depths)

@@ -17,11 +17,11 @@ def by_name(names: Iterable[str], others: Collection[str]) -> dict[str, str]:
     """A file's name cannot hold `/` or `:`, and converters add `:0`. So names also pair if they differ only so."""
     names = list(names)
     found = {name: name for name in names if name in others}
-    mine = [name for name in names if name not in found]
-    theirs = [name for name in others if name not in found]
-    counts = Counter(map(_key, mine + theirs))
-    keys = {_key(name): name for name in theirs}
-    loose = {name: keys[_key(name)] for name in mine if _key(name) in keys and counts[_key(name)] == 2}
+    primary = [name for name in names if name not in found]
+    secondary = [name for name in others if name not in found]
+    counts = Counter(map(_key, primary + secondary))
+    keys = {_key(name): name for name in secondary}
+    loose = {name: keys[_key(name)] for name in primary if _key(name) in keys and counts[_key(name)] == 2}
     return {name: other for name in names if (other := found.get(name, loose.get(name))) is not None}
 
 
@@ -29,9 +29,9 @@ def _key(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.removesuffix(":0")).strip("_")
 
 
-def by_content(mine: Mapping[str, Array], theirs: Mapping[str, Array]) -> dict[str, str]:
+def by_content(primary: Mapping[str, Array], secondary: Mapping[str, Array]) -> dict[str, str]:
     """The likeliest pairs first. Among equals, the order decides."""
-    scores = {(a, b): _likeness(mine[a], theirs[b]) for a in mine for b in theirs}
+    scores = {(a, b): _likeness(primary[a], secondary[b]) for a in primary for b in secondary}
     found: dict[str, str] = {}
     for a, b in sorted(scores, key=scores.__getitem__, reverse=True):
         if a not in found and b not in found.values():

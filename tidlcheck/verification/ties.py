@@ -17,7 +17,7 @@ _BEST = {"ArgMax": np.max, "ArgMin": np.min}
 
 def flips_behind(wrong: Sequence[Pair], sides: Sides, frame: Frame, layers: Layers) -> list[Flips]:
     """The flips that account for all these outputs, or none if anything else may differ."""
-    if sides.guide is None or any(pair.tolerance.precision != "float" for pair in wrong):
+    if sides.model is None or any(pair.tolerance.precision != "float" for pair in wrong):
         return []
     amplifiers = {row.output for row in layers.with_role("amplifies")}
     are_in_layers = all(pair.name in layers.rows and layers.rows[pair.name].measure == pair.measure for pair in wrong)
@@ -26,8 +26,8 @@ def flips_behind(wrong: Sequence[Pair], sides: Sides, frame: Frame, layers: Laye
 
     flips = []
     for pair in wrong:
-        indices = pair.actual if sides.reference_leads else pair.expected
-        found = _flips_of_indices(sides.guide, frame, pair, indices)
+        indices = pair.actual if sides.reference_is_primary else pair.expected
+        found = _flips_of_indices(sides.model, frame, pair, indices)
         if found is None:
             return []
         flips.append(found)

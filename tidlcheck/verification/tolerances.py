@@ -48,22 +48,22 @@ def choose(sides: Sides, outputs: Outputs, limits: ToleranceOptions) -> Toleranc
 
 
 def _evident(sides: Sides, outputs: Outputs) -> tuple[Precision, str]:
-    names = [name for name in outputs.theirs if not holds_indices(outputs.mine[name])]
-    mine, theirs = ([arrays[name] for name in names] for arrays in (outputs.mine, outputs.theirs))
-    found = [_precision(sides.lead, mine), _precision(sides.other, theirs)]
-    if found[0] == found[1] and _should_be_equal(sides, mine + theirs):
+    names = [name for name in outputs.secondary if not holds_indices(outputs.primary[name])]
+    primary, secondary = ([arrays[name] for name in names] for arrays in (outputs.primary, outputs.secondary))
+    found = [_precision(sides.primary, primary), _precision(sides.secondary, secondary)]
+    if found[0] == found[1] and _should_be_equal(sides, primary + secondary):
         return "float", ""
     coarsest = min(found, key=_COARSEST_FIRST.index)
-    side = sides.other if found[1] == coarsest else sides.lead
+    side = sides.secondary if found[1] == coarsest else sides.primary
     label = "reference" if side is sides.reference else "candidate"
     return coarsest, "" if coarsest == "float" else f"the {label} holds {coarsest}-bit values"
 
 
 def _should_be_equal(sides: Sides, arrays: Sequence[Array]) -> bool:
     """The same kernels round alike; and floats that lie on a grid on both sides may well do so by nature."""
-    if isinstance(sides.other, Model):
-        return sides.lead.source.backend == sides.other.source.backend
-    is_plain = sides.lead.source.kind == sides.other.source.kind == "saved"
+    if isinstance(sides.secondary, Model):
+        return sides.primary.source.backend == sides.secondary.source.backend
+    is_plain = sides.primary.source.kind == sides.secondary.source.kind == "saved"
     return is_plain and all(values.dtype.itemsize > 2 for values in arrays)
 
 

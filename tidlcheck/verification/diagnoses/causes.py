@@ -31,13 +31,13 @@ class Case:
     layers: Layers
     first: LayerComparison | None
     repeats: bool
-    """Whether the other side gave the same on all samples, and the guide did not."""
+    """Whether the other side gave the same on all samples, and the model did not."""
     device: SimulatedDevice | None = None
     """If given, altered inputs are tried on it, and not on the model."""
 
     @property
     def other_label(self) -> str:
-        return "candidate" if self.sides.reference_leads else "reference"
+        return "candidate" if self.sides.reference_is_primary else "reference"
 
 
 def diagnose(case: Case, *, tries_feeding: bool = True) -> list[MismatchCause]:
@@ -94,21 +94,21 @@ def _of_the_whole(case: Case, wrong: Sequence[Pair], *, is_explained: bool) -> l
     if not wrong or case.layers.with_role("makes", "differs") or not all(pair.name in rows for pair in wrong):
         return []
     if all(rows[pair.name].measure.matches for pair in wrong):
-        return [nodes.whole_run_only([pair.name for pair in wrong])] if isinstance(case.sides.other, Model) else []
+        return [nodes.whole_run_only([pair.name for pair in wrong])] if isinstance(case.sides.secondary, Model) else []
     return [] if is_explained else [nodes.accumulated(case.layers, wrong[0].tolerance.precision)]
 
 
-def _led(case: Case, pair: Pair) -> Pair:
-    """With the guide's values as the expected ones."""
-    return pair if case.sides.reference_leads else replace(pair, expected=pair.actual, actual=pair.expected)
+def _primary_first(case: Case, pair: Pair) -> Pair:
+    """With the model's values as the expected ones."""
+    return pair if case.sides.reference_is_primary else replace(pair, expected=pair.actual, actual=pair.expected)
 
 
 def wrong_feeding(case: Case) -> list[MismatchCause]:
     """Whether the other side was fed something else, such as BGR for RGB."""
-    guide, first, feeds = case.sides.guide, case.first, case.feeds
-    if guide is None or not case.outputs:
+    model, first, feeds = case.sides.model, case.first, case.feeds
+    if model is None or not case.outputs:
         return []
-    suspects = [name for name in guide.graph.inputs if feeds[name].dtype.kind == "f" or feeds[name].itemsize == 1]
+    suspects = [name for name in model.graph.inputs if feeds[name].dtype.kind == "f" or feeds[name].itemsize == 1]
     if first is not None:
         # An input that was seen to arrive, or a first layer that agrees, clears the feeding.
         reads = [first.output] if first.op == "Input" else case.layers.sources[first.output]
@@ -120,7 +120,7 @@ def wrong_feeding(case: Case) -> list[MismatchCause]:
     name = max(suspects, key=lambda name: feeds[name].size, default=None)
     if name is None or not feeds[name].size or feeds[name].dtype.kind == "b":
         return []
-    is_whole = guide.graph.output_set.issuperset(pair.name for pair in case.outputs)
+    is_whole = model.graph.output_set.issuperset(pair.name for pair in case.outputs)
 
     def trial(targets: Sequence[Pair], whole: bool) -> Trial:
         def run(values: Array) -> Frame:
@@ -128,9 +128,9 @@ def wrong_feeding(case: Case) -> list[MismatchCause]:
             if case.device is not None:
                 simulated = triples(targets, case.device.run(fed, names))
                 return {triple.predicted.name: triple.predicted.actual for triple in simulated}
-            return guide.run(fed) if whole else Walk(guide, fed, names).take(names)
+            return model.run(fed) if whole else Walk(model, fed, names).take(names)
 
-        return Trial(run, [_led(case, pair) for pair in targets])
+        return Trial(run, [_primary_first(case, pair) for pair in targets])
 
     proof = trial(case.outputs, is_whole)
     early = None if first is None else case.layers.pairs.get(first.output)
@@ -143,8 +143,8 @@ def wrong_feeding(case: Case) -> list[MismatchCause]:
 
 
 def _ignores_input(case: Case, wrong: Sequence[Pair]) -> list[MismatchCause]:
-    sides, deaf = case.sides, [pair.name for pair in wrong] * case.repeats
-    if isinstance(sides.other, Model) and sides.guide is not None and sides.adapter is not None:
+    sides, unchanged = case.sides, [pair.name for pair in wrong] * case.repeats
+    if isinstance(sides.secondary, Model) and sides.model is not None and sides.adapter is not None:
         # The same values in another order suit the model as well as the first did.
         rng = np.random.default_rng(0)
         feeds = {name: rng.permutation(values.ravel()).reshape(values.shape) for name, values in case.feeds.items()}
@@ -152,14 +152,14 @@ def _ignores_input(case: Case, wrong: Sequence[Pair]) -> list[MismatchCause]:
             again = sides.outputs(feeds, 0, 1)
         except CannotRun:
             return []
-        deaf = [
+        unchanged = [
             pair.name
             for pair in wrong
-            if np.array_equal(again.theirs.get(pair.name, ()), pair.actual)
-            and not pair.between(pair.expected, again.mine[pair.name]).matches
+            if np.array_equal(again.secondary.get(pair.name, ()), pair.actual)
+            and not pair.between(pair.expected, again.primary[pair.name]).matches
         ]
-    if not deaf:
+    if not unchanged:
         return []
-    message = f"the {case.other_label}'s {', '.join(map(repr, deaf))} stays the same when the input changes"
+    message = f"the {case.other_label}'s {', '.join(map(repr, unchanged))} stays the same when the input changes"
     remedy = "Check that the input is set before each run, and that no weight or scale on the way is 0."
-    return [MismatchCause("ignores-input", message, remedy, tuple(deaf))]
+    return [MismatchCause("ignores-input", message, remedy, tuple(unchanged))]

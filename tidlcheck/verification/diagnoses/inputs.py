@@ -1,4 +1,4 @@
-"""Was the other side fed something else? The guide is run on altered inputs until it gives that side's results."""
+"""Was the other side fed something else? The model is run on altered inputs until it gives that side's results."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -26,9 +26,9 @@ _FAILED = Measure(False)
 @dataclass(frozen=True)
 class Trial:
     run: Callable[[Array], Frame]
-    """The guide's results on another value of the input."""
+    """The model's results on another value of the input."""
     targets: Sequence[Pair]
-    """With the guide's results as `expected`, and the other side's as `actual`."""
+    """With the model's results as `expected`, and the other side's as `actual`."""
 
     def _results(self, values: Array) -> Frame | None:
         try:

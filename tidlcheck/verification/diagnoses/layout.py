@@ -118,8 +118,8 @@ def _reorderings(expected: Array, actual: Array) -> Iterator[Rearranged]:
         axis = max(long_axes, key=expected.shape.__getitem__)
         tables = [np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1) for values in (expected, actual)]
         mix = np.random.default_rng(0).uniform(1, 2, tables[0].shape[1])
-        mine, theirs = (np.argsort(table @ mix, kind="stable") for table in tables)
-        rows = theirs[np.argsort(mine)]
+        reference_order, candidate_order = (np.argsort(table @ mix, kind="stable") for table in tables)
+        rows = candidate_order[np.argsort(reference_order)]
         # Many numbers of one distribution are alike once sorted, and that shows nothing.
         if tables[0].shape[1] > 1 or np.allclose(tables[0], tables[1][rows], rtol=1e-5, atol=0):
             claim = f"holds the right entries, in another order along axis {axis}"

@@ -15,27 +15,27 @@ _SHOWN_VALUES = 8
 
 def changed_node(layer: LayerComparison, reference: Graph, candidate: Graph) -> list[MismatchCause]:
     """For a node that gives other results on equal inputs: how it differs in the two files."""
-    mine, theirs = reference.producers.get(layer.output), candidate.producers.get(layer.output)
-    if mine is None or theirs is None or layer.merged or reference.format != candidate.format:
+    expected, actual = reference.producers.get(layer.output), candidate.producers.get(layer.output)
+    if expected is None or actual is None or layer.merged or reference.format != candidate.format:
         return []
-    if not (changes := list(_changes(mine, theirs, reference, candidate))):
+    if not (changes := list(_changes(expected, actual, reference, candidate))):
         return []
     message = f"{layer.op} {layer.node!r} is another node in the candidate: {'; '.join(changes[:_LISTED])}"
     remedy = "Check the step that made the candidate from the reference, and that both come from one checkpoint."
     return [MismatchCause("changed-node", message, remedy, (layer.output,))]
 
 
-def _changes(mine: Node, theirs: Node, reference: Graph, candidate: Graph) -> Iterator[str]:
-    if mine.op != theirs.op:
-        yield f"{theirs.op} makes its output"
+def _changes(expected: Node, actual: Node, reference: Graph, candidate: Graph) -> Iterator[str]:
+    if expected.op != actual.op:
+        yield f"{actual.op} makes its output"
         return
-    for key in sorted({*mine.attrs, *theirs.attrs}):
-        a, b = mine.attrs.get(key, "unset"), theirs.attrs.get(key, "unset")
+    for key in sorted({*expected.attrs, *actual.attrs}):
+        a, b = expected.attrs.get(key, "unset"), actual.attrs.get(key, "unset")
         if all(isinstance(value, int | float | str | tuple) for value in (a, b)) and a != b:
             yield f"{key} is {b}, not {a}"
-    if len(mine.inputs) != len(theirs.inputs):
-        yield f"it has {len(theirs.inputs)} inputs, not {len(mine.inputs)}"
-    for name, other in zip(mine.inputs, theirs.inputs, strict=False):
+    if len(expected.inputs) != len(actual.inputs):
+        yield f"it has {len(actual.inputs)} inputs, not {len(expected.inputs)}"
+    for name, other in zip(expected.inputs, actual.inputs, strict=False):
         if name in reference.constants and other in candidate.constants:
             a, b = reference.constants[name].value(), candidate.constants[other].value()
             if np.array_equal(a, b):

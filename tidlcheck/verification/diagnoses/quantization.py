@@ -16,9 +16,8 @@ _GUESSED_MARGIN = 10.0
 
 def faults_beside_quantization(case: Case, device: SimulatedDevice, triples: Sequence[Triple]) -> list[MismatchCause]:
     """The usual hypotheses, with the simulation in the model's place, as the loss would hide them from the model."""
-    residuals = [replace(triple.residual, tolerance=TOLERANCES["8"]) for triple in triples]
-    simulated = replace(case, outputs=residuals, layers=Layers(), first=None, device=device)
-    if not all(pair.measure.matches for pair in residuals) and are_settled(residuals):
+    simulated = replace(_against_the_simulation(case, triples), device=device)
+    if not all(pair.measure.matches for pair in simulated.outputs) and are_settled(simulated.outputs):
         return diagnose(simulated, tries_feeding=False)
     if case.first is None and (causes := wrong_feeding(simulated)):
         return causes
@@ -27,9 +26,19 @@ def faults_beside_quantization(case: Case, device: SimulatedDevice, triples: Seq
         replace(triple.measured, tolerance=allowing_for(triple.measured.tolerance, triple.predicted.measure))
         for triple in triples
     ]
-    if not all(pair.measure.matches for pair in allowed) and (causes := wrong_feeding(replace(case, outputs=allowed))):
-        return causes
-    return diagnose(simulated, tries_feeding=False)
+    if case.first is None and all(pair.measure.matches for pair in allowed):
+        return []
+    return wrong_feeding(replace(case, outputs=allowed))
+
+
+def partial_explanations(case: Case, triples: Sequence[Triple]) -> list[MismatchCause]:
+    """What the values show, though it does not account for all: such as that only some columns are wrong."""
+    return diagnose(_against_the_simulation(case, triples), tries_feeding=False)
+
+
+def _against_the_simulation(case: Case, triples: Sequence[Triple]) -> Case:
+    residuals = [replace(triple.residual, tolerance=TOLERANCES["8"]) for triple in triples]
+    return replace(case, outputs=residuals, layers=Layers(), first=None)
 
 
 def quantization_loss(loss: PredictedLoss) -> MismatchCause:

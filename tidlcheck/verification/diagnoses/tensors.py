@@ -22,16 +22,16 @@ def explain(pair: Pair) -> list[Explanation]:
     """The first hypothesis that leaves no error, or else the one that leaves least. It may have two parts."""
     with np.errstate(all="ignore"):
         # The pads of a buffer may hold anything.
-        corpse = dead(pair)
-        if (corpse and pair.actual.size <= pair.expected.size) or not pair.expected.size:
-            return [corpse] if corpse else []
+        dead_output = dead(pair)
+        if (dead_output and pair.actual.size <= pair.expected.size) or not pair.expected.size:
+            return [dead_output] if dead_output else []
         partial = []
         for parts in _hypotheses(pair):
             if (left := parts[-1].left) is not None and left.matches:
                 return parts
             partial.append(parts)
     best = max(partial, key=lambda parts: closeness(parts[-1].left or pair.measure), default=None)
-    return best or ([corpse] if corpse else [])
+    return best or ([dead_output] if dead_output else [])
 
 
 def _hypotheses(pair: Pair) -> Iterator[list[Explanation]]:

@@ -52,9 +52,13 @@ def rescaled(pair: Pair, actual: Array) -> Explanation | None:
     if expected.size < _MIN_VALUES or len(np.unique(expected)) < 3 or not (line := fit_line(expected, actual)):
         return None
     gain, offset = line
-    mine, theirs = expected.astype(np.float64), actual.astype(np.float64)
-    lines = [(float((mine * theirs).sum() / (mine * mine).sum()), 0.0), (1.0, float(theirs.mean() - mine.mean())), line]
-    cures = [(g, o, left) for g, o in lines if g and (left := pair.cured_by((theirs - o) / g))]
+    reference, candidate = expected.astype(np.float64), actual.astype(np.float64)
+    lines = [
+        (float((reference * candidate).sum() / (reference * reference).sum()), 0.0),
+        (1.0, float(candidate.mean() - reference.mean())),
+        line,
+    ]
+    cures = [(g, o, left) for g, o in lines if g and (left := pair.cured_by((candidate - o) / g))]
     if not cures:
         return None
     gain, offset, left = next((cure for cure in cures if cure[2].matches), cures[-1])
