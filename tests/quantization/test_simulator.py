@@ -97,6 +97,13 @@ def test_scale_type_4_gives_a_zero_point_only_where_every_consumer_takes_one():
     assert by_name["t2"].zero_point == 0
 
 
+def test_the_later_devices_keep_a_scalar_factor_exact():
+    net = Net()
+    net("Mul", net.input(*SHAPE), 3.0)
+    first, later = (layers(simulate(net, device=device))["t0"].facts.weight_snr for device in ("tda4vm", "am62a"))
+    assert first < 45 < 100 < later
+
+
 @pytest.mark.parametrize("scale_type", [3, 4])
 def test_scale_types_that_the_target_cannot_calibrate_are_refused(scale_type):
     with pytest.raises(SettingsError, match=f"quantization_scale_type {scale_type}"):
@@ -168,6 +175,10 @@ def merged_pad(net, x):
     return net.conv(net("Pad", x, [0, 0, 1, 1, 0, 0, 1, 1]), 4, 4, pads=[0] * 4)
 
 
+def pad_before_max_pool(net, x):
+    return net("MaxPool", net("Pad", net("Relu", x), [0, 0, 1, 1, 0, 0, 1, 1]), kernel_shape=[3, 3], strides=[1, 1])
+
+
 def patch_embedding(net, x):
     return net.conv(x, 4, 8, kernel=4, strides=[4, 4], pads=[0] * 4)
 
@@ -178,7 +189,15 @@ def gemm_with_rows(net, x):
 
 @pytest.mark.parametrize(
     "build",
-    [folded_before, folded_after_deconvolution, folded_through_concat, merged_pad, patch_embedding, gemm_with_rows],
+    [
+        folded_before,
+        folded_after_deconvolution,
+        folded_through_concat,
+        merged_pad,
+        pad_before_max_pool,
+        patch_embedding,
+        gemm_with_rows,
+    ],
 )
 def test_merged_layers_compute_what_their_nodes_do(build):
     net = Net()

@@ -16,6 +16,7 @@ from tidlcheck.quantization.asymmetric import AsymmetricQuantizer
 from tidlcheck.quantization.constraints import constrain
 from tidlcheck.quantization.execution import FixedSubgraph, map_frames, walk
 from tidlcheck.quantization.fixed import FixedLayer
+from tidlcheck.quantization.kernels import ConvolverCache
 from tidlcheck.quantization.layers import Kind, Layer, Subgraph
 from tidlcheck.quantization.numbers import Format, Range
 from tidlcheck.quantization.precision import Width, output_is_signed, widths
@@ -63,16 +64,17 @@ class Calibration:
     def run(self, frames: Iterable[Frame], on_pass: Callable[[], None]) -> FixedSubgraph:
         """`frames` are the subgraph's inputs, and are gone through once for each pass that is not a repeat."""
         scheme = self._scheme
+        cache: ConvolverCache = {}
         seen: dict[tuple[object, ...], Statistics] = {}
         for index in range(scheme.passes):
             layers = self._quantize(is_final=False)
             fingerprint = tuple(fixed.fingerprint() for fixed in layers.values())
             if fingerprint not in seen:
-                seen[fingerprint] = self._observe(FixedSubgraph(self._subgraph, layers, scheme.device), frames)
+                seen[fingerprint] = self._observe(FixedSubgraph(self._subgraph, layers, scheme.device, cache), frames)
             self._take_ranges(seen[fingerprint])
             self._move_biases(layers, seen[fingerprint], index)
             on_pass()
-        return FixedSubgraph(self._subgraph, self._quantize(is_final=True), scheme.device)
+        return FixedSubgraph(self._subgraph, self._quantize(is_final=True), scheme.device, cache)
 
     def _take_ranges(self, statistics: Statistics) -> None:
         for layer, activation in self._activations.items():

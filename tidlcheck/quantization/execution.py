@@ -11,7 +11,7 @@ import numpy as np
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array
 from tidlcheck.quantization.fixed import FixedLayer
-from tidlcheck.quantization.kernels import kernel_of
+from tidlcheck.quantization.kernels import ConvolverCache, kernel_of
 from tidlcheck.quantization.layers import Kind, Layer, Subgraph
 
 T = TypeVar("T")
@@ -56,11 +56,13 @@ def map_frames(work: Callable[[Frame], T], frames: Iterable[Frame], subgraph: Su
 class FixedSubgraph:
     """A subgraph whose scales are chosen, ready to run."""
 
-    def __init__(self, subgraph: Subgraph, layers: Mapping[Layer, FixedLayer], device: str) -> None:
+    def __init__(
+        self, subgraph: Subgraph, layers: Mapping[Layer, FixedLayer], device: str, cache: ConvolverCache
+    ) -> None:
         self.subgraph = subgraph
         self.layers = layers
         with np.errstate(all="ignore"):
-            self._kernels = {layer: kernel_of(fixed, device) for layer, fixed in layers.items()}
+            self._kernels = {layer: kernel_of(fixed, device, cache) for layer, fixed in layers.items()}
 
     def run_layer(self, layer: Layer, inputs: Sequence[Array]) -> Array:
         """From integers to integers."""

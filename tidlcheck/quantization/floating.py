@@ -1,7 +1,6 @@
 """The layers in float, as TIDL runs them before it chooses any scale."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from weakref import WeakKeyDictionary
 
@@ -13,8 +12,7 @@ from tidlcheck.quantization.functions import evaluate
 from tidlcheck.quantization.layers import Kind, Layer
 
 COMBINE = {Kind.ADD: np.add, Kind.MUL: np.multiply, Kind.MAX: np.maximum, Kind.MIN: np.minimum}
-_convolvers: WeakKeyDictionary[Layer, Callable[[Array], Array]] = WeakKeyDictionary()
-"""Each is made for a copy of its layer, so that it does not keep its own key alive."""
+_convolvers: WeakKeyDictionary[Layer, operators.Convolver] = WeakKeyDictionary()
 
 
 def run_float(layer: Layer, inputs: Sequence[Array]) -> Array:
@@ -63,8 +61,8 @@ def _weighted(layer: Layer, inputs: Sequence[Array], weights: Array, bias: Array
         return weights
     if layer.window is not None:
         if layer not in _convolvers:
-            _convolvers[layer] = operators.convolver(dataclasses.replace(layer), weights, bias)
-        return _convolvers[layer](inputs[0])
+            _convolvers[layer] = operators.Convolver(layer, weights)
+        return _convolvers[layer](inputs[0], bias)
     result: Array = inputs[0].reshape(-1, len(weights)) @ weights if layer.kind is Kind.DENSE else inputs[0] * weights
     if bias is not None:
         result = result + bias

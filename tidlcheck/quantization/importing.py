@@ -34,8 +34,8 @@ def import_model(graph: Graph, profile: Profile) -> ImportedModel:
     """With inferred shapes, as in the copy of the model that `config` writes."""
     if graph.format == "tensorflow":
         raise ModelError("only ONNX and float TFLite models can be simulated; convert this one")
-    if graph.format == "tflite" and any(quantization(graph, node.output) for node in graph.nodes):
-        raise ModelError("a quantised TFLite file keeps its own scales in TIDL; run it with 'tidlcheck verify' instead")
+    if graph.format == "tflite" and any(quantization(graph, name) for node in graph.nodes for name in node.reads):
+        raise ModelError("this TFLite file has quantised tensors, and only float ones can be simulated")
     changes: dict[str, object] = {"shape_inference": True} if graph.format == "onnx" else {}
     if profile.options.quantization_scale_type == 4:
         changes["pre_batchnorm_fold"] = 0

@@ -15,21 +15,23 @@ from tidlcheck.quantization import operators
 from tidlcheck.quantization.fixed import FixedLayer
 from tidlcheck.quantization.floating import COMBINE, run_float
 from tidlcheck.quantization.functions import series_exp
-from tidlcheck.quantization.layers import Kind
+from tidlcheck.quantization.layers import Kind, Layer
 from tidlcheck.quantization.numbers import Format, round_away, single
 from tidlcheck.quantization.symmetric import pool_bits
 from tidlcheck.quantization.tables import table_of
 
 Kernel: TypeAlias = Callable[[Sequence[Array]], Array]
 """From the integers of a layer's inputs to those of its output. An input layer is given real values."""
+ConvolverCache: TypeAlias = dict[Layer, tuple[Array, float, operators.Convolver]]
+"""Each layer's last weights and their factor. From one pass to the next, mostly the biases alone change."""
 _MANTISSA_BITS = 8
 
 
-def kernel_of(fixed: FixedLayer, device: str) -> Kernel:
+def kernel_of(fixed: FixedLayer, device: str, cache: ConvolverCache) -> Kernel:
     """What can be done once for all frames is done here."""
     layer = fixed.layer
     if layer.kind in (Kind.CONVOLUTION, Kind.DECONVOLUTION):
-        return _convolution(fixed)
+        return _convolution(fixed, cache)
     if layer.function is not None and fixed.inputs[0].bits == fixed.format.bits:
         table = table_of(layer.function, fixed.inputs[0], fixed.format, device)
         # With the entry for 0 first, negative integers index it from the end.
@@ -63,27 +65,28 @@ def _scale_down(fixed: FixedLayer, accumulator: Array, gain: Array | None = None
     return format.saturate(accumulator).astype(np.float32, copy=False)
 
 
-def _convolution(fixed: FixedLayer) -> Kernel:
+def _convolution(fixed: FixedLayer, cache: ConvolverCache) -> Kernel:
     layer, weights = fixed.layer, fixed.weights
     assert weights is not None
     along_channels = (-1,) + (1,) * (len(layer.shape) - 2)
     if fixed.weight_bits == 8 and fixed.gain is None:
         # The shift and the half that rounds are exact in float32, so the convolution can apply both.
         step = 2.0**-fixed.shift
-        scaled = weights * np.float32(step)
         offsets = ((np.zeros(layer.shape[1]) if fixed.bias is None else fixed.bias) * step + 0.5).astype(np.float32)
 
-        convolve_scaled = operators.convolver(layer, scaled, offsets)
+        if layer not in cache or cache[layer][0] is not weights or cache[layer][1] != step:
+            cache[layer] = weights, step, operators.Convolver(layer, weights * np.float32(step))
+        convolve_scaled = cache[layer][2]
 
         def run_narrow(inputs: Sequence[Array]) -> Array:
-            result = convolve_scaled(inputs[0])
+            result = convolve_scaled(inputs[0], offsets)
             return fixed.format.saturate(np.floor(result, out=result))
 
         return run_narrow
     if fixed.weight_bits == 16:
         convolve = operators.wide_convolver(layer, weights, fixed.inputs[0].bits > 8)
     else:
-        convolve = operators.convolver(layer, weights)
+        convolve = operators.Convolver(layer, weights)
     gain = None if fixed.gain is None else fixed.gain.reshape(along_channels)
 
     def run(inputs: Sequence[Array]) -> Array:

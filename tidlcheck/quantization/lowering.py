@@ -163,6 +163,9 @@ class _Lowering:
 
     def _run_as_it_is(self, kind: Kind, output: int = 0) -> None:
         node = self._merged.node
+        if self._merged.pad is not None:
+            self._finish(kind, (self._variable(),), piece=self._cutter.piece([self._merged.pad, node], [node.output]))
+            return
         piece = self._cutter.piece([node], [node.outputs[output]])
         piece = dataclasses.replace(piece, constants={**piece.constants, **self._dequantised(node)})
         piece = dataclasses.replace(piece, inputs=tuple(name for name in piece.inputs if name not in piece.constants))

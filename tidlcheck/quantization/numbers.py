@@ -5,6 +5,7 @@ taken in double precision and then rounded, is the float32 result; so scales are
 """
 
 import math
+import struct
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ FLOAT_MIN = float(np.finfo(np.float32).tiny)
 INT32_MIN = -(2**31)
 NEGLIGIBLE = 1e-15
 """TIDL takes a range below this for zero."""
+_FLOAT32 = struct.Struct("f")
 _OVERFLOW = FLOAT_MAX * (1 + 2**-25)
 
 
@@ -23,7 +25,7 @@ def single(value: float) -> float:
     """Rounded to float32."""
     if abs(value) >= _OVERFLOW:
         return math.copysign(math.inf, value)
-    return float(np.float32(value))
+    return float(_FLOAT32.unpack(_FLOAT32.pack(value))[0])
 
 
 def quotient(dividend: float, divisor: float) -> float:

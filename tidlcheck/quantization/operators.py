@@ -49,26 +49,43 @@ def erf(values: Array) -> Array:
     return _run("Erf", [values])
 
 
-def convolver(layer: Layer, weights: Array, bias: Array | None = None) -> Callable[[Array], Array]:
-    """In float32. On integers that is exact while the sums stay below 2^24, as those of 8-bit layers do in practice."""
-    window = layer.window
-    assert window is not None
-    stored = [weights] if bias is None else [weights, bias]
-    shared = {"strides": window.strides, "dilations": window.dilations, "pads": window.pads, "group": layer.group}
-    if layer.is_depthwise and math.prod(layer.shape) >= _LARGE_DEPTHWISE:
-        # The runtime's fast depthwise kernel, which is five times as fast, takes only stored weights.
-        session = _open("Conv", 1, shared, stored)
-        return lambda values: session.run({"0": values})["result"]
-    if layer.kind is Kind.CONVOLUTION:
-        return lambda values: _run("Conv", [values, *stored], **shared)
+class Convolver:
+    """A layer's convolution with given weights, in float32.
 
-    def deconvolve(values: Array) -> Array:
+    On integers that is exact while the sums stay below 2^24, as those of 8-bit layers do in practice.
+    """
+
+    def __init__(self, layer: Layer, weights: Array) -> None:
+        assert layer.window is not None
+        self._window = window = layer.window
+        self._shape = layer.shape
+        self._is_transposed = layer.kind is Kind.DECONVOLUTION
+        self._weights = weights
+        self._attributes = {
+            "strides": window.strides,
+            "dilations": window.dilations,
+            "pads": window.pads,
+            "group": layer.group,
+        }
+        self._own_session = None
+        if layer.is_depthwise and math.prod(layer.shape) >= _LARGE_DEPTHWISE:
+            # The runtime's depthwise kernel is five times as fast as its general one, and takes only stored weights.
+            self._own_session = _open("Conv", 1, self._attributes, [weights])
+
+    def __call__(self, values: Array, bias: Array | None = None) -> Array:
+        if self._own_session is not None:
+            result = self._own_session.run({"0": values})["result"]
+            if bias is not None:
+                result += bias.reshape(-1, *[1] * len(self._window.kernel))
+            return result
+        inputs = [values, self._weights] if bias is None else [values, self._weights, bias]
+        if not self._is_transposed:
+            return _run("Conv", inputs, **self._attributes)
+        window = self._window
         axes = zip(values.shape[2:], window.strides, window.extent, window.begin, window.end, strict=True)
         plain = [stride * (size - 1) + extent - begin - end for size, stride, extent, begin, end in axes]
-        extra = tuple(wanted - size for wanted, size in zip(layer.shape[2:], plain, strict=True))
-        return _run("ConvTranspose", [values, *stored], output_padding=extra, **shared)
-
-    return deconvolve
+        extra = tuple(wanted - size for wanted, size in zip(self._shape[2:], plain, strict=True))
+        return _run("ConvTranspose", inputs, output_padding=extra, **self._attributes)
 
 
 def split_bytes(integers: Array) -> tuple[Array, Array]:
@@ -85,7 +102,7 @@ def wide_convolver(layer: Layer, weights: Array, is_input_wide: bool) -> Callabl
     if is_pointwise and layer.group == 1 and layer.kind is Kind.CONVOLUTION:
         matrix = weights.reshape(len(weights), -1).astype(np.float64)
         return lambda x: (matrix @ x.reshape(*x.shape[:2], -1).astype(np.float64)).reshape(layer.shape)
-    by_high, by_low = (convolver(layer, half) for half in split_bytes(weights))
+    by_high, by_low = (Convolver(layer, half) for half in split_bytes(weights))
 
     def convolve_byte(values: Array) -> Array:
         total = np.multiply(by_high(values), _BYTE, dtype=np.float64)

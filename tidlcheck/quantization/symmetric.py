@@ -24,6 +24,7 @@ from tidlcheck.quantization.numbers import (
     ceil_log2,
     power_of_two_above,
     quotient,
+    round_away,
     single,
     truncated,
 )
@@ -193,6 +194,8 @@ class SymmetricQuantizer:
         if self._scheme.per_channel_depthwise and layer.is_depthwise:
             return self._per_channel(draft, biases)
         bias = biases.get(layer)
+        if bias is not None and self._is_scalar_affine(draft, bias):
+            return self._scalar_affine(draft, float(bias.flat[0]), biases)
         is_guarded = self._scheme.guards_biases and layer.kind in (Kind.CONVOLUTION, Kind.DECONVOLUTION)
         scale = self._weight_scale(draft, self._weight_range(layer), bias, is_guarded)
         integers = self._integer_weights(layer, scale)
@@ -207,6 +210,26 @@ class SymmetricQuantizer:
             weight_scale=weight_scale,
             bias=bias,
             slope=None if layer.slope is None else self._slope(layer.slope, bits),
+        )
+
+    def _is_scalar_affine(self, draft: FixedLayer, bias: Array) -> bool:
+        """The devices after TDA4VM have a kernel for a plain 8-bit affine that does the same to every channel."""
+        layer = draft.layer
+        if layer.kind is not Kind.AFFINE or draft.weight_bits != 8 or self._scheme.device == "tda4vm":
+            return False
+        span = self._weight_range(layer)
+        return draft.activation is None and layer.slope is None and span.low == span.high != 0 and not np.ptp(bias)
+
+    def _scalar_affine(self, draft: FixedLayer, bias: float, biases: Mapping[Layer, Array]) -> FixedLayer:
+        """Its weight is exact, and its bias has 16 bits."""
+        weight, highest = self._weight_range(draft.layer).high, Format(8, is_signed=True).highest
+        weight_scale = quotient(highest, abs(weight))
+        accumulator = single(weight_scale * draft.inputs[0].scale)
+        return dataclasses.replace(
+            self._shifted(draft, accumulator, biases),
+            weights=np.array([math.copysign(highest, weight)], np.float32),
+            weight_scale=weight_scale,
+            bias=Format(16, is_signed=True).saturate(round_away(np.array([bias * accumulator]))),
         )
 
     def _per_channel(self, draft: FixedLayer, biases: Mapping[Layer, Array]) -> FixedLayer:

@@ -1,6 +1,6 @@
 """A subgraph of a float TFLite model, as ONNX nodes that compute the same in NCHW.
 
-TIDL makes the same layers of both formats. The lowering that `lint` judges has only what the rules look at, and cannot run.
+TIDL makes the same layers of both formats. `lint`'s lowering has only what the rules look at, and cannot run.
 """
 
 from collections.abc import Callable, Sequence
