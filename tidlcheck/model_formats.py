@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from types import ModuleType
 
     from tidlcheck.analysis.shapes import InferredShapes
-    from tidlcheck.fixes.backend import FormatBackend
+    from tidlcheck.fixes.base import FormatBackend
     from tidlcheck.graph import Format, Graph
     from tidlcheck.importer.prediction import Prediction
     from tidlcheck.runtimes.session import Runner
@@ -80,9 +80,9 @@ class Onnx(ModelFormat):
         return Session(graph)
 
     def fix_backend(self) -> FormatBackend:
-        from tidlcheck.fixes.onnx.backend import BACKEND
+        from tidlcheck.fixes.onnx.backend import OnnxBackend
 
-        return BACKEND
+        return OnnxBackend()
 
 
 class Tflite(ModelFormat):
@@ -114,9 +114,9 @@ class Tflite(ModelFormat):
         return Session(graph)
 
     def fix_backend(self) -> FormatBackend:
-        from tidlcheck.fixes.tflite.backend import BACKEND
+        from tidlcheck.fixes.tflite.backend import TfliteBackend
 
-        return BACKEND
+        return TfliteBackend()
 
 
 class TensorFlow(ModelFormat):
@@ -148,9 +148,9 @@ class TensorFlow(ModelFormat):
         return Session(graph)
 
     def fix_backend(self) -> FormatBackend:
-        from tidlcheck.fixes.tensorflow.backend import BACKEND
+        from tidlcheck.fixes.tensorflow.backend import TensorFlowBackend
 
-        return BACKEND
+        return TensorFlowBackend()
 
 
 MODEL_FORMATS: Mapping[Format, ModelFormat] = {"onnx": Onnx(), "tflite": Tflite(), "tensorflow": TensorFlow()}

@@ -86,7 +86,7 @@ def open_sized():
         (SEGMENTER, {}, "the import fails"),
         (CLEAN, {"device": "j742s2"}, "no figures for J742S2"),
         (CLEAN, {"device": "am62"}, "nothing runs on the accelerator"),
-        (open_sized(), {}, "an open dim counts as 1"),
+        (open_sized(), {}, "A dynamic dim counts as 1"),
     ],
 )
 def test_no_estimate_where_it_would_be_made_up(model, settings, reason):

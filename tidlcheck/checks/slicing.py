@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from tidlcheck.checks.registry import CheckSite, check, listing
 from tidlcheck.graph import format_shape
-from tidlcheck.graph.views import Cut, cuts
+from tidlcheck.graph.views import SliceAxis, cuts
 
 _INT64_MAX = 2**63 - 1
 
@@ -79,7 +79,7 @@ def _misread_bounds(site: CheckSite) -> tuple[range, range] | None:
     if not seen or not shape or seen[0].step != 1:
         return None
     cut, is_input = seen[0], "starts" not in site.node.attrs
-    read = Cut(cut.axis, _as_int32(cut.start, is_input), _as_int32(cut.end, is_input), 1)
+    read = SliceAxis(cut.axis, _as_int32(cut.start, is_input), _as_int32(cut.end, is_input), 1)
     meant, taken = cut.indices(shape[cut.axis]), read.indices(shape[cut.axis])
     return None if meant == taken else (meant, taken)
 

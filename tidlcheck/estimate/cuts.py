@@ -1,6 +1,8 @@
 """The partition explained: what cuts the graph, what crosses each cut, and which cure wins back the most work."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from tidlcheck.analysis.cost import multiply_accumulates
 from tidlcheck.findings import Cure, Cut, Finding, Tensor, Work, codes
@@ -12,40 +14,61 @@ from tidlcheck.importer.prediction import Prediction
 _MAX_CURES = 8
 
 
+class _Obstacle(NamedTuple):
+    """What has to be cured to win nodes back: a kind of finding, on one operator or on any."""
+
+    code: str
+    name: str
+    op: str | None
+
+
 def find_cuts(prediction: Prediction) -> tuple[Cut, ...]:
     """Each set of connected CPU nodes that touches the accelerator."""
-    graph, placements = prediction.context.graph, prediction.placements
     if not prediction.context.profile.is_osrt:
         return ()
-    place = {node: at for at, node in enumerate(graph.nodes)}
-    unvisited = dict.fromkeys(node for node in graph.nodes if placements[node] == "cpu")
+    nodes = prediction.context.graph.nodes
+    position = {node: index for index, node in enumerate(nodes)}
+    visited: set[Node] = set()
     cuts = []
-    for start in list(unvisited):
-        if unvisited.pop(start, True):
+    for start in nodes:
+        if prediction.placements[start] != "cpu" or start in visited:
             continue
-        island = [start]
-        entering: dict[str, None] = {}
-        leaving: dict[str, None] = {}
-        for node in island:
-            links = [(name, graph.producers[name], entering) for name in node.reads if name in graph.producers]
-            links += [(name, reader, leaving) for name in node.outputs for reader in graph.readers(name)]
-            for name, other, crossing in links:
-                if placements[other] == "accelerator":
-                    crossing[name] = None
-                elif not unvisited.pop(other, True):
-                    island.append(other)
+        island, entering, leaving = _island(prediction, start)
+        visited.update(island)
         if entering or leaving:
-            names = tuple(node.output for node in sorted(island, key=place.__getitem__))
+            names = tuple(node.output for node in sorted(island, key=position.__getitem__))
             cuts.append(Cut(names, _tensors(prediction, entering), _tensors(prediction, leaving)))
     return tuple(cuts)
 
 
+def _island(prediction: Prediction, start: Node) -> tuple[set[Node], list[str], list[str]]:
+    """The CPU nodes connected to `start`, the tensors that come from the accelerator, and those that go to it."""
+    graph = prediction.context.graph
+    island = {start}
+    pending = deque([start])
+    entering: list[str] = []
+    leaving: list[str] = []
+    while pending:
+        node = pending.popleft()
+        links = [(name, graph.producers[name], entering) for name in node.reads if name in graph.producers]
+        links += [(name, consumer, leaving) for name in node.outputs for consumer in graph.readers(name)]
+        for name, neighbour, crossing in links:
+            placement = prediction.placements[neighbour]
+            if placement == "accelerator":
+                crossing.append(name)
+            elif placement == "cpu" and neighbour not in island:
+                island.add(neighbour)
+                pending.append(neighbour)
+    return island, entering, leaving
+
+
 def _tensors(prediction: Prediction, names: Iterable[str]) -> tuple[Tensor, ...]:
-    types = ((name, prediction.types.get(name, UNKNOWN)) for name in names)
+    types = ((name, prediction.types.get(name, UNKNOWN)) for name in dict.fromkeys(names))
     return tuple(Tensor(name, tensor.dtype, tensor.dims, tensor.nbytes) for name, tensor in types)
 
 
 def measure_work(prediction: Prediction) -> Work:
+    """The multiply-accumulates, the accelerator's share of them, and what would raise that share."""
     context = prediction.context
     costs = {node: multiply_accumulates(context.site(node)) for node in context.nodes}
     total = sum(costs.values())
@@ -55,39 +78,52 @@ def measure_work(prediction: Prediction) -> Work:
     return Work(total, share, _cures(prediction, costs, total) if context.profile.is_osrt else ())
 
 
-def _kind(prediction: Prediction, found: Finding) -> tuple[str, str, str | None]:
-    """What has to be cured. One folding of constants cures many findings, on any operator."""
+def _obstacle(prediction: Prediction, refusal: Finding) -> _Obstacle:
+    """One folding of constants cures many findings, on any operator."""
     context = prediction.context
-    parameters = context.graph.producers[found.output or ""].reads[1:]
-    folds = found.name == "computed-parameter" and all(name in context.inferred.values for name in parameters)
-    if folds or found.name == "unfolded-arithmetic":
-        return codes()["unfolded-arithmetic"].code, "unfolded-arithmetic", None
-    return found.code, found.name, found.op
+    parameters = context.graph.producers[refusal.output or ""].reads[1:]
+    folds = refusal.name == "computed-parameter" and all(name in context.inferred.values for name in parameters)
+    if folds or refusal.name == "unfolded-arithmetic":
+        return _Obstacle(codes()["unfolded-arithmetic"].code, "unfolded-arithmetic", None)
+    return _Obstacle(refusal.code, refusal.name, refusal.op)
+
+
+def _obstacles_by_node(prediction: Prediction) -> dict[str | None, set[_Obstacle]]:
+    """For each refused node, by its first output. A refusal that follows from another counts as that one."""
+    refusals = []
+    roots: dict[str | None, _Obstacle] = {}
+    for finding in prediction.findings:
+        if finding.effect == "partial" and finding.output and finding.name not in PARTITION_EFFECTS:
+            refusals.append(finding)
+            if finding.cause is None:
+                roots[finding.output] = _obstacle(prediction, finding)
+        elif finding.name == "dynamic-input":
+            roots[finding.cause] = _Obstacle(finding.code, finding.name, None)
+    obstacles: dict[str | None, set[_Obstacle]] = {}
+    for refusal in refusals:
+        obstacle = _obstacle(prediction, refusal)
+        if refusal.cause is not None:
+            obstacle = roots.get(refusal.cause, obstacle)
+        obstacles.setdefault(refusal.output, set()).add(obstacle)
+    return obstacles
 
 
 def _cures(prediction: Prediction, costs: Mapping[Node, int], total: int) -> tuple[Cure, ...]:
-    """Partition again for each kind of refusal, as if it and its knock-on effects were gone."""
-    context = prediction.context
-    refusals = [
-        f for f in prediction.findings if f.effect == "partial" and f.output and f.name not in PARTITION_EFFECTS
-    ]
-    if not refusals:
+    """Partition again for each of the costliest obstacles, as if it and all that follows from it were gone."""
+    obstacles = _obstacles_by_node(prediction)
+    if not obstacles:
         return ()
-    roots = {found.output: _kind(prediction, found) for found in refusals if found.cause is None}
-    roots.update((f.cause, (f.code, f.name, None)) for f in prediction.findings if f.name == "dynamic-input")
-    kinds: dict[str | None, set[tuple[str, str, str | None]]] = {}
-    for found in refusals:
-        own = _kind(prediction, found)
-        kinds.setdefault(found.output, set()).add(own if found.cause is None else roots.get(found.cause, own))
-    weights: dict[tuple[str, str, str | None], list[int]] = {}
-    for node in context.nodes:
-        for kind in kinds.get(node.output, ()):
-            weights.setdefault(kind, []).append(costs[node])
-    partitioner = partitioner_for(context, prediction.patterns)
+    held_back: dict[_Obstacle, list[int]] = {}
+    for node in prediction.context.nodes:
+        for obstacle in obstacles.get(node.output, ()):
+            held_back.setdefault(obstacle, []).append(costs[node])
+    costliest = sorted(held_back, key=lambda obstacle: (-sum(held_back[obstacle]), -len(held_back[obstacle])))
+    partitioner = partitioner_for(prediction.context, prediction.patterns)
     cures = []
-    for kind in sorted(weights, key=lambda kind: (-sum(weights[kind]), -len(weights[kind])))[:_MAX_CURES]:
-        remaining = {output for output, reasons in kinds.items() if reasons != {kind}}
-        groups = partitioner.partition(remaining).subgraphs
-        share = sum(costs[node] for group in groups for node in group) / total
-        cures.append(Cure(*kind, nodes=len(weights[kind]), accelerated_share=share, subgraphs=len(groups)))
+    for obstacle in costliest[:_MAX_CURES]:
+        still_refused = {output for output, of_the_node in obstacles.items() if of_the_node != {obstacle}}
+        subgraphs = partitioner.partition(still_refused).subgraphs
+        share = sum(costs[node] for group in subgraphs for node in group) / total
+        count = len(held_back[obstacle])
+        cures.append(Cure(*obstacle, nodes=count, accelerated_share=share, subgraphs=len(subgraphs)))
     return tuple(sorted(cures, key=lambda cure: (-round(cure.accelerated_share, 4), cure.subgraphs)))

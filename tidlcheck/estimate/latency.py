@@ -16,34 +16,39 @@ _INDEX_TYPES = ("int32", "int64")
 
 
 def measure_costs(prediction: Prediction, path: str | None) -> Costs:
-    meter = _Meter(prediction)
-    layers = meter.layers
+    """The costs of each layer, each subgraph, the CPU's nodes and the whole model."""
+    model = _CostModel(prediction)
+    layers = model.layers
     on_cpu = [node for node in layers if prediction.placements[node] == "cpu"]
     return Costs(
         path=path,
         target=prediction.context.profile.target,
         verdict=prediction.verdict,
-        total=meter.group(layers),
-        subgraphs=tuple(map(meter.group, prediction.subgraphs)),
-        cpu=meter.group(on_cpu) if on_cpu else None,
+        total=model.group(layers),
+        subgraphs=tuple(map(model.group, prediction.subgraphs)),
+        cpu=model.group(on_cpu) if on_cpu else None,
         layers=tuple(layers.values()),
         cuts=find_cuts(prediction),
-        l2_bytes=meter.l2,
-        l3_bytes=meter.l3,
-        notes=tuple(meter.notes()),
+        l2_bytes=model.l2,
+        l3_bytes=model.l3,
+        notes=tuple(model.notes()),
     )
 
 
-class _Meter:
+class _CostModel:
+    """Works out the cost of each node of one prediction, on the target's accelerator."""
+
     def __init__(self, prediction: Prediction) -> None:
-        self._prediction, context = prediction, prediction.context
-        self._graph, self._target = context.graph, context.profile.target
-        self._rules, self._core = hardware().estimate, hardware().devices.get(self._target.device)
-        core = self._core
+        context = prediction.context
+        self._prediction = prediction
+        self._graph = context.graph
+        self._target = context.profile.target
+        self._rules = hardware().estimate
+        self._core = core = hardware().devices.get(self._target.device)
         self.l2 = core.l2_kilobytes * 1024 if core and core.l2_kilobytes else None
         self.l3 = core.l3_kilobytes * 1024 if core and core.l3_kilobytes else None
         self._fixed = fixed_tensors(self._graph)
-        self._subgraph_of = {node: at for at, group in enumerate(prediction.subgraphs) for node in group}
+        self._subgraph_of = {node: index for index, group in enumerate(prediction.subgraphs) for node in group}
         self._obstacle = self._why_no_estimate()
         self.layers = {node: self._layer(context.site(node)) for node in context.nodes}
 
@@ -65,12 +70,13 @@ class _Meter:
         elif left_out := sum(placements[node] != "accelerator" for node in self.layers):
             yield f"It leaves out the nodes off the accelerator ({left_out:,}), which can take far longer."
         if any(layer.activation_bytes is None for layer in self.layers.values()):
-            yield "Some shapes are open, and an open dim counts as 1; 'tidlcheck fix --input-shape' pins the inputs."
-        if not self._obstacle and self._target.bits != 8:
+            yield "A dynamic dim counts as 1; 'tidlcheck fix --input-shape' pins the inputs."
+        if self._obstacle:
+            return
+        if self._target.bits != 8:
             yield "TI publishes no latency at 16 bits to hold this estimate to."
-        if not self._obstacle and not any(
-            self._target.device in ms for ms in hardware().published.milliseconds.values()
-        ):
+        published = hardware().published.milliseconds.values()
+        if not any(self._target.device in by_device for by_device in published):
             yield f"The tables have no latency of {self._target.device.upper()} to hold this estimate to."
 
     def _activations(self, node: Node) -> list[str]:
@@ -99,11 +105,15 @@ class _Meter:
     def _fits(self, size: int | None) -> Memory:
         if size is None or self.l2 is None or self.l3 is None:
             return "unknown"
-        return "L2" if size <= self.l2 else "L3" if size <= self.l3 else "DDR"
+        if size <= self.l2:
+            return "L2"
+        return "L3" if size <= self.l3 else "DDR"
 
     def _layer(self, site: Site) -> LayerCost:
-        node, macs = site.node, multiply_accumulates(site)
-        parameters, size = sum(self._parameters(site).values()), self._bytes(self._activations(node))
+        node = site.node
+        macs = multiply_accumulates(site)
+        parameters = sum(self._parameters(site).values())
+        size = self._bytes(self._activations(node))
         is_accelerated = node in self._subgraph_of
         return LayerCost(
             name=node.label,
@@ -125,7 +135,8 @@ class _Meter:
         if core is None or self._obstacle:
             return None
         macs_per_ms = core.macs_per_cycle * core.megahertz * 1e3 * rules.mac_share
-        macs_per_ms *= rules.mac_rate_at_16_bits if bits == 16 else 1
+        if bits == 16:
+            macs_per_ms *= rules.mac_rate_at_16_bits
         bytes_per_ms = core.ddr_gigabytes_per_second * 1e6 * rules.ddr_share
         crossing = self._bytes(name for name in self._activations(node) if self._crosses(node, name)) or 0
         least = most = crossing

@@ -12,11 +12,15 @@ Memory: TypeAlias = Literal["L2", "L3", "DDR", "unknown"]
 
 
 class Estimate(msgspec.Struct, frozen=True):
+    """A range of milliseconds."""
+
     low: float
     high: float
 
 
 class Cost(msgspec.Struct, frozen=True, kw_only=True):
+    """The work, memory and time of one layer or of several."""
+
     multiply_accumulates: int
     parameters: int
     activation_bytes: int | None
@@ -27,6 +31,8 @@ class Cost(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class LayerCost(Cost, frozen=True, kw_only=True):
+    """The cost of one node, and where it runs."""
+
     name: str
     op: str
     output: str
@@ -36,10 +42,14 @@ class LayerCost(Cost, frozen=True, kw_only=True):
 
 
 class GroupCost(Cost, frozen=True, kw_only=True):
+    """The cost of a subgraph, of the CPU's nodes, or of the whole model."""
+
     layers: int
 
 
 class Costs(msgspec.Struct, frozen=True, kw_only=True):
+    """The profile of one model on one target."""
+
     path: str | None
     target: Target
     verdict: Verdict

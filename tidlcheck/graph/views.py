@@ -95,7 +95,7 @@ def padding(site: Site) -> Padding | None:
     return Padding(begin, end, site.attr("mode", "constant"), value)
 
 
-class Cut(msgspec.Struct, frozen=True):
+class SliceAxis(msgspec.Struct, frozen=True):
     """One axis of a Slice, with the numbers as the file gives them."""
 
     axis: int
@@ -111,7 +111,7 @@ class Cut(msgspec.Struct, frozen=True):
         return range(min(max(start, 0), size - 1), min(max(end, -1), size - 1), self.step)
 
 
-def cuts(site: Site) -> tuple[Cut, ...] | None:
+def cuts(site: Site) -> tuple[SliceAxis, ...] | None:
     starts, ends = site.ints(1, "starts"), site.ints(2, "ends")
     if starts is None or ends is None:
         return None
@@ -119,7 +119,7 @@ def cuts(site: Site) -> tuple[Cut, ...] | None:
     steps = site.ints(4) if site.node.input(4) else (1,) * len(starts)
     if axes is None or steps is None or 0 in steps or not len(starts) == len(ends) == len(axes) == len(steps):
         return None
-    return tuple(map(Cut, axes, starts, ends, steps))
+    return tuple(map(SliceAxis, axes, starts, ends, steps))
 
 
 class Sampling(msgspec.Struct, frozen=True):

@@ -34,21 +34,27 @@ def unknown_support_findings(context: ImportContext, doubtful: Sequence[Node]) -
     return findings
 
 
-def as_known(found: Finding, profile: Profile) -> Finding:
+def as_known(reported: Finding, profile: Profile) -> Finding:
     """The model of the importer's stages is that of 11.2. Elsewhere, only what a table states keeps its evidence."""
-    if profile.is_measured or found.evidence not in ("measured", "source") or found.evidence in _stated(found, profile):
-        return found
-    return inferred(found)
+    if (
+        profile.is_measured
+        or reported.evidence not in ("measured", "source")
+        or reported.evidence in _stated(reported, profile)
+    ):
+        return reported
+    return inferred(reported)
 
 
-def inferred(found: Finding) -> Finding:
-    is_unhedged = found.effect == "wrong" and found.evidence == "measured"
-    return msgspec.structs.replace(found, evidence="inferred", message=found.message + LIKELY * is_unhedged)
+def inferred(reported: Finding) -> Finding:
+    message = reported.message
+    if reported.effect == "wrong" and reported.evidence == "measured":
+        message += LIKELY
+    return msgspec.structs.replace(reported, evidence="inferred", message=message)
 
 
-def _stated(found: Finding, profile: Profile) -> set[Evidence]:
-    op, fault = found.op or "", profile.fault(found.name)
-    stated = {rule.evidence for rule in rulebook(profile).all_rules(op) if rule.finding == found.name}
-    if found.name in ("unsupported-operator", "unknown-support", "bypassed-operator"):
+def _stated(reported: Finding, profile: Profile) -> set[Evidence]:
+    op, fault = reported.op or "", profile.fault(reported.name)
+    stated = {rule.evidence for rule in rulebook(profile).all_rules(op) if rule.finding == reported.name}
+    if reported.name in ("unsupported-operator", "unknown-support", "bypassed-operator"):
         stated.add(profile.evidence_on(op))
     return stated if fault is None else stated | {fault.evidence}

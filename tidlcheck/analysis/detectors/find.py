@@ -9,7 +9,7 @@ from itertools import permutations
 from tidlcheck.analysis.detectors.decoding import BINS, Decoding
 from tidlcheck.analysis.detectors.fit import fit
 from tidlcheck.analysis.detectors.heads import Head, find_heads, levels_of
-from tidlcheck.analysis.detectors.probe import Layout, Probe
+from tidlcheck.analysis.detectors.probe import HeadLayout, Probe
 from tidlcheck.analysis.detectors.tail import Tail
 from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.graph import UNKNOWN, Graph, Node
@@ -79,7 +79,7 @@ def _decoding(
     return None
 
 
-def layouts(levels: Sequence[Sequence[Head]]) -> Iterator[Layout]:
+def layouts(levels: Sequence[Sequence[Head]]) -> Iterator[HeadLayout]:
     """Every meaning that the numbers of channels allow."""
     if len(levels[0]) > 3:
         return
@@ -91,18 +91,18 @@ def layouts(levels: Sequence[Sequence[Head]]) -> Iterator[Layout]:
             for count in sorted(range(1, _MAX_ANCHORS + 1), key=lambda count: count != 3):
                 each = first[0] // count
                 if each > 5 and all(total % each == 0 for (total,) in channels) and first[0] == each * count:
-                    yield Layout(ordered, [total // each for (total,) in channels], 4, each - 5)
+                    yield HeadLayout(ordered, [total // each for (total,) in channels], 4, each - 5)
         elif len(first) == 3:
             if alike and first[:2] == (4, 1):
-                yield Layout(ordered, [1] * len(levels), 4, first[2])
+                yield HeadLayout(ordered, [1] * len(levels), 4, first[2])
         else:
             if alike and first[0] == 4 * BINS:
-                yield Layout(ordered, [1] * len(levels), 4 * BINS, first[1])
+                yield HeadLayout(ordered, [1] * len(levels), 4 * BINS, first[1])
             classes = 4 * first[1] // first[0]
             if all(boxes % 4 == 0 and scores == boxes // 4 * classes for boxes, scores in channels):
                 counts = [boxes // 4 for boxes, _ in channels]
                 if max(counts) <= _MAX_ANCHORS:
-                    yield Layout(ordered, counts, 4, classes)
+                    yield HeadLayout(ordered, counts, 4, classes)
 
 
 def _suppression(nodes: Sequence[Node], inferred: InferredShapes) -> Suppression:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tidlcheck.analysis.detectors.decoding import Coding, Decoding, Level, box_error, decode, grid_level
-from tidlcheck.analysis.detectors.probe import Layout, Sighting
+from tidlcheck.analysis.detectors.probe import HeadLayout, Sighting
 from tidlcheck.graph import Array
 
 _TOLERANCE = 2e-3
@@ -13,7 +13,7 @@ _NORMALISED = 1.5
 """No centre lies beyond this where boxes are shares of the image."""
 
 
-def fit(seen: Sighting, layout: Layout, image: tuple[int, int]) -> Decoding | None:
+def fit(seen: Sighting, layout: HeadLayout, image: tuple[int, int]) -> Decoding | None:
     for at_rest, moved in zip(_readings(seen.at_rest), _readings(seen.moved), strict=True):
         if not (np.isfinite(moved).all() and (at_rest[:, 2:] > 0).all() and (moved[:, 2:] > 0).all()):
             continue
@@ -25,7 +25,7 @@ def fit(seen: Sighting, layout: Layout, image: tuple[int, int]) -> Decoding | No
     return None
 
 
-def codings_for(layout: Layout) -> tuple[Coding, ...]:
+def codings_for(layout: HeadLayout) -> tuple[Coding, ...]:
     if layout.has_objectness:
         return "yolov5", "yolov3", "yolox"
     return ("offsets", "offsets-yx") if layout.box_channels == 4 else ("distances",)
@@ -38,7 +38,7 @@ def _readings(boxes: Array) -> Iterator[Array]:
         yield np.hstack([(ordered[:, :2] + ordered[:, 2:]) / 2, ordered[:, 2:] - ordered[:, :2]])
 
 
-def _decoding(coding: Coding, seen: Sighting, layout: Layout, image: tuple[int, int]) -> Decoding:
+def _decoding(coding: Coding, seen: Sighting, layout: HeadLayout, image: tuple[int, int]) -> Decoding:
     levels = []
     for index, heads in enumerate(layout.levels):
         names, cells = tuple(head.tensor for head in heads), (heads[0].shape[3], heads[0].shape[2])

@@ -16,7 +16,7 @@ _CELLS = 5
 
 
 @dataclass(frozen=True)
-class Layout:
+class HeadLayout:
     """A guess at what the channels of the heads mean. Those of one anchor lie together."""
 
     levels: Sequence[Sequence[Head]]
@@ -45,7 +45,7 @@ class Sighting:
 class Probe:
     """Samples every anchor of every level, in the first cell, the last, and a few between."""
 
-    def __init__(self, tail: Tail, layout: Layout) -> None:
+    def __init__(self, tail: Tail, layout: HeadLayout) -> None:
         self._tail, self._layout = tail, layout
         rng = np.random.default_rng(0)
         samples = []

@@ -21,7 +21,7 @@ from tidlcheck.fixes.step import Rebuilt, step
 from tidlcheck.graph import UNKNOWN, Graph, Node, Types
 from tidlcheck.graph.order import topological
 from tidlcheck.importer import Prediction, predict
-from tidlcheck.importer.frontends.onnx.optimizer import Change, Kind, optimize
+from tidlcheck.importer.frontends.onnx.optimizer import Kind, OptimizerChange, optimize
 from tidlcheck.target import Profile
 
 _ROUNDING_FUSIONS = frozenset({Kind.CONV_ADD, Kind.CONV_MUL, Kind.MATMUL_ADD, Kind.GEMM_SUM, Kind.GEMM_TRANSPOSE})
@@ -56,7 +56,7 @@ def block_optimizer(graph: Graph, analyses: AnalysisCache) -> Rebuilt | None:
             if any(placements[node] == "accelerator" for node in ends):
                 changes.append(change)
 
-    def build(chosen: Sequence[Change]) -> Graph:
+    def build(chosen: Sequence[OptimizerChange]) -> Graph:
         return blocked(graph, types, [change.edge for change in chosen if change.edge])
 
     return _with_harmless(graph, analyses, changes, build)
@@ -82,7 +82,7 @@ def curing_steps(graph: Graph, inferred: InferredShapes, profile: Profile, with_
     return steps
 
 
-def _is_blockable(change: Change, graph: Graph, types: Types) -> bool:
+def _is_blockable(change: OptimizerChange, graph: Graph, types: Types) -> bool:
     return change.kind in _BLOCKED and change.edge is not None and can_block(graph, change.edge, types)
 
 
@@ -92,12 +92,12 @@ def _optimizing_profile(analyses: AnalysisCache) -> Profile | None:
     return running[-1] if running and running[-1].options.ort_optimizer != "off" else None
 
 
-def _pending(graph: Graph, analyses: AnalysisCache, profile: Profile) -> list[Change]:
+def _pending(graph: Graph, analyses: AnalysisCache, profile: Profile) -> list[OptimizerChange]:
     """The changes that the optimiser can make on the graph as it stands."""
     return list(dict.fromkeys(optimize(graph, analyses.infer_shapes(graph), profile, allowed=()).record.changes))
 
 
-def _is_exact(change: Change, graph: Graph, analyses: AnalysisCache) -> bool:
+def _is_exact(change: OptimizerChange, graph: Graph, analyses: AnalysisCache) -> bool:
     if change.kind not in _ROUNDING_FUSIONS or change.edge is None:
         return change.kind in _APPLIED
     is_float32 = analyses.types(graph).get(change.edge.reader, UNKNOWN).dtype == "float32"
@@ -105,13 +105,16 @@ def _is_exact(change: Change, graph: Graph, analyses: AnalysisCache) -> bool:
 
 
 def _with_harmless(
-    graph: Graph, analyses: AnalysisCache, changes: Sequence[Change], build: Callable[[Sequence[Change]], Graph | None]
+    graph: Graph,
+    analyses: AnalysisCache,
+    changes: Sequence[OptimizerChange],
+    build: Callable[[Sequence[OptimizerChange]], Graph | None],
 ) -> Rebuilt | None:
     """Try all the changes at once. A group that adds a finding is tried kind by kind, and then by halves."""
     if not changes:
         return None
     before = analyses.predict(graph)
-    kept: list[Change] = []
+    kept: list[OptimizerChange] = []
     best, groups = None, [list(changes)]
     for _ in range(_MAX_TRIALS):
         if not groups:
@@ -134,7 +137,9 @@ def _is_no_worse(after: Prediction, before: Prediction) -> bool:
     return tally(after) <= tally(before) and len(after.subgraphs) <= len(before.subgraphs)
 
 
-def _applied(graph: Graph, analyses: AnalysisCache, profile: Profile, changes: Collection[Change]) -> Graph | None:
+def _applied(
+    graph: Graph, analyses: AnalysisCache, profile: Profile, changes: Collection[OptimizerChange]
+) -> Graph | None:
     """None if the changes would overflow a weight, or lose a node that a deny or allow list names."""
     work = optimize(graph, analyses.infer_shapes(graph), profile, allowed=set(changes))
     position = {node: index for index, node in enumerate(graph.nodes)}

@@ -3,16 +3,15 @@
 import dataclasses
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 import msgspec
 
 from tidlcheck.findings import VERDICTS, Finding, Placement, finding, verdict_of
 from tidlcheck.findings.order import PARTITION_EFFECTS
 from tidlcheck.graph import Node
-from tidlcheck.importer.frontends.onnx.optimizer import Change, Kind, Op, WorkingGraph
+from tidlcheck.importer.frontends.onnx.optimizer import Kind, Op, OptimizerChange, WorkingGraph
 from tidlcheck.importer.frontends.onnx.optimizer.view import ProviderView
-from tidlcheck.importer.prediction import Prediction
+from tidlcheck.importer.prediction import OptimizerLevel, Prediction
 
 _OPTIMIZER = "ONNX Runtime's optimiser"
 _NEARBY_NODES = 12
@@ -25,32 +24,33 @@ def under_the_chosen_level(off: Prediction, on: Prediction) -> Prediction:
     if chosen == "on":
         return on
     worse = on if VERDICTS.index(on.verdict) < VERDICTS.index(off.verdict) else off
-    further = (found for found in on.findings if _is_worth_adding(found, off))
+    further = (reported for reported in on.findings if _is_worth_adding(reported, off))
     findings = (*off.findings, *further)
-    is_off_better = worse is on or (on.verdict == off.verdict and len(on.subgraphs) > len(off.subgraphs) > 0)
-    level: Literal["on", "off"] = "off" if is_off_better else "on"
+    has_more_subgraphs = on.verdict == off.verdict and len(on.subgraphs) > len(off.subgraphs) > 0
+    is_off_better = worse is on or has_more_subgraphs
+    level: OptimizerLevel = "off" if is_off_better else "on"
     return dataclasses.replace(worse, verdict=verdict_of(findings), findings=findings, optimizer_level=level)
 
 
-def _is_worth_adding(found: Finding, off: Prediction) -> bool:
-    if found.name == "runtime-optimizer":
+def _is_worth_adding(reported: Finding, off: Prediction) -> bool:
+    if reported.name == "runtime-optimizer":
         return True
-    if found.effect == "note":
+    if reported.effect == "note":
         return False
-    if found.output is None:
-        return not any((other.name, other.effect) == (found.name, found.effect) for other in off.findings)
-    if (found.output, found.effect) in off.troubles:
+    if reported.output is None:
+        return not any((other.name, other.effect) == (reported.name, reported.effect) for other in off.findings)
+    if (reported.output, reported.effect) in off.troubles:
         return False
-    is_knock_on = found.name in PARTITION_EFFECTS or found.name == "unknown-shape"
+    is_knock_on = reported.name in PARTITION_EFFECTS or reported.name == "unknown-shape"
     return not is_knock_on or off.verdict == "accelerated"
 
 
 class Restatement:
     """Turns a prediction about the optimised graph into one about the model's own nodes."""
 
-    def __init__(self, off: Prediction, seen: Prediction, work: WorkingGraph, view: ProviderView) -> None:
+    def __init__(self, off: Prediction, optimized: Prediction, work: WorkingGraph, view: ProviderView) -> None:
         self._off = off
-        self._seen = seen
+        self._optimized = optimized
         self._work = work
         self._view = view
         self._graph = off.context.graph
@@ -59,8 +59,9 @@ class Restatement:
         """`about_the_file` are the findings that hold before the optimiser runs."""
         findings = tuple(dict.fromkeys((*about_the_file, *self._findings(), *findings_of_the_run(self._work))))
         placements = self._placements()
-        subgraphs, placed = [], set()
-        for group in self._seen.subgraphs:
+        subgraphs = []
+        placed: set[Node] = set()
+        for group in self._optimized.subgraphs:
             origins = dict.fromkeys(origin for node in group for origin in self._view.ops[node].origins)
             members = [node for node in origins if placements[node] == "accelerator" and node not in placed]
             placed.update(members)
@@ -76,66 +77,65 @@ class Restatement:
         for node, op in self._view.ops.items():
             for origin in op.origins:
                 if placements[origin] != "cpu":
-                    placements[origin] = self._seen.placements[node]
+                    placements[origin] = self._optimized.placements[node]
         return placements
 
     def _findings(self) -> Iterator[Finding]:
         """One finding for all the nodes that a change leaves without shapes, and none for what follows from that."""
-        without_shapes: dict[tuple[Kind, Node], tuple[Change, list[Op]]] = {}
+        without_shapes: dict[tuple[Kind, Node], tuple[OptimizerChange, list[Op]]] = {}
         others: list[Finding] = []
-        for found in self._seen.findings:
-            op = self._work.producers.get(found.output or "")
-            if found.name == "unknown-shape" and op is not None and op.change and self._has_new_tensor(op):
+        for reported in self._optimized.findings:
+            op = self._work.producers.get(reported.output or "")
+            if reported.name == "unknown-shape" and op is not None and op.change and self._has_new_tensor(op):
                 without_shapes.setdefault((op.change.kind, op.change.node), (op.change, []))[1].append(op)
             else:
-                others.append(found)
+                others.append(reported)
         for change, ops in without_shapes.values():
             count = f"{len(ops)} nodes stay" if len(ops) > 1 else "a node stays"
             message = (
                 f"{_OPTIMIZER} {change.describe(change.node)}; the new tensors have no shapes, so {count} on the CPU"
             )
             yield finding("runtime-optimizer", "partial", change.node, message, "measured", edge=change.edge)
-        for found in others:
-            if found.name not in PARTITION_EFFECTS or not without_shapes:
-                yield self._restated(found)
+        for reported in others:
+            if reported.name not in PARTITION_EFFECTS or not without_shapes:
+                yield self._restated(reported)
 
     def _has_new_tensor(self, op: Op) -> bool:
         computed = (name for name in (*op.inputs, *op.outputs) if name in self._work.producers)
         return any(name not in self._graph.producers for name in computed)
 
-    def _restated(self, found: Finding) -> Finding:
-        op = self._work.producers.get(found.output or "")
+    def _restated(self, reported: Finding) -> Finding:
+        op = self._work.producers.get(reported.output or "")
         if op is None:
-            return found
+            return reported
         for origin in op.origins:
-            if (origin.output, found.effect) in self._off.troubles:
-                return self._moved(found, origin, found.message)
+            if (origin.output, reported.effect) in self._off.troubles:
+                return self._moved(reported, origin, reported.message)
         origin = op.origins[0]
         change = self._nearest_change(op)
-        if change is None or found.effect == "note" or found.name in PARTITION_EFFECTS:
-            return self._moved(found, origin, f"with {_OPTIMIZER} on, {found.message}")
-        where = f"the {found.op}" if op.change is change else f"{origin.op} '{origin.label}'"
-        message = (
-            f"{_OPTIMIZER} {change.describe(change.node)}. Then {where} has {found.code} {found.name}: {found.message}"
-        )
-        restated = finding("runtime-optimizer", found.effect, change.node, "", found.evidence, edge=change.edge)
+        if change is None or reported.effect == "note" or reported.name in PARTITION_EFFECTS:
+            return self._moved(reported, origin, f"with {_OPTIMIZER} on, {reported.message}")
+        where = f"the {reported.op}" if op.change is change else f"{origin.op} '{origin.label}'"
+        message = f"{_OPTIMIZER} {change.describe(change.node)}. Then {where} has {reported.code} {reported.name}: {reported.message}"
+        restated = finding("runtime-optimizer", reported.effect, change.node, "", reported.evidence, edge=change.edge)
         return msgspec.structs.replace(restated, message=message)
 
-    def _moved(self, found: Finding, node: Node, message: str) -> Finding:
+    def _moved(self, reported: Finding, node: Node, message: str) -> Finding:
         """The finding at one of the model's nodes, without references to tensors that only the optimiser has."""
-        edge, cause = found.edge, found.cause
+        edge, cause = reported.edge, reported.cause
         reader = self._graph.producers.get(edge.reader) if edge else None
         if edge is None or reader is None or edge.tensor not in reader.inputs:
             edge = None
         if cause not in self._graph.producers and cause not in self._graph.inputs:
             cause = None
         return msgspec.structs.replace(
-            found, node=node.label, op=node.op, output=node.output, message=message, edge=edge, cause=cause
+            reported, node=node.label, op=node.op, output=node.output, message=message, edge=edge, cause=cause
         )
 
-    def _nearest_change(self, start: Op) -> Change | None:
+    def _nearest_change(self, start: Op) -> OptimizerChange | None:
         """Folding constants causes no fault. It uncovers those that the model has once they are folded."""
-        queue, visited = deque([start]), {start}
+        queue = deque([start])
+        visited = {start}
         for _ in range(_NEARBY_NODES):
             if not queue:
                 break

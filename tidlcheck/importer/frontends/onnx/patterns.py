@@ -16,6 +16,7 @@ from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.frontends.onnx.decision import missing_shape
 
 Members = list[Node]
+_PATCH_STARTS = (0, 0, 1, 0, 0, 1, 1, 1)
 
 
 class _Matcher:
@@ -28,37 +29,36 @@ class _Matcher:
 
     def fed_by(self, node: Node) -> list[str]:
         """The inputs that the matcher counts: all but initializers that the file does not list as inputs."""
-        producers, graph = self.graph.producers, self.graph
-        return [
-            name
-            for name in node.reads
-            if name not in graph.constants
-            or name in graph.listed_constants
-            or (name in producers and producers[name].op != "Constant")
-        ]
+        return [name for name in node.reads if self._is_counted(name)]
+
+    def _is_counted(self, tensor: str) -> bool:
+        if tensor not in self.graph.constants or tensor in self.graph.listed_constants:
+            return True
+        producer = self.graph.producers.get(tensor)
+        return producer is not None and producer.op != "Constant"
 
     def chain(self, start: Node, *steps: tuple[str, int]) -> Members | None:
-        """The nodes after `start`, each the only reader of the one before, with that operator and input count."""
-        found = [start]
+        """The nodes after `start`, each the only consumer of the one before, with that operator and input count."""
+        members = [start]
         for op, inputs in steps:
-            readers = self.graph.readers(found[-1].output)
-            if len(readers) != 1 or readers[0].op != op or len(self.fed_by(readers[0])) != inputs:
+            consumers = self.graph.readers(members[-1].output)
+            if len(consumers) != 1 or consumers[0].op != op or len(self.fed_by(consumers[0])) != inputs:
                 return None
-            found.append(readers[0])
-        return found
+            members.append(consumers[0])
+        return members
 
     def fork(self, node: Node, *ops: str) -> Members | None:
-        """A node's readers in the order of `ops`, if they are exactly those."""
-        readers = self.graph.readers(node.output)
-        if sorted(reader.op for reader in readers) != sorted(ops):
+        """A node's consumers in the order of `ops`, if they are exactly those."""
+        consumers = self.graph.readers(node.output)
+        if sorted(consumer.op for consumer in consumers) != sorted(ops):
             return None
-        return sorted(readers, key=lambda reader: ops.index(reader.op))
+        return sorted(consumers, key=lambda consumer: ops.index(consumer.op))
 
     def shuffle(self, start: Node) -> Members | None:
         return self.chain(start, ("Transpose", 1), ("Reshape", 1))
 
     def is_shuffle(self, members: Members) -> bool:
-        split, joined = (self.context.site(members[at]).ints(1) for at in (0, 2))
+        split, joined = (self.context.site(members[index]).ints(1) for index in (0, 2))
         perm = members[1].attrs.get("perm", ())
         if split is None or joined is None or len(joined) != 4:
             return False
@@ -84,35 +84,37 @@ class _Matcher:
         return self.chain(start, ("Erf", 1), ("Add", 1), ("Mul", 2), ("Mul", 1))
 
     def is_gelu(self, members: Members) -> bool:
-        sites = [self.context.as_read(members[at]) for at in (0, 2, 4)]
+        sites = [self.context.as_read(members[index]) for index in (0, 2, 4)]
         values = [site.scalar(site.constants[0]) if len(site.constants) == 1 else None for site in sites]
         return values == [np.float32(math.sqrt(2)), 1, 0.5] and members[0].input(0) in members[3].inputs
 
     def prefix(self, start: Node, *ops: str) -> Members:
         """As much of a chain as is there. Past a fork, the matcher takes a broken chain for a match."""
-        found = [start]
+        members = [start]
         for op in ops:
-            readers = self.graph.readers(found[-1].output)
-            if [reader.op for reader in readers] != [op]:
+            consumers = self.graph.readers(members[-1].output)
+            if [consumer.op for consumer in consumers] != [op]:
                 break
-            found.append(readers[0])
-        return found
+            members.append(consumers[0])
+        return members
 
     def logit(self, start: Node) -> Members | None:
         branches = self.fork(start, "Sub", "Clip")
         if branches is None:
             return None
-        below, above = self.prefix(branches[0], "Clip", "Div", "Log"), self.prefix(branches[1], "Div", "Log")
+        below = self.prefix(branches[0], "Clip", "Div", "Log")
+        above = self.prefix(branches[1], "Div", "Log")
         return list(dict.fromkeys([start, branches[1], *below, *above]))
 
     def layer_norm(self, start: Node) -> Members | None:
         centred = self.chain(start, ("Sub", 2))
         if centred is None or centred[1].input(1) != start.output:
             return None
-        readers = self.fork(centred[1], "Pow", "Div")
-        return (
-            None if readers is None else [*centred, *self.prefix(readers[0], "ReduceMean", "Add", "Sqrt"), readers[1]]
-        )
+        consumers = self.fork(centred[1], "Pow", "Div")
+        if consumers is None:
+            return None
+        power, division = consumers
+        return [*centred, *self.prefix(power, "ReduceMean", "Add", "Sqrt"), division]
 
     def is_layer_norm(self, members: Members) -> bool:
         means = [self.context.as_read(member) for member in members if member.op == "ReduceMean"]
@@ -141,15 +143,22 @@ class _Matcher:
 
     def plain_patch_merging(self, start: Node) -> Members | None:
         """As the documents draw it, with each chain's Slices in their own order."""
-        found = self.patch_merging(start)
-        return found and [*found[:4], *(found[at + turn] for at in (4, 6, 8) for turn in (1, 0))]
+        members = self.patch_merging(start)
+        if members is None:
+            return None
+        head, backwards = members[:4], members[4:]
+        for second, first in zip(backwards[::2], backwards[1::2], strict=True):
+            head += [first, second]
+        return head
 
     def is_patch_merging(self, members: Members) -> bool:
+        """The Slices take every second row and column, by turns, from the starts that Swin uses."""
         slices = [self.context.as_read(node) for node in members if node.op == "Slice"]
-        return all(
-            (site.ints(1), site.ints(3), site.ints(4)) == ((start,), (len(site.dims(0)) - 3 + at % 2,), (2,))
-            for at, (site, start) in enumerate(zip(slices, (0, 0, 1, 0, 0, 1, 1, 1), strict=True))
-        )
+        for index, (site, start) in enumerate(zip(slices, _PATCH_STARTS, strict=True)):
+            axis = len(site.dims(0)) - 3 + index % 2
+            if (site.ints(1), site.ints(3), site.ints(4)) != ((start,), (axis,), (2,)):
+                return False
+        return True
 
     def deformable(self, start: Node) -> Members | None:
         self._check_input_lookup(start)
@@ -158,15 +167,22 @@ class _Matcher:
             return None
         heads = []
         for name in self.fed_by(start):
-            node: Node | None = self.graph.producers.get(name)
-            for _ in range(3):
-                node = self.graph.producers.get(next(iter(self.fed_by(node)), "")) if node is not None else None
-            steps = (("Add", 1), ("Div", 1), ("Unsqueeze", 1), ("Concat", 2))
-            head = self.chain(node, *steps) if node is not None and node.op == "Slice" else None
+            head = self._coordinate_chain(name)
             if head is None:
                 return None
             heads += head[-2::-1]
         return [start, *heads, *tail[1:]]
+
+    def _coordinate_chain(self, tensor: str) -> Members | None:
+        """From the Slice three nodes before a tensor's producer, to the Concat that reads the tensor."""
+        node = self.graph.producers.get(tensor)
+        for _ in range(3):
+            if node is None:
+                return None
+            node = self.graph.producers.get(next(iter(self.fed_by(node)), ""))
+        if node is None or node.op != "Slice":
+            return None
+        return self.chain(node, ("Add", 1), ("Div", 1), ("Unsqueeze", 1), ("Concat", 2))
 
     def _check_input_lookup(self, concat: Node) -> None:
         """The matcher looks a graph input's position up in the list of nodes, which may be shorter."""

@@ -36,9 +36,9 @@ def with_missing_shapes(inferred: Prediction, as_stored: Prediction, missing: Se
     The findings that hold once the shapes are stored are kept, since storing them is the user's next step.
     """
     findings = [_summary(inferred, as_stored, missing), *inferred.findings]
-    for found in as_stored.findings:
-        if found.severity == "error" and (found.output, found.effect) not in inferred.troubles:
-            findings.append(found)
+    for reported in as_stored.findings:
+        if reported.severity == "error" and (reported.output, reported.effect) not in inferred.troubles:
+            findings.append(reported)
     return dataclasses.replace(
         as_stored, verdict=verdict_of(findings), findings=tuple(findings), optimizer_level=inferred.optimizer_level
     )

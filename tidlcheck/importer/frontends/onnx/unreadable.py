@@ -38,7 +38,7 @@ def _is_validated(graph: Graph, node: Node) -> bool:
 
 
 def _flaw_as_standard_node(context: ImportContext, node: Node) -> str | None:
-    """What would make the node invalid as the standard operator of its name. Further attributes do no harm."""
+    """What would make the node invalid as the standard operator of its name."""
     opset = min(context.graph.opset, _NEWEST_OPSET)
     if schema_for(node.op, "", opset) is None:
         opset = _NEWEST_OPSET
@@ -50,10 +50,6 @@ def _flaw_as_standard_node(context: ImportContext, node: Node) -> str | None:
     proto.domain = ""
     if malformed := malformed_attribute(proto, opset):
         return f"it has {malformed}"
-    known = [attribute for attribute in node.native.attribute if attribute.name in schema.attributes]
-    proto.ClearField("attribute")
-    proto.attribute.extend(known)
-
     inferrer = Inferrer(dataclasses.replace(context.graph, opsets={"": opset}, functions={}))
     try:
         inferrer.outputs(node_from_proto(proto), context.inferred.types, context.inferred.values)

@@ -10,11 +10,11 @@ from collections.abc import Callable, Container
 from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.graph import Graph
 from tidlcheck.importer.frontends.onnx.optimizer import constants, fusions, newer, no_ops, quantizers, transposes
-from tidlcheck.importer.frontends.onnx.optimizer.changes import Change, Kind
+from tidlcheck.importer.frontends.onnx.optimizer.changes import Kind, OptimizerChange
 from tidlcheck.importer.frontends.onnx.optimizer.working import Op, WorkingGraph
 from tidlcheck.target import Profile
 
-__all__ = ["Change", "Kind", "Op", "WorkingGraph", "optimize"]
+__all__ = ["Kind", "Op", "OptimizerChange", "WorkingGraph", "optimize"]
 
 _MAX_ROUNDS = 10
 _OLDEST = (1, 7)
@@ -63,7 +63,7 @@ _PASSES: tuple[tuple[tuple[int, int], Callable[[WorkingGraph], None]], ...] = (
 
 
 def optimize(
-    graph: Graph, inferred: InferredShapes, profile: Profile, allowed: Container[Change] | None = None
+    graph: Graph, inferred: InferredShapes, profile: Profile, allowed: Container[OptimizerChange] | None = None
 ) -> WorkingGraph:
     """What the release's runtime makes of a valid graph. With `allowed`, the other changes are only recorded."""
     runtime = tuple(map(int, profile.release.versions.runtime.split(".")[:2]))

@@ -29,7 +29,7 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
-class Change:
+class OptimizerChange:
     """One change, at a node of the model as it was given."""
 
     kind: Kind

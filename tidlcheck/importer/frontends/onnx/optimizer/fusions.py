@@ -3,7 +3,7 @@
 import numpy as np
 
 from tidlcheck.graph import Array, Constant, Shape
-from tidlcheck.importer.frontends.onnx.optimizer.changes import Change, Kind
+from tidlcheck.importer.frontends.onnx.optimizer.changes import Kind, OptimizerChange
 from tidlcheck.importer.frontends.onnx.optimizer.no_ops import is_removable
 from tidlcheck.importer.frontends.onnx.optimizer.working import Op, WorkingGraph
 
@@ -169,7 +169,7 @@ def _transpose_for_gemms(work: WorkingGraph, tensor: str) -> Op | None:
 
 
 def _replace_by_gemm(
-    work: WorkingGraph, ops: list[Op], inputs: list[str], attrs: dict[str, float], change: Change
+    work: WorkingGraph, ops: list[Op], inputs: list[str], attrs: dict[str, float], change: OptimizerChange
 ) -> Op:
     for op in ops:
         work.remove(op)

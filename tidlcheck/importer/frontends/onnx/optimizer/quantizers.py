@@ -3,7 +3,7 @@
 import numpy as np
 
 from tidlcheck.graph import TensorType
-from tidlcheck.importer.frontends.onnx.optimizer.changes import Change, Kind
+from tidlcheck.importer.frontends.onnx.optimizer.changes import Kind, OptimizerChange
 from tidlcheck.importer.frontends.onnx.optimizer.no_ops import is_removable, remove
 from tidlcheck.importer.frontends.onnx.optimizer.working import Op, WorkingGraph, touch
 
@@ -36,7 +36,7 @@ def drop_activation(work: WorkingGraph, activation: Op) -> None:
         remove(work, activation, activation.inputs[0], Kind.ACTIVATION_QUANTIZE)
     elif work.runtime <= (1, 15):
         # This pass does not ask whether the node can be removed, and throws on a Clip of a graph input.
-        work.record.failures.append(Change(Kind.ACTIVATION_QUANTIZE, activation.origins[0]))
+        work.record.failures.append(OptimizerChange(Kind.ACTIVATION_QUANTIZE, activation.origins[0]))
 
 
 def merge_double_pairs(work: WorkingGraph) -> None:

@@ -6,7 +6,7 @@ Every node that a Transpose passes gets an output under a new name, for which th
 import numpy as np
 
 from tidlcheck.graph import Constant, Shape, TensorType
-from tidlcheck.importer.frontends.onnx.optimizer.changes import Change, Kind
+from tidlcheck.importer.frontends.onnx.optimizer.changes import Kind, OptimizerChange
 from tidlcheck.importer.frontends.onnx.optimizer.layouts import (
     BROADCASTING,
     HANDLERS,
@@ -108,7 +108,7 @@ def _input_cost(work: WorkingGraph, tensor: str, perm: Shape) -> int:
     return -_cost(work, tensor) if all_let_it_pass else 0
 
 
-def _push(work: WorkingGraph, op: Op, perm: Shape, relayout: Relayout, change: Change) -> None:
+def _push(work: WorkingGraph, op: Op, perm: Shape, relayout: Relayout, change: OptimizerChange) -> None:
     data = _data_inputs(work, op)
     op.attrs.update(relayout.attrs)
     for index, values in relayout.inputs.items():
@@ -123,7 +123,7 @@ def _push(work: WorkingGraph, op: Op, perm: Shape, relayout: Relayout, change: C
             _transpose_output(work, op, index, relayout.output_perm, change)
 
 
-def _raise_rank(work: WorkingGraph, op: Op, index: int, rank: int, change: Change) -> None:
+def _raise_rank(work: WorkingGraph, op: Op, index: int, rank: int, change: OptimizerChange) -> None:
     """Give a broadcast operand leading dims of 1, so that it can be transposed."""
     name = op.inputs[index]
     dims = work.dims(name) or ()
@@ -153,7 +153,7 @@ def _raise_rank(work: WorkingGraph, op: Op, index: int, rank: int, change: Chang
         _push(work, unsqueeze, perm, Relayout(unsqueezed(perm, axes)), change)
 
 
-def _transpose_input(work: WorkingGraph, op: Op, index: int, perm: Shape, change: Change) -> None:
+def _transpose_input(work: WorkingGraph, op: Op, index: int, perm: Shape, change: OptimizerChange) -> None:
     name = op.inputs[index]
     if (constant := work.constant(name)) is not None:
         shape = permuted(constant.shape, perm)
@@ -184,13 +184,13 @@ def _permuted_type(work: WorkingGraph, tensor: str, perm: Shape) -> TensorType:
     return TensorType(work.type_of(tensor).dtype, None if dims is None else permuted(dims, perm))
 
 
-def _add_transpose(work: WorkingGraph, tensor: str, perm: Shape, change: Change) -> str:
+def _add_transpose(work: WorkingGraph, tensor: str, perm: Shape, change: OptimizerChange) -> str:
     output = work.new_tensor(tensor, _permuted_type(work, tensor, perm))
     work.add("Transpose", [tensor], [output], {"perm": perm}, [change.node], change)
     return output
 
 
-def _transpose_output(work: WorkingGraph, op: Op, index: int, perm: Shape, change: Change) -> None:
+def _transpose_output(work: WorkingGraph, op: Op, index: int, perm: Shape, change: OptimizerChange) -> None:
     """The new Transpose takes over the output's name."""
     output = op.outputs[index]
     inner = work.new_tensor(output, _permuted_type(work, output, inverse(perm)))

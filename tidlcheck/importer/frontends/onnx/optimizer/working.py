@@ -11,7 +11,7 @@ from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.findings import Edge
 from tidlcheck.formats.onnx.nodes import make_node
 from tidlcheck.graph import UNKNOWN, Array, Constant, Dim, Graph, Node, Shape, TensorType
-from tidlcheck.importer.frontends.onnx.optimizer.changes import Change, Kind
+from tidlcheck.importer.frontends.onnx.optimizer.changes import Kind, OptimizerChange
 
 _MAX_LAZY_DEPTH = 32
 """A constant that rests on a longer chain of others is computed at once, so that reading it cannot recurse far."""
@@ -33,7 +33,7 @@ class Op:
     """The model's nodes whose work it does, the main one first."""
     source: Node | None = None
     """The model's node that it was copied from. None for one that the optimiser created."""
-    change: Change | None = None
+    change: OptimizerChange | None = None
     """The first change that touched it."""
 
     @property
@@ -57,10 +57,10 @@ class Op:
 class Record:
     """What a run of the optimiser did, and what is not known of it."""
 
-    changes: list[Change] = field(default_factory=list)
+    changes: list[OptimizerChange] = field(default_factory=list)
     doubts: dict[Node, str] = field(default_factory=dict)
     """Nodes at which the outcome cannot be told. The text completes "ONNX Runtime's optimiser ..."."""
-    failures: list[Change] = field(default_factory=list)
+    failures: list[OptimizerChange] = field(default_factory=list)
     """Changes after which the runtime cannot load its own graph."""
 
 
@@ -68,7 +68,11 @@ class WorkingGraph:
     """The nodes, their connections and the true types, with the edits that the passes share."""
 
     def __init__(
-        self, graph: Graph, inferred: InferredShapes, runtime: tuple[int, ...], allowed: Container[Change] | None
+        self,
+        graph: Graph,
+        inferred: InferredShapes,
+        runtime: tuple[int, ...],
+        allowed: Container[OptimizerChange] | None,
     ) -> None:
         """`allowed` limits the changes that are made. The others are only recorded."""
         self.graph = graph
@@ -160,10 +164,10 @@ class WorkingGraph:
     def dims(self, tensor: str) -> tuple[Dim, ...] | None:
         return self.type_of(tensor).dims
 
-    def propose(self, kind: Kind, op: Op, tensor: str = "", consumer: Op | None = None) -> Change | None:
+    def propose(self, kind: Kind, op: Op, tensor: str = "", consumer: Op | None = None) -> OptimizerChange | None:
         """Record a change at `op`, across the connection from `tensor` to `consumer`. None if it may not be made."""
         edge = Edge(tensor, consumer.origins[0].output) if consumer is not None else None
-        change = Change(kind, op.origins[0], edge)
+        change = OptimizerChange(kind, op.origins[0], edge)
         self.record.changes.append(change)
         if self._allowed is not None and change not in self._allowed:
             return None
@@ -178,7 +182,7 @@ class WorkingGraph:
         outputs: Sequence[str],
         attrs: dict[str, Any],
         origins: list[Node],
-        change: Change | None = None,
+        change: OptimizerChange | None = None,
         source: Node | None = None,
     ) -> Op:
         op = Op(op_type, list(inputs), list(outputs), attrs, self._next_index, origins, source, change)
@@ -222,7 +226,7 @@ class WorkingGraph:
         self.producers[tensor] = op
         self._order = None
 
-    def redirect(self, old: str, new: str, change: Change) -> None:
+    def redirect(self, old: str, new: str, change: OptimizerChange) -> None:
         """Make the consumers of one tensor read another."""
         for consumer in self.consumers(old):
             touch(change, consumer)
@@ -230,7 +234,7 @@ class WorkingGraph:
                 if name == old:
                     self.set_input(consumer, index, new)
 
-    def bypass(self, op: Op, tensor: str, change: Change) -> None:
+    def bypass(self, op: Op, tensor: str, change: OptimizerChange) -> None:
         """Remove a node, whose consumers read `tensor` instead."""
         neighbour = self.producers.get(tensor)
         if neighbour is None and tensor not in self.constants:
@@ -277,7 +281,7 @@ class WorkingGraph:
                 del consumers[op]
 
 
-def touch(change: Change, *ops: Op | None) -> None:
+def touch(change: OptimizerChange, *ops: Op | None) -> None:
     """Blame the change for what becomes of these nodes, unless an earlier one touched them."""
     for op in ops:
         if op is not None and op.change is None:
