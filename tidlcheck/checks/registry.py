@@ -148,8 +148,10 @@ class Rulebook:
         return self._applicable[op, stage]
 
     def validate(self) -> None:
-        for op in self._profile.operators:
-            self.all_rules(op)
+        """Raise SettingsError for a misspelt check, finding or limit in any row, even one that is switched off."""
+        for op, operator in self._profile.operators.items():
+            for name, row in operator.rules.items():
+                self._bind(op, name, row)
 
     def _bind(self, op: str, name: str, row: Rule) -> BoundRule:
         origin = f"rule {self._profile.format}.{op}.rules.{name}"

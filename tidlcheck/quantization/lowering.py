@@ -16,13 +16,20 @@ from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError
 from tidlcheck.graph import Array, Node, Shape, Site, TensorType
 from tidlcheck.graph.views import Window, padding, permutation, reduced_axes, sampling, softmax_axis, window
-from tidlcheck.importer.layers.parameters import MergedLayer, MergedNetwork, Parameters, Role
+from tidlcheck.importer.layers.kinds import CONVOLUTIONS, ActivationType, LayerKind
+from tidlcheck.importer.layers.parameters import MergedLayer, MergedNetwork, Parameters
 from tidlcheck.quantization.layers import Function, Kind, Layer, Subgraph
 
 _TABLES = frozenset(
     "Sigmoid Tanh HardSigmoid Elu HardSwish Mish Exp Log Sqrt Erf Abs Neg Floor Pow Swish "  # noqa: SIM905
     "Sin Cos Tan Sinh Cosh Asin Acos Atan Asinh".split()
 )
+_FUSED_TABLES = {
+    ActivationType.GELU: "Gelu",
+    ActivationType.SILU: "SiLU",
+    ActivationType.SWISH: "Swish",
+    ActivationType.LOGIT: "Logit",
+}
 _DEFAULT_ALPHAS = {"HardSigmoid": 0.2, "Elu": 1.0, "Swish": 1.0, "LeakyRelu": 0.01}
 _RESHAPES = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Cast", "Dropout", "DropOut"})
 _RUN_AS_THEY_ARE = {
@@ -73,17 +80,7 @@ class _Lowering:
         return Subgraph(tuple(self._layers.values()), tuple(input.name for input in inputs), self._network.outputs)
 
     def _lower(self) -> None:
-        role, op = self._merged.role, self._merged.node.op
-        by_role: dict[Role, Callable[[], object]] = {
-            Role.CONVOLUTION: self._convolution,
-            Role.PATCH_EMBEDDING: self._patch_embedding,
-            Role.DENSE: self._dense,
-            Role.AFFINE: self._affine,
-            Role.FUSED_FUNCTION: self._fused_function,
-            Role.FUSED_LAYER_NORM: self._fused_layer_norm,
-            Role.FUSED_MOVES: self._fused_moves,
-            Role.SLICE: self._slices,
-        }
+        op = self._merged.node.op
         by_op: dict[str, Callable[[], object]] = {
             **dict.fromkeys(_TABLES | {"Logistic"}, self._table),
             **dict.fromkeys(_RESHAPES | {"QuantizeLinear", "DequantizeLinear"}, self._reshape),
@@ -103,11 +100,32 @@ class _Lowering:
             "TopK": self._top_k,
             "Transpose": self._transpose,
         }
-        lower_it = by_role.get(role) or by_op.get(op)
+        lower_it = self._lowering_of_merge() or by_op.get(op)
         if lower_it is None:
             self._run_as_it_is(_RUN_AS_THEY_ARE.get(op, Kind.OTHER))
         else:
             lower_it()
+
+    def _lowering_of_merge(self) -> Callable[[], object] | None:
+        """For a layer that the merges have changed. Any other is lowered by its operator."""
+        merged = self._merged
+        if merged.function is not None:
+            return self._fused_function
+        if merged.kind in CONVOLUTIONS:
+            return self._convolution
+        if merged.kind is LayerKind.PATCH_EMBEDDING:
+            return self._patch_embedding
+        if merged.kind is LayerKind.GEMM and merged.parameters is not None:
+            return self._dense
+        if merged.kind in (LayerKind.BATCH_NORM, LayerKind.RELU, LayerKind.CLIP):
+            return self._affine
+        if merged.kind is LayerKind.LAYER_NORM and merged.node.op == "ReduceMean":
+            return self._fused_layer_norm
+        if merged.kind is LayerKind.RESHAPE and any(node.op == "Concat" for node in merged.nodes):
+            return self._fused_moves
+        if merged.kind is LayerKind.SLICE:
+            return self._slices
+        return None
 
     # Tensors
 
@@ -318,7 +336,10 @@ class _Lowering:
         self._finish(Kind.TABLE, (self._variable(),), function=function, activation=None)
 
     def _fused_function(self) -> None:
-        name, node, alpha = self._merged.function or "", self._merged.node, 0.0
+        assert self._merged.function is not None
+        name = _FUSED_TABLES[self._merged.function]
+        node = self._merged.node
+        alpha = 0.0
         if name == "Swish":
             factor = float(self._values(0 if self._is_constant(node.input(0)) else 1).flat[0])
             alpha = factor if node.op == "Mul" else 1 / factor

@@ -44,25 +44,43 @@ def convert(data: Any, kind: type[T], origin: str) -> T:
     try:
         return msgspec.convert(data, kind)
     except msgspec.ValidationError as error:
-        message = str(error)
-        if unknown := re.search(r"unknown field `(.*?)`", message):
-            message = str(unknown_name("key", unknown[1], _keys(kind)))
-        elif invalid := re.search(r"Invalid enum value (.*) - at `.*?(\w+)(\[\d+\])?`", message):
-            message = str(unknown_name(invalid[2], invalid[1].strip("'"), _keys(kind).get(invalid[2], ())))
-        raise SettingsError(f"{origin}: {message.replace('`$.', '`')}") from error
+        raise SettingsError(f"{origin}: {_with_nearest_name(str(error), kind)}") from error
 
 
-def _keys(kind: Any) -> dict[str, set[str]]:
-    """Every key that a type takes, at any depth, with its values where those are listed."""
-    keys: dict[str, set[str]] = {}
-    pending: list[tuple[str, Any]] = [("", msgspec.json.schema(kind))]
+def _with_nearest_name(message: str, kind: Any) -> str:
+    """msgspec's complaint, reworded where it is about a misspelt key or value."""
+    if unknown := re.search(r"unknown field `(.*?)`", message):
+        return str(unknown_name("key", unknown[1], _choices(kind)))
+    # The path ends in the key, or in an item of its list.
+    if invalid := re.search(r"Invalid enum value (.*) - at .*?(\w+)(\[\d+\])?`$", message):
+        value = invalid[1].strip("'")
+        key = invalid[2]
+        return str(unknown_name(key, value, _choices(kind).get(key, ())))
+    return message.replace("`$.", "`")
+
+
+def _choices(kind: Any) -> dict[str, set[str]]:
+    """Every key that a type takes, at any depth, with the names that it may hold where those are listed."""
+    from msgspec import inspect
+
+    choices: dict[str, set[str]] = {}
+    pending: list[tuple[str, inspect.Type]] = [("", inspect.type_info(kind))]
     while pending:
         key, part = pending.pop()
-        if isinstance(part, list):
-            pending += [(key, item) for item in part]
-        elif isinstance(part, dict):
-            if key:
-                keys.setdefault(key, set()).update(map(str, part.get("enum", ())))
-            pending += part.get("properties", {}).items()
-            pending += [(key, inner) for name, inner in part.items() if name != "properties"]
-    return keys
+        names = choices.setdefault(key, set())
+        if isinstance(part, inspect.LiteralType):
+            names.update(str(value) for value in part.values)
+        elif isinstance(part, inspect.EnumType):
+            names.update(str(member.value) for member in part.cls)
+        elif isinstance(part, inspect.StructType | inspect.DataclassType | inspect.TypedDictType):
+            pending += [(field.encode_name, field.type) for field in part.fields]
+        elif isinstance(part, inspect.UnionType):
+            pending += [(key, member) for member in part.types]
+        elif isinstance(part, inspect.DictType):
+            pending += [(key, part.key_type), (key, part.value_type)]
+        elif isinstance(part, inspect.CollectionType):
+            pending.append((key, part.item_type))
+        elif isinstance(part, inspect.Metadata):
+            pending.append((key, part.type))
+    del choices[""]
+    return choices

@@ -1,9 +1,13 @@
 """Constants, quantisation and fused activations, which many TFLite operators share."""
 
+from typing import Literal, TypeAlias
+
 import numpy as np
 
 from tidlcheck.checks.registry import CheckSite, check, listing
 from tidlcheck.graph.tflite import activation, quantization
+
+FusedActivation: TypeAlias = Literal["NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"]
 
 
 @check("constant-type", "a constant that it reads is not {types}, or lacks scales and zero points to match")
@@ -26,7 +30,7 @@ def unscaled_integers(site: CheckSite) -> str | None:
 
 
 @check("dropped-activation", "its fused activation is other than {kept}")
-def fused_activation(site: CheckSite, *, kept: list[str]) -> str | None:
+def fused_activation(site: CheckSite, *, kept: list[FusedActivation]) -> str | None:
     fused, output = activation(site), quantization(site.graph, site.node.output)
     if fused in kept:
         return None

@@ -4,7 +4,12 @@ from enum import Enum
 
 from tidlcheck.target.kinds import LayerKind
 
-__all__ = ["ActivationType", "LayerKind"]
+__all__ = ["CONVOLUTIONS", "PRODUCT_REDUCTIONS", "RESHAPES", "ActivationType", "LayerKind"]
+
+CONVOLUTIONS = (LayerKind.CONVOLUTION, LayerKind.DECONVOLUTION)
+PRODUCT_REDUCTIONS = (LayerKind.REDUCE_MEAN, LayerKind.REDUCE_SUM)
+"""The importer rebuilds these as a matrix product between reshapes."""
+RESHAPES = (LayerKind.RESHAPE, LayerKind.FLATTEN, LayerKind.SQUEEZE)
 
 
 class ActivationType(Enum):

@@ -1,149 +1,126 @@
 """Compiling one network: the whole graph stand-alone, or one subgraph in osrt. There is no fallback from here on."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from tidlcheck.findings import Effect
+import numpy as np
+
 from tidlcheck.graph import FORMATS, Format, Node
 from tidlcheck.importer import faults
 from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import QUANTIZERS, ImportContext
-from tidlcheck.importer.layers.capacity import check_capacity, check_layer_count
-from tidlcheck.importer.layers.network import CHANNELS, Network
-from tidlcheck.importer.layers.passes import affines, batches, fusions, matrices, merges, shapes, slices
-from tidlcheck.importer.layers.passes import pad_merges as windows
-from tidlcheck.importer.layers.passes import padded_buffers as padded
-from tidlcheck.importer.layers.passes import unsupported_pads as pads
-from tidlcheck.importer.layers.passes.centred_windows import check_centred_windows
-from tidlcheck.importer.layers.passes.missing_shapes import check_unrecorded_shapes
-from tidlcheck.importer.layers.passes.quantizers import check_quantizers
-from tidlcheck.target.schema import Stage
+from tidlcheck.importer.layers import capacity, model_check
+from tidlcheck.importer.layers.network import Network
+from tidlcheck.importer.layers.passes import (
+    activations,
+    affines,
+    batches,
+    centred_windows,
+    false_shapes,
+    fusions,
+    identities,
+    matrices,
+    missing_shapes,
+    pad_merges,
+    padded_buffers,
+    quantizers,
+    reshapes,
+    slices,
+    unsupported_pads,
+    window_starts,
+)
+
+
+class Pass(NamedTuple):
+    """One step of the importer. It changes the layers as TIDL does, reports what that gets wrong, or both."""
+
+    run: Callable[[Network], None]
+    formats: tuple[Format, ...]
+    """Those whose models can set it off."""
+
 
 _ONNX: tuple[Format, ...] = ("onnx",)
 
-# In the importer's order, as each pass sees the result of those before it, and with the formats that can set it off.
-PASSES: tuple[tuple[Callable[[Network], None], tuple[Format, ...]], ...] = (
-    (affines.convert_arithmetic, FORMATS),
-    (merges.merge_quantizers, _ONNX),
-    (fusions.fuse_shuffles, _ONNX),
-    (fusions.fuse_logits, _ONNX),
-    (fusions.fuse_layer_norms, _ONNX),
-    (fusions.fuse_gelus, _ONNX),
-    (fusions.fuse_silus, FORMATS),
-    (merges.merge_clips, FORMATS),
-    (pads.merge_pads, FORMATS),
-    (check_centred_windows, ("tflite", "tensorflow")),
-    (shapes.propagate_first_shapes, _ONNX),
-    (fusions.fuse_swishes, _ONNX),
-    (fusions.fuse_patch_merging, _ONNX),
-    (slices.check_split_readers, _ONNX),
-    (slices.join_slices, _ONNX),
-    (merges.remove_identities, FORMATS),
-    (merges.merge_relus, FORMATS),
-    (affines.merge_affines, FORMATS),
-    (windows.convert_negative_pads, _ONNX),
-    (merges.merge_relus, FORMATS),
-    (matrices.convert_matrix_layers, FORMATS),
-    (matrices.fuse_weighted_sums, _ONNX),
-    (affines.remove_no_ops, FORMATS),
-    (merges.remove_unit_layers, FORMATS),
-    (affines.convert_depthwise_scales, FORMATS),
-    (shapes.convert_pooled_convs, _ONNX),
-    (shapes.merge_flattens, _ONNX),
-    (affines.fold_into_convs, FORMATS),
-    (batches.check_batch_slot, _ONNX),
-    (batches.check_batch_groups, _ONNX),
-    (batches.check_large_batches, _ONNX),
-    (batches.check_shared_inputs, _ONNX),
-    (shapes.check_moved_columns, _ONNX),
-    (merges.remove_squeezes, _ONNX),
-    (shapes.join_transposes, _ONNX),
-    (matrices.check_sliced_products, _ONNX),
-    (windows.check_windows, _ONNX),
-    (padded.check_padded_tensors, _ONNX),
-    (check_unrecorded_shapes, _ONNX),
-    (check_layer_count, FORMATS),
+# In the importer's order (tidl_optimizeNet), as each pass sees the result of those before it.
+PASSES = (
+    Pass(affines.convert_arithmetic, FORMATS),
+    Pass(activations.merge_quantizers, _ONNX),
+    Pass(fusions.fuse_shuffles, _ONNX),
+    Pass(fusions.fuse_logits, _ONNX),
+    Pass(fusions.fuse_layer_norms, _ONNX),
+    Pass(fusions.fuse_gelus, _ONNX),
+    Pass(fusions.fuse_silus, FORMATS),
+    Pass(activations.merge_clips, FORMATS),
+    Pass(pad_merges.merge_pads, FORMATS),
+    Pass(unsupported_pads.merge_pads, FORMATS),
+    Pass(centred_windows.check_centred_windows, ("tflite", "tensorflow")),
+    Pass(false_shapes.check_false_shapes, _ONNX),
+    Pass(fusions.fuse_swishes, _ONNX),
+    Pass(fusions.fuse_patch_merging, _ONNX),
+    Pass(slices.check_split_consumers, _ONNX),
+    Pass(slices.join_slices, _ONNX),
+    Pass(identities.remove_identities, FORMATS),
+    Pass(activations.merge_relus, FORMATS),
+    Pass(affines.merge_affines, FORMATS),
+    Pass(pad_merges.check_negative_pads, _ONNX),
+    Pass(activations.merge_relus, FORMATS),
+    Pass(matrices.convert_matrix_layers, FORMATS),
+    Pass(matrices.check_weighted_sums, _ONNX),
+    Pass(identities.remove_unit_affines, FORMATS),
+    Pass(identities.remove_unit_layers, FORMATS),
+    Pass(affines.convert_depthwise_scales, FORMATS),
+    Pass(matrices.convert_pooled_convs, _ONNX),
+    Pass(reshapes.check_flattens, _ONNX),
+    Pass(affines.fold_into_convs, FORMATS),
+    Pass(batches.check_batch_slot, _ONNX),
+    Pass(batches.check_batched_blocks, _ONNX),
+    Pass(batches.check_large_batches, _ONNX),
+    Pass(batches.check_shared_inputs, _ONNX),
+    Pass(reshapes.check_moved_columns, _ONNX),
+    Pass(identities.check_removed_squeezes, _ONNX),
+    Pass(reshapes.check_joined_transposes, _ONNX),
+    Pass(matrices.check_sliced_products, _ONNX),
+    Pass(window_starts.check_windows, _ONNX),
+    Pass(padded_buffers.check_padded_products, _ONNX),
+    Pass(padded_buffers.check_padded_normalizations, _ONNX),
+    Pass(missing_shapes.check_unrecorded_shapes, _ONNX),
+    Pass(capacity.check_layer_count, FORMATS),
 )
-EFFECTS: dict[Stage, Effect] = {"late": "fails", "unpredictable": "unknown", "silent": "wrong", "warning": "warning"}
 
 
 def run_passes(network: Network) -> None:
     """Replay the importer's merges on the layers of a model of any format, and report what they get wrong."""
-    for run_pass, formats in PASSES:
-        if network.format in formats:
-            run_pass(network)
+    # A model's constants may well overflow, or divide by zero.
+    with np.errstate(all="ignore"):
+        for step in PASSES:
+            if network.format in step.formats:
+                step.run(network)
 
 
 def compile_network(context: ImportContext, findings: FindingCollector, nodes: Sequence[Node]) -> Network:
-    computing = [node for node in nodes if not _is_constant(context, findings, node)]
-    network = Network(context, findings, computing)
-    check_capacity(network, nodes)
-    check_quantizers(network, nodes)
+    """Make layers of ONNX nodes that the importer has accepted, and judge them."""
+    constant_nodes = [node for node in nodes if _makes_a_constant(context, node)]
+    left_out = set(constant_nodes)
+    network = Network(context, findings, [node for node in nodes if node not in left_out])
+    for node in constant_nodes:
+        _check_constant_node(network, node)
+    capacity.check_capacity(network, nodes)
+    quantizers.check_quantizers(network, nodes)
     run_passes(network)
-    if any(node.op == "Concat" and _has_outer_dims(network, node) for node in computing):
-        network.batched_concats = batches.concats_in_batch_dim(network)
-    for node in reversed(computing) if not context.profile.is_osrt else computing:
-        _check_node(network, node)
+    model_check.check_nodes(network)
     return network
 
 
-def _has_outer_dims(network: Network, node: Node) -> bool:
-    return max((network.shape(node.output) or ())[:CHANNELS], default=1) > 1
+def _makes_a_constant(context: ImportContext, node: Node) -> bool:
+    return context.is_constant_node(node) or node.output in context.graph.constants
 
 
-def _is_constant(context: ImportContext, findings: FindingCollector, node: Node) -> bool:
-    """Whether the node is left out of the layers for having only constant inputs, which is mostly fatal."""
-    if not context.is_constant_node(node) and node.output not in context.graph.constants:
-        return False
+def _check_constant_node(network: Network, node: Node) -> None:
+    """The importer reads a constant through a Transpose, and through quantisers. It folds nothing else."""
     if node.op in QUANTIZERS:
-        if context.profile.is_osrt and not context.prequantized:
+        if network.context.profile.is_osrt and not network.context.prequantized:
             message = "without pre-quantised mode, TIDL cannot merge the quantisation of a weight"
-            findings.report_fault(faults.QUANTIZED_MODEL, node, message)
+            network.report(faults.QUANTIZED_MODEL, node, message)
     elif node.op != "Transpose":
         message = "all its inputs are constant; TIDL folds nothing, and takes it for an input without a shape"
-        findings.report_fault(faults.CONSTANT_NODE, node, message)
-    return True
-
-
-def _check_node(network: Network, node: Node) -> None:
-    """The model check on a node that is still a layer of its own type, then what the node alone gets wrong."""
-    context = network.context
-    if node in network.fused:
-        return
-    if node not in network.dissolved and (broken := list(context.broken_rules(node, "constraint", merged=True))):
-        network.findings.report_rules(node, broken, "fails")
-        return
-    if node.domain or ("", node.op) in context.graph.functions:
-        _report_shadowing(context, network.findings, node)
-    for stage, effect in EFFECTS.items():
-        broken = list(context.broken_rules(node, stage, merged=True))
-        if node in network.batched_concats:
-            broken = [(rule, seen) for rule, seen in broken if rule.finding != "outer-concat"]
-        for rule, seen in broken:
-            hidden = effect == "wrong" and _why_harmless(network, node, rule.finding)
-            message = f"{seen}; {hidden}" if hidden else seen
-            network.findings.add(rule.report("warning" if hidden else effect, node, message))
-        if broken:
-            break
-
-
-def _why_harmless(network: Network, node: Node, name: str) -> str | None:
-    """Why no value depends on a fault in this network, if none does."""
-    if node.op == "PRelu" and node.input(0) in network.context.non_negative:
-        return "here that changes nothing, as its input is never negative"
-    if name == "wrong-default" and node.op.startswith("Reduce") and not shapes.shape_readers(network, node.output):
-        return "here that changes only the shape, and no value"
-    return None
-
-
-def _report_shadowing(context: ImportContext, findings: FindingCollector, node: Node) -> None:
-    function = context.graph.functions.get((node.domain, node.op))
-    message = f"TIDL ignores its domain '{node.domain}', and runs its own {node.op}"
-    if function is None:
-        if node.op not in QUANTIZERS:
-            findings.report_fault(faults.SHADOWED_OPERATOR, node, message, effect="unknown")
-        return
-    operators = context.profile.release.onnx
-    body = [inner.op_type for inner in function.node]
-    # A wrapper of the very operator that TIDL runs, as a Logistic around Sigmoid, does no harm.
-    if body not in ([node.op], [operators[node.op].layer]) or function.node[0].attribute:
-        findings.report_fault(faults.SHADOWED_OPERATOR, node, f"{message} instead of the local function")
+        network.report(faults.CONSTANT_NODE, node, message)

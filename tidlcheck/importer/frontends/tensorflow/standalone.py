@@ -10,8 +10,8 @@ from tidlcheck.importer import faults
 from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.frontends.tensorflow.lowering import TensorFlowLowering
+from tidlcheck.importer.layers.model_check import EFFECTS
 from tidlcheck.importer.layers.network import Network
-from tidlcheck.importer.layers.pipeline import EFFECTS
 from tidlcheck.importer.prediction import Offload
 
 _SIZED_BY_SECOND_INPUT = ("ResizeBilinear", "ResizeNearestNeighbor", "Mean")

@@ -13,7 +13,7 @@ from tidlcheck.importer.frontends.refusals import operator_refusal, rank_refusal
 from tidlcheck.importer.frontends.tflite.lowering import TfliteLowering
 from tidlcheck.importer.frontends.tflite.planes import check_planes
 from tidlcheck.importer.layers.capacity import check_counts
-from tidlcheck.importer.layers.pipeline import EFFECTS
+from tidlcheck.importer.layers.model_check import EFFECTS
 from tidlcheck.target.schema import Stage
 
 

@@ -30,7 +30,7 @@ def check_centred_windows(network: Network) -> None:
 
 def _check_unmerged_pad(network: Network, pad: Layer) -> None:
     """Only the first consumer is marked. Which that is hangs on the parser's order, so each is taken for it."""
-    for consumer in network.readers_of(pad.output):
+    for consumer in network.consumers(pad.output):
         if consumer.kind != LayerKind.CONVOLUTION or "auto_pad" in consumer.node.attrs:
             continue
         own = window(network.site(consumer))

@@ -1,4 +1,8 @@
-"""Chains of layers that the importer fuses. It compares layer types and little else."""
+"""Chains of layers that the importer fuses into one.
+
+It compares the layers' kinds and little else. So each pass finds what the importer would fuse, and then looks for a
+flaw: a way in which the chain computes something else than the fused layer.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,67 +12,30 @@ import numpy as np
 from tidlcheck.findings import Edge
 from tidlcheck.graph.views import clip_bounds, cuts, reduced_axes
 from tidlcheck.importer import faults
+from tidlcheck.importer.layers.affine import Affine
 from tidlcheck.importer.layers.kinds import ActivationType, LayerKind
-from tidlcheck.importer.layers.network import Layer, Network, named
+from tidlcheck.importer.layers.network import CHANNELS, HEIGHT, WIDTH, Layer, Network, named
 from tidlcheck.target.schema import Fusion
 
-_CLOSE = 1e-4
-
-
-def _follow(network: Network, start: Layer, *kinds: LayerKind) -> list[Layer] | None:
-    chain = [start]
-    for kind in kinds:
-        reader = network.first_reader(chain[-1], kind)
-        if reader is None:
-            return None
-        chain.append(reader)
-    return chain
-
-
-def _fuse(network: Network, chain: Sequence[Layer], title: str, flaw: str | None, edge: Edge) -> Layer:
-    """Replace a chain by its first layer, and report what that breaks."""
-    head, members = chain[0], set(chain)
-    outsiders = [
-        (layer, reader) for layer in chain[:-1] for reader in network.readers_of(layer.output) if reader not in members
-    ]
-    producers = (network.producer(name) for layer in chain[1:] for name in layer.inputs if name not in head.inputs)
-    orphans = [
-        m
-        for m in producers
-        if m not in members
-        and m.kind != LayerKind.INPUT
-        and len(m.outputs) == 1
-        and members.issuperset(network.readers_of(m.output))
-    ]
-    if orphans:
-        message = (
-            f"TIDL fuses the chain from here into a {title}, which leaves {named(orphans[0].node)} without a reader"
-        )
-        network.report(faults.FALSE_PATTERN, head.node, message, edge, effect="fails")
-    elif outsiders:
-        layer, reader = outsiders[0]
-        message = f"TIDL fuses it into a {title} and deletes its output, which {named(reader.entry)} still reads"
-        network.report(faults.FUSED_TENSOR_READER, layer.node, message, edge)
-    elif flaw:
-        network.report(faults.FALSE_PATTERN, head.node, f"TIDL takes the chain from here for a {title}, {flaw}", edge)
-    for layer, reader in outsiders:
-        network.rewire(reader, [head.inputs[0] if name == layer.output else name for name in reader.inputs])
-    for layer in chain[1:]:
-        network.remove(layer)
-    head.nodes += [node for layer in chain[1:-1] for node in layer.nodes]
-    network.take_output(head, chain[-1])
-    network.fused.update(head.nodes)
-    return head
-
-
-def _between(network: Network, first: Layer, second: Layer) -> Edge:
-    return network.edge_into(second.entry, first.nodes)
-
-
-def _is_affine(layer: Layer, scale: float, shift: float) -> bool:
-    if layer.scale is None or layer.shift is None or layer.activation:
-        return False
-    return bool(np.allclose(layer.scale, scale, rtol=_CLOSE, atol=0) and np.allclose(layer.shift, shift, rtol=_CLOSE))
+_TOLERANCE = 1e-4
+"""How far a constant may be from the standard one, relative to it."""
+_LAYER_NORM_AFTER_MEAN = (
+    LayerKind.ELEMENT_WISE,  # x - mean
+    LayerKind.POW,
+    LayerKind.REDUCE_MEAN,
+    LayerKind.BATCH_NORM,  # + epsilon
+    LayerKind.SQRT,
+    LayerKind.ELEMENT_WISE,  # (x - mean) / deviation
+)
+_GELU_AFTER_SCALING = (
+    LayerKind.ERF,
+    LayerKind.BATCH_NORM,  # + 1
+    LayerKind.ELEMENT_WISE,  # * x
+    LayerKind.BATCH_NORM,  # * 0.5
+)
+_PATCH_CORNERS = [(0, 0), (1, 0), (0, 1), (1, 1)]
+"""The row and column at which each quarter of a patch merging starts, in the standard order."""
+_PATCH_MERGING_SLICES = 2 * len(_PATCH_CORNERS)
 
 
 def fuse_shuffles(network: Network) -> None:
@@ -77,142 +44,274 @@ def fuse_shuffles(network: Network) -> None:
         network.fused.update(network.context.shuffled)
 
 
-def _starts(network: Network, fusion: Fusion, kind: LayerKind) -> Iterable[Layer]:
-    return network.of_kind(kind) if network.context.profile.fuses(fusion) else ()
-
-
 def fuse_logits(network: Network) -> None:
-    for start in _starts(network, "logit", LayerKind.CLIP):
-        readers = network.readers_of(start.output)
-        if clip_bounds(network.site(start)) != (0, 1) or sorted(r.kind for r in readers) != [
-            LayerKind.BATCH_NORM,
-            LayerKind.CLIP,
-        ]:
+    """x = clip(x, 0, 1), and then log(clip(x) / clip(1 - x)) (tidl_mergeLogitLayer)."""
+    for start in _candidates(network, "logit", LayerKind.CLIP):
+        consumers = network.consumers(start.output)
+        by_kind = {consumer.kind: consumer for consumer in consumers}
+        if len(consumers) != 2 or by_kind.keys() != {LayerKind.BATCH_NORM, LayerKind.CLIP}:
             continue
-        complement, top = sorted(readers, key=lambda reader: reader.kind)
-        rest = _follow(network, complement, LayerKind.CLIP, LayerKind.ELEMENT_WISE, LayerKind.LOG)
-        if rest is None or not _is(rest[2], "Div") or network.first_reader(top, LayerKind.ELEMENT_WISE) is not rest[2]:
+        if clip_bounds(network.site(start)) != (0, 1):
             continue
-        epsilon = network.context.profile.release.merges.logit_epsilon
-        bounds = [clip_bounds(network.site(clip)) for clip in (top, rest[1])]
+        numerator = by_kind[LayerKind.CLIP]
+        branch = _follow(network, by_kind[LayerKind.BATCH_NORM], LayerKind.CLIP, LayerKind.ELEMENT_WISE, LayerKind.LOG)
+        if branch is None:
+            continue
+        complement, denominator, ratio, log = branch
+        if not _is_binary(ratio, "Div") or network.first_consumer(numerator, LayerKind.ELEMENT_WISE) is not ratio:
+            continue
+
         flaw = None
-        if not all(low and math.isclose(low, epsilon, rel_tol=_CLOSE) and high and high >= 1 for low, high in bounds):
+        epsilon = network.context.profile.release.merges.logit_epsilon
+        if not _clips_at(network, numerator, epsilon) or not _clips_at(network, denominator, epsilon):
             flaw = f"which clips at {epsilon:g} whatever the model says"
-        elif rest[2].inputs[0] != top.output or not _is_affine(complement, -1, 1):
+        elif ratio.inputs[0] != numerator.output or not _is_affine(complement, scale=-1, shift=1):
             flaw = "though it is not log(x / (1 - x))"
-        fused = _fuse(network, [start, top, *rest], "standard inverse sigmoid", flaw, _between(network, *rest[2:]))
-        fused.kind, fused.activation = LayerKind.BATCH_NORM, ActivationType.LOGIT
+        _fuse(network, [start, numerator, *branch], "standard inverse sigmoid", flaw, _edge(network, ratio, log))
+        _make_activation(start, ActivationType.LOGIT)
 
 
-def _is(layer: Layer, op: str) -> bool:
-    """An element-wise operator on two variables."""
-    return layer.node.op == op and len(layer.inputs) == 2
+def _clips_at(network: Network, clip: Layer, epsilon: float) -> bool:
+    low, high = clip_bounds(network.site(clip))
+    if low is None or high is None:
+        return False
+    return math.isclose(low, epsilon, rel_tol=_TOLERANCE) and high >= 1
 
 
 def fuse_layer_norms(network: Network) -> None:
-    for start in _starts(network, "layer-norm", LayerKind.REDUCE_MEAN):
-        chain = _follow(
-            network,
-            start,
-            LayerKind.ELEMENT_WISE,
-            LayerKind.POW,
-            LayerKind.REDUCE_MEAN,
-            LayerKind.BATCH_NORM,
-            LayerKind.SQRT,
-            LayerKind.ELEMENT_WISE,
-        )
-        if chain is None or not _is(chain[1], "Sub") or not _is(chain[6], "Div"):
+    """(x - mean(x)) / sqrt(mean((x - mean(x)) ** 2) + epsilon) (tidl_mergeLayerNormLayer)."""
+    for mean in _candidates(network, "layer-norm", LayerKind.REDUCE_MEAN):
+        chain = _follow(network, mean, *_LAYER_NORM_AFTER_MEAN)
+        if chain is None:
             continue
-        flaw = _layer_norm_flaw(network, chain)
-        _fuse(network, chain, "layer norm", flaw, _between(network, *chain[4:6])).kind = LayerKind.LAYER_NORM
+        _, centred, _, _, offset, root, ratio = chain
+        if _is_binary(centred, "Sub") and _is_binary(ratio, "Div"):
+            _fuse(network, chain, "layer norm", _layer_norm_flaw(network, chain), _edge(network, offset, root))
+            mean.kind = LayerKind.LAYER_NORM
 
 
 def _layer_norm_flaw(network: Network, chain: Sequence[Layer]) -> str | None:
     mean, centred, power, variance, offset, root, ratio = chain
-    for site in (network.site(mean), network.site(variance)):
-        if site.rank() and reduced_axes(site) != ((site.rank() or 0) - 1,):
-            return f"and normalises the last axis instead of axes {list(reduced_axes(site) or ())}"
-    epsilon = 0 if offset.shift is None else float(offset.shift.flat[0])
-    standard = (
+    for reduction in (mean, variance):
+        site = network.site(reduction)
+        rank = site.rank()
+        axes = reduced_axes(site)
+        if rank and axes != (rank - 1,):
+            return f"and normalises the last axis instead of axes {list(axes or ())}"
+    epsilon = 0 if offset.affine is None else float(offset.affine.shift[0])
+    is_standard = (
         centred.inputs == [mean.inputs[0], mean.output]
         and ratio.inputs == [centred.output, root.output]
         and network.site(power).scalar(1) == 2
-        and _is_affine(offset, 1, epsilon)
+        and _is_affine(offset, scale=1, shift=epsilon)
     )
-    return None if standard else "though its operands or constants differ from one"
+    return None if is_standard else "though its operands or constants differ from one"
 
 
 def fuse_gelus(network: Network) -> None:
-    for start in _starts(network, "gelu", LayerKind.BATCH_NORM):
-        chain = _follow(
-            network, start, LayerKind.ERF, LayerKind.BATCH_NORM, LayerKind.ELEMENT_WISE, LayerKind.BATCH_NORM
-        )
-        if chain is None or start.inputs[0] not in chain[3].inputs:
+    """(erf(x / sqrt(2)) + 1) * x * 0.5 (tidl_mergeGeluLayer)."""
+    for scaling in _candidates(network, "gelu", LayerKind.BATCH_NORM):
+        chain = _follow(network, scaling, *_GELU_AFTER_SCALING)
+        if chain is None:
             continue
-        factors = ((start, math.sqrt(0.5), 0), (chain[2], 1, 1), (chain[4], 0.5, 0))
-        standard = _is(chain[3], "Mul") and all(_is_affine(*factor) for factor in factors)
-        flaw = None if standard else "though its constants or operators differ from one"
-        _fuse(network, chain, "GELU", flaw, _between(network, *chain[1:3])).activation = ActivationType.GELU
+        _, erf, plus_one, product, halving = chain
+        if scaling.inputs[0] not in product.inputs:
+            continue
+        is_standard = (
+            _is_affine(scaling, scale=math.sqrt(0.5), shift=0)
+            and _is_affine(plus_one, scale=1, shift=1)
+            and _is_binary(product, "Mul")
+            and _is_affine(halving, scale=0.5, shift=0)
+        )
+        flaw = None if is_standard else "though its constants or operators differ from one"
+        _fuse(network, chain, "GELU", flaw, _edge(network, erf, plus_one))
+        _make_activation(scaling, ActivationType.GELU)
 
 
 def fuse_silus(network: Network) -> None:
-    for sigmoid in _starts(network, "silu", LayerKind.SIGMOID):
-        for product in network.first_readers(sigmoid):
-            if product.kind != LayerKind.ELEMENT_WISE or not _is(product, "Mul"):
+    """sigmoid(x) * x (tidl_mergeSiluLayer). Any output of the layer that produces x passes for x."""
+    for sigmoid in _candidates(network, "silu", LayerKind.SIGMOID):
+        for product in network.first_consumers(sigmoid):
+            if product.kind is not LayerKind.ELEMENT_WISE or not _is_binary(product, "Mul"):
                 continue
-            other = product.inputs[product.inputs[0] == sigmoid.output]
-            if network.producer(other) is network.source(sigmoid):
-                flaw = None if other == sigmoid.inputs[0] else f"and uses the Sigmoid's input in place of '{other}'"
-                fused = _fuse(network, [sigmoid, product], "SiLU", flaw, _between(network, sigmoid, product))
-                fused.kind, fused.activation, fused.readers = LayerKind.BATCH_NORM, ActivationType.SILU, product.readers
-                fused.scale, fused.shift = np.ones(1), np.zeros(1)
-                break
+            left, right = product.inputs
+            factor = right if left == sigmoid.output else left
+            if network.producer(factor) is not network.source(sigmoid):
+                continue
+            flaw = None
+            if factor != sigmoid.inputs[0]:
+                flaw = f"and uses the Sigmoid's input in place of '{factor}'"
+            _fuse(network, [sigmoid, product], "SiLU", flaw, _edge(network, sigmoid, product))
+            _make_activation(sigmoid, ActivationType.SILU)
+            sigmoid.affine = Affine.identity()
+            # Unlike the other fusions, this one takes over the count of its last layer.
+            sigmoid.consumer_count = product.consumer_count
+            break
 
 
 def fuse_swishes(network: Network) -> None:
-    for start in _starts(network, "swish", LayerKind.ELEMENT_WISE):
-        chain = (
-            _follow(network, start, LayerKind.SIGMOID, LayerKind.ELEMENT_WISE)
-            if start.node.op in ("Mul", "Div")
-            else None
-        )
-        if chain is None or len(start.inputs) != 1 or start.inputs[0] not in chain[2].inputs:
+    """sigmoid(x * c) * x, where c is one value, repeated in a shape that makes no BatchNorm (tidl_mergeSwishLayer)."""
+    for scaling in _candidates(network, "swish", LayerKind.ELEMENT_WISE):
+        if scaling.node.op not in ("Mul", "Div") or len(scaling.inputs) != 1:
             continue
-        site = network.context.as_read(start.node)
-        factor = site.value(next(iter(site.constants), 0))
-        same_shape = network.shape(start.inputs[0]) == network.shape(chain[2].output)
-        if factor is not None and (factor == factor.flat[0]).all() and same_shape:
-            alone = (
-                network.source(start).kind == LayerKind.INPUT
-                and network.first_reader(chain[2], LayerKind.OUTPUT) is not None
-            )
-            flaw = None if alone and _is(chain[2], "Mul") else "and then removes that layer as a no-op"
-            fused = _fuse(network, chain, "Swish", flaw, _between(network, *chain[:2]))
-            fused.kind, fused.activation = LayerKind.BATCH_NORM, ActivationType.SWISH
+        chain = _follow(network, scaling, LayerKind.SIGMOID, LayerKind.ELEMENT_WISE)
+        if chain is None:
+            continue
+        _, sigmoid, product = chain
+        x = scaling.inputs[0]
+        if x not in product.inputs or network.shape(x) != network.shape(product.output):
+            continue
+        site = network.as_read(scaling)
+        factor = site.value(site.constants[0]) if site.constants else None
+        if factor is None or not (factor == factor.flat[0]).all():
+            continue
+        is_whole_network = network.source(scaling).kind is LayerKind.INPUT and network.makes_output(product)
+        flaw = None
+        if not is_whole_network or not _is_binary(product, "Mul"):
+            flaw = "and then removes that layer as a no-op"
+        _fuse(network, chain, "Swish", flaw, _edge(network, scaling, sigmoid))
+        _make_activation(scaling, ActivationType.SWISH)
 
 
 def fuse_patch_merging(network: Network) -> None:
-    for reshape in _starts(network, "patch-merging", LayerKind.RESHAPE):
-        firsts = network.readers_of(reshape.output)
-        chains = [
-            _follow(network, first, LayerKind.SLICE, LayerKind.CONCAT) for first in firsts if first.node.op == "Slice"
+    """Swin's four quarters: a Reshape, four pairs of Slices of step 2, and a Concat (tidl_fusePatchMergingBlock)."""
+    for reshape in _candidates(network, "patch-merging", LayerKind.RESHAPE):
+        branches = _patch_branches(network, reshape)
+        if branches is None:
+            continue
+        _, first_columns, concat = branches[0]
+        corners = [
+            (_halving_start(network, rows, CHANNELS), _halving_start(network, columns, HEIGHT))
+            for rows, columns, _ in branches
         ]
-        whole = [chain for chain in chains if chain is not None]
-        if len(firsts) != 4 or len(whole) != 4 or len({chain[2] for chain in whole}) != 1:
+        layers_between = concat.order - reshape.order - 1
+        if set(corners) != set(_PATCH_CORNERS) or layers_between != _PATCH_MERGING_SLICES:
             continue
-        concat = whole[0][2]
-        whole.sort(key=lambda chain: concat.inputs.index(chain[1].output))
-        starts = [(_halving_start(network, chain[0], -3), _halving_start(network, chain[1], -2)) for chain in whole]
-        if set(starts) != {(0, 0), (1, 0), (0, 1), (1, 1)} or concat.rank - reshape.rank != 9:
-            continue
-        joined = network.context.as_read(concat.node).from_end(concat.node.attrs["axis"])
-        standard = starts == [(0, 0), (1, 0), (0, 1), (1, 1)] and joined == -1
-        flaw = None if standard else "and joins the slices in the standard order, on the last axis"
-        members = [reshape, *(layer for chain in whole for layer in chain[:2]), concat]
-        _fuse(network, members, "patch merging", flaw, _between(network, whole[0][1], concat))
+        joined_axis = network.as_read(concat).from_end(concat.node.attrs["axis"])
+        flaw = None
+        if corners != _PATCH_CORNERS or joined_axis != WIDTH:
+            flaw = "and joins the slices in the standard order, on the last axis"
+        slices = [layer for rows, columns, _ in branches for layer in (rows, columns)]
+        _fuse(network, [reshape, *slices, concat], "patch merging", flaw, _edge(network, first_columns, concat))
+
+
+def _patch_branches(network: Network, reshape: Layer) -> list[list[Layer]] | None:
+    """Four chains of Slice, Slice and one and the same Concat, in the order of the Concat's inputs."""
+    consumers = network.consumers(reshape.output)
+    if len(consumers) != len(_PATCH_CORNERS):
+        return None
+    branches = []
+    for consumer in consumers:
+        branch = _follow(network, consumer, LayerKind.SLICE, LayerKind.CONCAT)
+        if consumer.node.op != "Slice" or branch is None:
+            return None
+        branches.append(branch)
+    concat = branches[0][-1]
+    if any(branch[-1] is not concat for branch in branches):
+        return None
+    return sorted(branches, key=lambda branch: concat.inputs.index(branch[1].output))
 
 
 def _halving_start(network: Network, layer: Layer, axis: int) -> int | None:
-    site = network.context.as_read(layer.node)
-    seen = cuts(site) if layer.node.op == "Slice" else None
-    return seen[0].start if seen and seen[0].step == 2 and site.from_end(seen[0].axis) == axis else None
+    """Where a Slice starts, if it takes every other cell of this axis."""
+    if layer.node.op != "Slice":
+        return None
+    site = network.as_read(layer)
+    slices = cuts(site)
+    if slices and slices[0].step == 2 and site.from_end(slices[0].axis) == axis:
+        return slices[0].start
+    return None
+
+
+# Matching
+
+
+def _candidates(network: Network, fusion: Fusion, kind: LayerKind) -> Iterable[Layer]:
+    """The layers at which a chain may start. There are none in a release without the fusion."""
+    if not network.context.profile.fuses(fusion):
+        return ()
+    return network.of_kind(kind)
+
+
+def _follow(network: Network, start: Layer, *kinds: LayerKind) -> list[Layer] | None:
+    """`start` and the layers behind it, if each one's first consumer is of the next kind."""
+    chain = [start]
+    for kind in kinds:
+        consumer = network.first_consumer(chain[-1], kind)
+        if consumer is None:
+            return None
+        chain.append(consumer)
+    return chain
+
+
+def _is_binary(layer: Layer, op: str) -> bool:
+    """Whether it is this operator, on two variables."""
+    return layer.node.op == op and len(layer.inputs) == 2
+
+
+def _is_affine(layer: Layer, *, scale: float, shift: float) -> bool:
+    if layer.affine is None or layer.activation is not None:
+        return False
+    has_scale = np.allclose(layer.affine.scale, scale, rtol=_TOLERANCE, atol=0)
+    has_shift = np.allclose(layer.affine.shift, shift, rtol=_TOLERANCE)
+    return has_scale and has_shift
+
+
+# Fusing
+
+
+def _edge(network: Network, producer: Layer, consumer: Layer) -> Edge:
+    return network.edge_into(consumer.entry, producer.nodes)
+
+
+def _make_activation(layer: Layer, activation: ActivationType) -> None:
+    layer.kind = LayerKind.BATCH_NORM
+    layer.activation = activation
+
+
+def _fuse(network: Network, chain: Sequence[Layer], title: str, flaw: str | None, edge: Edge) -> None:
+    """Replace a chain by its first layer, and report what that breaks. A barrier on `edge` prevents the fusion."""
+    head = chain[0]
+    cut_off = _outside_consumers(network, chain)
+    orphan = _orphaned_producer(network, chain)
+    if orphan is not None:
+        message = f"TIDL fuses the chain from here into a {title}, which leaves {named(orphan.node)} without a reader"
+        network.report(faults.FALSE_PATTERN, head.node, message, edge, effect="fails")
+    elif cut_off:
+        member, consumer = cut_off[0]
+        message = f"TIDL fuses it into a {title} and deletes its output, which {named(consumer.entry)} still reads"
+        network.report(faults.FUSED_TENSOR_READER, member.node, message, edge)
+    elif flaw is not None:
+        network.report(faults.FALSE_PATTERN, head.node, f"TIDL takes the chain from here for a {title}, {flaw}", edge)
+
+    # The import fails if there are any. They are kept connected so that the later passes can judge the rest.
+    for member, consumer in cut_off:
+        network.replace_input(consumer, member.output, head.inputs[0])
+    for member in chain[1:]:
+        network.remove(member)
+    for member in chain[1:-1]:
+        head.nodes += member.nodes
+    network.take_output(head, chain[-1])
+    network.fused.update(head.nodes)
+
+
+def _outside_consumers(network: Network, chain: Sequence[Layer]) -> list[tuple[Layer, Layer]]:
+    """Each member but the last, with each layer outside the chain that reads it."""
+    pairs = []
+    for member in chain[:-1]:
+        pairs += [(member, consumer) for consumer in network.consumers(member.output) if consumer not in chain]
+    return pairs
+
+
+def _orphaned_producer(network: Network, chain: Sequence[Layer]) -> Layer | None:
+    """A layer outside the chain that only the chain's later members read."""
+    for member in chain[1:]:
+        for name in member.inputs:
+            producer = network.producer(name)
+            if name in chain[0].inputs or producer in chain:
+                continue
+            if producer.kind is LayerKind.INPUT or len(producer.outputs) != 1:
+                continue
+            if all(consumer in chain for consumer in network.consumers(producer.output)):
+                return producer
+    return None

@@ -16,9 +16,10 @@ REJOINED_COPIES = 2
 
 
 def check_quantizers(network: Network, nodes: Sequence[Node]) -> None:
-    context, members = network.context, set(nodes)
+    context = network.context
     if not context.prequantized:
         return
+    members = set(nodes)
     graph = context.graph
     if context.profile.is_osrt and network.nodes and all(node.op in QUANTIZERS for node in nodes):
         for node in network.nodes:
@@ -39,8 +40,8 @@ def check_quantizers(network: Network, nodes: Sequence[Node]) -> None:
 
 
 def _check_quantized_output(network: Network, node: Node, members: set[Node]) -> None:
-    readers = network.context.graph.readers(node.output)
-    if any(reader.op == "DequantizeLinear" and reader in members for reader in readers):
+    consumers = network.context.graph.readers(node.output)
+    if any(consumer.op == "DequantizeLinear" and consumer in members for consumer in consumers):
         message = "its output leaves the network, and is lost when TIDL merges the DequantizeLinear behind it"
         network.report(faults.UNMERGED_QUANTIZER, node, message)
     elif network.context.profile.is_osrt:

@@ -1,60 +1,68 @@
-"""What the importer does with Slice and Split."""
+"""What the importer does with Slice and Split, and with a Gather that it turns into a Slice."""
 
 from tidlcheck.checks.slicing import gather_becomes_slice
 from tidlcheck.findings import Edge
 from tidlcheck.graph.views import cuts
 from tidlcheck.importer import faults
-from tidlcheck.importer.layers.kinds import LayerKind
+from tidlcheck.importer.layers.kinds import PRODUCT_REDUCTIONS, LayerKind
 from tidlcheck.importer.layers.network import CHANNELS, HEIGHT, WIDTH, Layer, Network, named
+from tidlcheck.importer.layers.passes.affines import is_wrapped_in_reshapes
+
+_ALWAYS_WRAPPED = (*PRODUCT_REDUCTIONS, LayerKind.INSTANCE_NORM, LayerKind.GRID_SAMPLE)
 
 
-def check_split_readers(network: Network) -> None:
+def is_slice(network: Network, layer: Layer) -> bool:
+    """A Gather of neighbouring indices counts as one (tidl_convertGatherToSlice)."""
+    if layer.kind is LayerKind.GATHER:
+        return gather_becomes_slice(network.as_read(layer))
+    return layer.kind is LayerKind.SLICE
+
+
+def _axis(network: Network, layer: Layer) -> int:
+    """The axis of a Slice, Split or Gather, counted from the end."""
+    site = network.as_read(layer)
+    if layer.node.op == "Slice" and (slices := cuts(site)):
+        return site.from_end(slices[0].axis)
+    return site.from_end(site.attr("axis", 0))
+
+
+def check_split_consumers(network: Network) -> None:
     """A Split is still one layer when reshapes are put before other layers, and those all take its first output."""
     for split in network.of_kind(LayerKind.SLICE):
         for name in split.outputs[1:]:
-            for reader in network.readers_of(name):
-                if _gets_a_layer_before_it(network, reader):
+            for consumer in network.consumers(name):
+                if _gets_a_layer_before_it(network, consumer):
                     message = f"TIDL gives it the first output of {named(split.node)} instead of '{name}'"
-                    network.report(faults.SPLIT_OUTPUT, reader.node, message, Edge(name, reader.entry.output))
+                    network.report(faults.SPLIT_OUTPUT, consumer.node, message, Edge(name, consumer.entry.output))
 
 
 def _gets_a_layer_before_it(network: Network, layer: Layer) -> bool:
-    site = network.context.as_read(layer.node)
-    if layer.kind == LayerKind.GATHER:
-        return not gather_becomes_slice(site) and _gathered_axis(network, layer) != HEIGHT
-    if layer.kind == LayerKind.SLICE:
-        return (_cut_axis(network, layer) or 0) < CHANNELS
-    if layer.node.op == "BatchNormalization":
-        return len(site.dims(0)) not in (0, 4)
-    return layer.kind in (LayerKind.REDUCE_MEAN, LayerKind.REDUCE_SUM, LayerKind.INSTANCE_NORM, LayerKind.GRID_SAMPLE)
-
-
-def _gathered_axis(network: Network, layer: Layer) -> int:
-    return network.context.as_read(layer.node).from_end(layer.node.attrs.get("axis", 0))
+    if layer.kind is LayerKind.GATHER:
+        return not is_slice(network, layer) and _axis(network, layer) != HEIGHT
+    if layer.kind is LayerKind.SLICE:
+        return _axis(network, layer) < CHANNELS
+    return layer.kind in _ALWAYS_WRAPPED or is_wrapped_in_reshapes(network, layer)
 
 
 def join_slices(network: Network) -> None:
-    """A cut of H and a cut of W become one crop, and the first is deleted whoever else reads it."""
-    cropped: set[Layer] = set()
+    """A slice of H and one of W become a crop, whoever else reads the first (tidl_mergeConsecutiveSliceLayers)."""
+    crops: set[Layer] = set()
     for layer in network.of_kind(LayerKind.SLICE, LayerKind.GATHER):
-        source = network.source(layer)
-        if layer.kind == LayerKind.GATHER and gather_becomes_slice(network.context.as_read(layer.node)):
+        if not is_slice(network, layer):
+            continue
+        if layer.kind is LayerKind.GATHER:
             network.dissolved.add(layer.node)
-        if source in cropped or {_cut_axis(network, layer), _cut_axis(network, source)} != {HEIGHT, WIDTH}:
+        producer = network.source(layer)
+        if producer in crops or not is_slice(network, producer):
             continue
-        # With a scalar index, a Reshape follows the cut and keeps the two apart.
-        if source.kind == LayerKind.GATHER and not network.site(source).rank(1):
+        if {_axis(network, layer), _axis(network, producer)} != {HEIGHT, WIDTH}:
             continue
-        cropped.add(layer)
-        parts = sum(bool(network.readers_of(name)) for name in layer.outputs)
-        if len(network.readers_of(layer.inputs[0])) > 1 or parts > 1:
-            message = f"TIDL joins it with {named(source.node)} into one crop, though more is read of that one's output"
+        # With a scalar index, a Reshape follows the slice and keeps the two apart.
+        if producer.kind is LayerKind.GATHER and not network.site(producer).rank(1):
+            continue
+        crops.add(layer)
+        used_outputs = [name for name in layer.outputs if network.consumers(name)]
+        if network.other_consumers(layer.inputs[0], layer) or len(used_outputs) > 1:
+            first = named(producer.node)
+            message = f"TIDL joins it with {first} into one crop, though more is read of that one's output"
             network.report(faults.SHARED_SLICE, layer.node, message, network.edge_into(layer.node))
-
-
-def _cut_axis(network: Network, layer: Layer) -> int | None:
-    site = network.context.as_read(layer.node)
-    if layer.kind == LayerKind.SLICE:
-        seen = cuts(site) if layer.node.op == "Slice" else None
-        return site.from_end(seen[0].axis if seen else site.attr("axis", 0))
-    return _gathered_axis(network, layer) if layer.kind == LayerKind.GATHER and gather_becomes_slice(site) else None
