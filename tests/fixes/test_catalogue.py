@@ -11,10 +11,12 @@ import onnx
 import pytest
 
 import tidlcheck
-from support import corpus, graphdefs, tflite_models
+from support import corpus, graphdefs, models, tflite_models
+from support.extremes import assert_exact, unbounded
 from support.models import Net
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.onnx.tidy.steps import ALWAYS
+from tidlcheck.formats import read_model
 
 IMAGE = (1, 4, 6, 6)
 HALVING = {"kernel_shape": [2, 2], "strides": [2, 2]}
@@ -375,3 +377,49 @@ def test_every_rewrite_and_step_has_a_case(format):
     if format == "onnx":
         names |= set(ALWAYS)
     assert set(CASES[format]) == names
+
+
+EXACT = [
+    (format, entry.name)
+    for format in CASES
+    for entry in (*backend_for(format).steps, *backend_for(format).rewrites())
+    if entry.safety == "exact"
+]
+# Behind a Conv, a value may overflow, and these are not exact for infinities.
+WITHOUT_A_LAYER = {
+    "comparison-as-step": whole(lambda n: n("Cast", n("Greater", n("Neg", n.input(*IMAGE)), 0.5), to=1)),
+    "guarded-division": whole(lambda n: guarded_division(n, n.input(*IMAGE))),
+    "where-as-extreme": whole(lambda n: n("Where", n("Greater", (x := n("Neg", n.input(*IMAGE))), 0.25), x, 0.25)),
+}
+RUNTIME_IS_NO_GUIDE = {
+    # ONNX Runtime gives 0, which no reflection can, for a coordinate that is too large for its integers.
+    "clamp-grid": ["huge", "masked", "inf", "-inf", "nan"],
+    # No integer stands for these.
+    "truncate-with-floor": ["inf", "-inf", "nan"],
+    # ONNX Runtime leaves out the 1e-9 of the operator's definition.
+    "expand-mean-variance-norm": ["tiny"],
+    # ONNX Runtime keeps a running sum, which one large square ruins.
+    "lrn-as-conv": ["huge", "masked", "inf", "-inf", "nan"],
+}
+
+
+@pytest.mark.parametrize(("format", "name"), EXACT)
+def test_an_exact_one_is_applied_and_keeps_the_results_at_extreme_values(format, name, tmp_path):
+    case = WITHOUT_A_LAYER.get(name, CASES[format][name])
+    source = case.build(tmp_path)
+    if format == "tflite":
+        applied = assert_exact(source, tflite_models.run_on, original=source.read_bytes(), **case.settings)
+    elif format == "tensorflow":
+        outputs = list(read_model(source).outputs)
+
+        def run(data, feeds):
+            return list(graphdefs.run(data, feeds, outputs).values())
+
+        applied = assert_exact(source, run, original=source.read_bytes(), **case.settings)
+    else:
+        model = source if isinstance(source, onnx.ModelProto) else onnx.load(source)
+        # What needs `unsafe` for a model's unbounded input is exact for the finite ones that are tried here.
+        settings = {key: value for key, value in case.settings.items() if key != "unsafe"}
+        without = RUNTIME_IS_NO_GUIDE.get(name, ())
+        applied = assert_exact(unbounded(model), models.run, without=without, integers=True, **settings)
+    assert name in applied

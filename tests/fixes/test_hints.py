@@ -39,3 +39,18 @@ def test_findings_about_the_whole_file():
     net("Tanh", net("Tanh", net.input("N", 4)))
     found = hints(net.model())
     assert (found["version-too-new"], found["dynamic-input"]) == ("lower-ir-version", "pin-shapes")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda n, x: n("GatherElements", x, [[0, 9]], axis=0),
+        lambda n, x: n("ScatterND", x, [[0], [1]], n.input(2, 4), reduction="unheard-of"),
+    ],
+    ids=["index", "reduction"],
+)
+def test_a_malformed_node_is_declined_and_is_no_bug_of_ours(body):
+    net = Net()
+    body(net, net("Neg", net.input(3, 4)))
+    result = tidlcheck.fix(net.model(), flow="standalone")
+    assert {skip.kind for skip in result.skipped} == {"declined"}

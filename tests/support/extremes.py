@@ -65,30 +65,37 @@ def rewritten(source, select=(), **settings):
     return backend_for(graph.format).model(backend_for(graph.format).as_written(analyses.with_shapes(done.graph))), done
 
 
-def assert_exact(source, run, *, original=None, without=(), **settings):
+def assert_exact(source, run, *, original=None, without=(), integers=False, **settings):
     """`run(model, feeds)` gives a list of outputs. Wherever the original's is not NaN, the result's must agree.
 
     `original` is what `run` takes for the model given, where `source` is a path. `without` names the kinds of input
-    on which the runtime's own kernel is no guide.
+    on which the runtime's own kernel is no guide. With `integers`, inputs that are not float32 get 0 or 1, which any
+    index can be; without, such a model is not run. Returns the names of the fixes in the models that were run.
     """
     graph = pinned(read_model(source), {})[0]
-    if any(graph.stored[name].dtype != "float32" for name in graph.inputs):
-        return
+    if not integers and any(graph.stored[name].dtype != "float32" for name in graph.inputs):
+        return set()
     with finite_inputs():
-        trials = [(rewritten(source, **settings)[0], FINITE)]
+        trials = [(rewritten(source, **settings), FINITE)]
     if not any(is_trained_layer(graph, node) for node in graph.nodes):
         kinds = dict(NON_FINITE)
         if any(role(graph, node) in _ORDERING for node in graph.nodes):
             del kinds["nan"]
-        trials.append((rewritten(source, **settings)[0], kinds))
+        trials.append((rewritten(source, **settings), kinds))
     rng = np.random.default_rng(0)
-    for model, kinds in trials:
+    for (model, _), kinds in trials:
         for kind, draw in kinds.items():
             if kind in without:
                 continue
-            feeds = {name: np.asarray(draw(rng, graph.stored[name].shape), "float32") for name in graph.inputs}
+            feeds = {name: _drawn(graph.stored[name], draw, rng) for name in graph.inputs}
             for expected, actual in zip(run(original or source, feeds), run(model, feeds), strict=True):
                 _assert_close(np.asarray(expected, float), np.asarray(actual, float), kind)
+    return {fix.name for (_, attempt), _ in trials for fix in attempt.fixes}
+
+
+def _drawn(tensor, draw, rng):
+    values = draw(rng, tensor.shape) if tensor.dtype == "float32" else rng.integers(0, 2, tensor.shape)
+    return np.asarray(values, tensor.dtype)
 
 
 def _assert_close(expected, actual, kind):
@@ -99,7 +106,7 @@ def _assert_close(expected, actual, kind):
     np.testing.assert_allclose(actual[is_defined], expected[is_defined], rtol=0, atol=1e-4 * scale + 2e-6, err_msg=kind)
 
 
-def _unbounded(model):
+def unbounded(model):
     """Without the Sin and Atan at the ends of the tests' models, which would keep extreme values out or hide them."""
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
@@ -118,11 +125,11 @@ def assert_cured(model, by=None, *, flows=("osrt", "standalone"), feeds=None, wi
         result = fixing.assert_cured(model, by, flows=flows, feeds=feeds, **settings)
     if not settings.pop("unsafe", False):
         targets = {key: value for key, value in settings.items() if key not in ("input_shapes", "data")}
-        assert_exact(_unbounded(model), models.run, without=without, flow=flows[0], **targets)
+        assert_exact(unbounded(model), models.run, without=without, flow=flows[0], **targets)
     return result
 
 
 def tidied(model, *steps):
     """As `fixing.tidied`, and the steps are exact at extreme values too."""
-    assert_exact(_unbounded(model), models.run, select=steps)
+    assert_exact(unbounded(model), models.run, select=steps)
     return fixing.tidied(model, *steps)

@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
         with progress(f"fixing and verifying {args.model}"):
             result = fix_with(args.model, settings, choice, shapes, args.data, written or args.model, how)
     except ModelError as error:
-        raise ModelError(f"{args.model}: {error}") from error
+        raise ModelError(f"{args.model}: ", *error.args) from error
     if written:
         # An unverified model is written too, like one with findings. The report and the exit status say what it is.
         result.save(written, force=args.force, require_verified=False)

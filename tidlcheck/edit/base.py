@@ -20,6 +20,10 @@ Operand: TypeAlias = str | float | Array
 _MAX_STEM_BYTES = 120
 
 
+class DynamicShape(ValueError):
+    """A build needs the shape of a tensor, which is not fixed. The model is the cause, not the build."""
+
+
 @dataclass
 class Edit:
     """Nodes out, nodes in. What is left without a reader disappears when the edit is applied."""
@@ -76,7 +80,7 @@ class BaseBuilder:
     def shape(self, tensor: str) -> Shape:
         shape = self._types[tensor].shape
         if shape is None:
-            raise ValueError(f"the shape of {tensor!r} is not fixed")
+            raise DynamicShape(f"the shape of {tensor!r} is not fixed")
         return shape
 
     def values(self, tensor: str) -> Array | None:

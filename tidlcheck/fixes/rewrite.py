@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
+from tidlcheck.edit.base import DynamicShape
 from tidlcheck.edit.builder import Builder
 from tidlcheck.findings import Finding, Safety
 from tidlcheck.fixes.exactness import doubt_of_build
@@ -79,7 +80,11 @@ class Rewrite:
         build = self.function(match)
         if self.safety != "exact":
             return build
-        return exact_unless(doubt_of_build(match, build), build)
+        try:
+            doubt = doubt_of_build(match, build)
+        except DynamicShape as error:
+            raise Declined(str(error)) from error
+        return exact_unless(doubt, build)
 
 
 def _require_reasonable_size(match: Match) -> None:

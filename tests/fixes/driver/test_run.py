@@ -145,7 +145,7 @@ def test_select_and_skip(only):
     for keywords, message in [
         ({"skip": ["fold-pads"]}, "did you mean 'fold-pad'"),
         ({"skip": ["write-shapes"]}, "cannot be skipped"),
-        ({"select": ["float32"]}, "needs --unsafe"),
+        ({"select": ["float32"]}, "needs `unsafe`"),
     ]:
         with pytest.raises(SettingsError, match=message):
             tidlcheck.fix(softsigns(), **keywords)

@@ -216,7 +216,7 @@ def test_unknown_fields_survive():
 def test_an_open_plane_needs_its_sizes():
     net = Frozen()
     net.conv(x := net.input(None, None, None, 3), 3, 4)
-    with pytest.raises(ModelError, match="--input-shape"):
+    with pytest.raises(ModelError, match="`input_shapes`"):
         fix(net)
     assert lint(fix(net, input_shapes={x: (1, 8, 8, 3)}).model).verdict == "accelerated"
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from tidlcheck.edit.base import DynamicShape
 from tidlcheck.errors import ModelError
 from tidlcheck.findings import Finding, Safety
 from tidlcheck.fixes.cache import AnalysisCache
@@ -202,13 +203,13 @@ class _Rewriter:
         return (name, output) not in self._failed
 
     def _note_failure(self, name: str, node: Node | None, error: Exception) -> None:
-        """Only Declined is a refusal. Anything else is a bug of ours, is reported as one, and is not tried again."""
+        """What is not a refusal is a bug of ours, is reported as one, and is not tried again."""
         label = node.label if node else None
         output = node.output if node else None
         key = (name, output or EVERYWHERE)
         if isinstance(error, Inexact):
             self._declined[key] = Skip(name, "declined", one_line(error), label, output, needs="unsafe")
-        elif isinstance(error, Declined):
+        elif isinstance(error, Declined | DynamicShape):
             self._declined[key] = Skip(name, "declined", one_line(error), label, output)
         else:
             self._failed[key] = Skip(name, "error", described_fault(error), label, output)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tidlcheck.analysis.detectors.heads import split_at_heads
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.analysis.shapes import infer_shapes
-from tidlcheck.errors import ModelError
+from tidlcheck.errors import ModelError, Option
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.driver.record import Change, Skip
 from tidlcheck.fixes.driver.run import Outcome, fix_graph
@@ -32,7 +32,7 @@ def cut_and_fix(
 ) -> Outcome:
     """The cut is held to the whole model, and the fixes to the heads, ahead of any threshold in the tail."""
     if given.format != "onnx":
-        raise ModelError(f"--{_NAME} takes ONNX models only")
+        raise ModelError(Option("cut_postprocessing"), " takes ONNX models only")
     whole, _ = pinned(given, input_shapes)
     inferred = infer_shapes(whole)
     backbone, tail = (whole, None) if inferred.invalid else split_at_heads(whole, inferred)

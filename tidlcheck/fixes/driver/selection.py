@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tidlcheck.errors import SettingsError, unknown_name
+from tidlcheck.errors import Option, SettingsError, unknown_name
 from tidlcheck.findings import Safety
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.base import FormatBackend
@@ -13,7 +13,7 @@ from tidlcheck.fixes.rewrite import Rewrite
 from tidlcheck.fixes.step import Step
 from tidlcheck.graph import Format
 
-_ADMITTED_BY = {"unsafe": "--unsafe", "retrain": "--prelu-to-relu"}
+_ADMITTED_BY = {"unsafe": Option("unsafe"), "retrain": Option("prelu_to_relu")}
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,13 @@ def choose(options: FixOptions, format: Format) -> PassSelection:
     selected = _names(options.select, safeties)
     skipped = _names(options.skip, safeties)
     if options.simplify and format != "onnx":
-        raise SettingsError("--simplify works on ONNX models only")
+        raise SettingsError(Option("simplify"), " works on ONNX models only")
     if fixed := sorted(skipped & ALWAYS.keys()):
         raise SettingsError(f"{fixed[0]!r} cannot be skipped: it is part of writing any model")
     is_admitted = {"exact": True, "unsafe": options.unsafe, "retrain": options.prelu_to_relu}
     for name, safety in safeties.items():
         if name in selected and not is_admitted[safety]:
-            raise SettingsError(f"{name!r} changes the results, so selecting it needs {_ADMITTED_BY[safety]} too")
+            raise SettingsError(f"{name!r} changes the results, so selecting it needs ", _ADMITTED_BY[safety], " too")
 
     def is_chosen(name: str, safety: Safety) -> bool:
         if name in skipped:

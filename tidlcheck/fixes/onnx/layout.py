@@ -40,6 +40,7 @@ def require_float(match: Match) -> None:
 
 def around(shape: Shape, axis: int) -> tuple[int, int, int]:
     """The sizes before, on and after an axis."""
+    require(-len(shape) <= axis < len(shape), "its axis is out of range")
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis:][1:])
 
 

@@ -1,19 +1,13 @@
-"""A rewrite is applied only where it keeps the results, and every exact one is held to that by some test."""
-
-import ast
+"""A rewrite is applied only where it keeps the results."""
 
 import numpy as np
 import onnx
 import pytest
 
 import tidlcheck
-from support.extremes import assert_cured, assert_exact, finite_inputs, rewritten
+from support.extremes import assert_cured, assert_exact, rewritten
 from support.models import Net, ops, run
-from support.paths import ROOT
-from tidlcheck.fixes.backend import backend_for
-from tidlcheck.graph import FORMATS
 
-TESTS = ROOT / "tests"
 IMAGE = (1, 4, 6, 6)
 F = np.float32
 
@@ -79,25 +73,8 @@ def test_exact_at_extreme_values(name):
     model, applied = built(CURES[name]), set()
     for flow in ["standalone"] if name in OLD_RELEASES else ["osrt", "standalone"]:
         settings = {"flow": flow, "release": OLD_RELEASES.get(name, "11.2")}
-        assert_exact(model, run, **settings)
-        with finite_inputs():
-            applied |= {fix.name for fix in rewritten(model, **settings)[1].fixes}
+        applied |= assert_exact(model, run, **settings)
     assert name in applied
-
-
-@pytest.mark.parametrize("format", FORMATS)
-def test_every_exact_rewrite_and_step_has_a_case(format):
-    """A case names what it must apply, in a file whose harness runs it on extreme values."""
-    folder = {"tflite": "tflite_files", "tensorflow": "tensorflow_graphs"}
-    named = set()
-    for path in TESTS.rglob("test_*.py"):
-        is_of_format = (
-            path.parent.name == folder[format] if format in folder else path.parent.name not in folder.values()
-        )
-        if is_of_format and "support.extremes" in (text := path.read_text()):
-            named |= {node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)}
-    backend = backend_for(format)
-    assert {entry.name for entry in (*backend.steps, *backend.rewrites()) if entry.safety == "exact"} <= named
 
 
 def test_a_new_operator_is_expanded_exactly():

@@ -96,13 +96,26 @@ def expand_one_hot(match: Match) -> Build:
 
 def _addressed(match: Match, shape: Shape) -> Array:
     """For each element that the indices address, its flat position in the data."""
-    indices, positions = known(match.value(1)), np.arange(math.prod(shape)).reshape(shape)
+    indices = known(match.value(1))
     if match.node.op.endswith("ND"):
         batches = np.indices(indices.shape[:-1])[: match.attr("batch_dims", 0)]
-        return np.asarray(positions[(*batches, *np.moveaxis(indices, -1, 0))])
-    grid = list(np.indices(indices.shape))
-    grid[match.attr("axis", 0)] = indices
-    return np.asarray(positions[tuple(grid)])
+        coordinates = [*batches, *np.moveaxis(indices, -1, 0)]
+    else:
+        coordinates = list(np.indices(indices.shape))
+        axis = match.attr("axis", 0)
+        require(-len(coordinates) <= axis < len(coordinates), "its axis is out of range")
+        coordinates[axis] = indices
+    require(indices.size and len(coordinates) <= len(shape), "its indices do not fit its data")
+    for along_axis, size in zip(coordinates, shape, strict=False):
+        require(-size <= along_axis.min() and along_axis.max() < size, "an index is out of range")
+    positions = np.arange(math.prod(shape)).reshape(shape)
+    return np.asarray(positions[tuple(coordinates)])
+
+
+def _reduction(match: Match) -> str:
+    reduction: str = match.attr("reduction", "none")
+    require(reduction == "none" or reduction in _REDUCTIONS, "ONNX has no such reduction")
+    return reduction
 
 
 def _require_few_moves(match: Match, shape: Shape) -> None:
@@ -132,7 +145,7 @@ def slice_assignment(match: Match) -> Build:
     first, last = np.transpose(np.unravel_index(targets[[0, -1]], shape)).tolist()
     box = np.arange(math.prod(shape)).reshape(shape)[tuple(map(slice, first, np.add(last, 1)))]
     require(np.array_equal(box.ravel(), targets), "its indices do not cover one block in order")
-    reduction = _REDUCTIONS.get(match.attr("reduction"))
+    reduction = _REDUCTIONS.get(_reduction(match))
 
     def build(b: Builder) -> None:
         layout = Layout(match, b)
@@ -151,7 +164,7 @@ def constant_scatter(match: Match) -> Build:
     _require_few_moves(match, shape)
     data, _, updates = match.node.inputs
     size, count = math.prod(shape), math.prod(fixed_shape(match, updates))
-    reduction = match.attr("reduction", "none")
+    reduction = _reduction(match)
 
     def build(b: Builder) -> None:
         layout, targets = Layout(match, b), _addressed(match, shape).ravel()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tidlcheck.analysis.shapes import InferredShapes, infer_shapes
 from tidlcheck.edit.apply import pruned
-from tidlcheck.errors import ModelError
+from tidlcheck.errors import ModelError, Option
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.step import Rebuilt, step
 from tidlcheck.formats.onnx.tensors import is_sparse
@@ -51,7 +51,9 @@ def folded(graph: Graph, found: InferredShapes, sweep_within: Callable[[int], In
         others = f" and {len(found.too_large) - 1} more" if len(found.too_large) > 1 else ""
         raise ModelError(
             f"{node.op} node {node.label!r}{others} would fold to {size / 2**30:,.1f} GB of constants, which is too "
-            "large; shrink them, or leave them with --skip fold-constants"
+            "large; shrink them, or leave them with ",
+            Option("skip"),
+            " fold-constants",
         )
     nodes = tuple(node for node in graph.nodes if node.output not in found.values or node.output in graph.constants)
     if len(nodes) == len(graph.nodes):

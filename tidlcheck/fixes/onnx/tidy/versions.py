@@ -26,7 +26,7 @@ _PROVEN_OPSET, _PROVEN_IR = 17, 8
 """The newest for which the rewrites' forms were measured on TI's importer."""
 _OLDEST_OPSET = 7
 _NEWEST_KNOWN_OPSET = 29
-"""Up to here, each change of an operator's meaning is covered by this module and older_forms."""
+"""Up to here, each change of an operator's meaning is covered by this module and opsets_from_18."""
 _NEWEST_TYPE_BY_IR = {8: 16, 9: 20, 10: 22}
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 
