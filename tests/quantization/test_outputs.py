@@ -102,6 +102,15 @@ def test_moved_boxes_and_false_detections_are_counted():
     assert (agreement.kind, agreement.agreeing, agreement.total, agreement.invented) == ("detections", 39, 40, 2)
 
 
+def test_classes_that_all_but_tie_lose_no_detection():
+    values = detector()
+    values[:, :, 4:] = np.random.default_rng(0).uniform(0.49, 0.51, (2, 1, 3, 200))
+    changed = values.copy()
+    changed[:, :, 4:] = values[:, :, :3:-1]
+    output = judge(values, changed)
+    assert output.is_usable and output.agreement.share == 1
+
+
 def test_scores_find_their_boxes_in_another_output():
     values = detector().astype("float32")
     reference = {"boxes": values[:, :, :4], "scores": values[:, :, 4:]}

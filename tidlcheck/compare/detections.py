@@ -25,9 +25,11 @@ class _Detections(NamedTuple):
     corners: Array
     scores: Array
     classes: Array
+    class_scores: Array
+    """Of every class, where the table has them. Otherwise it has no columns."""
 
     def take(self, rows: Array) -> "_Detections":
-        return _Detections(self.corners[rows], self.scores[rows], self.classes[rows])
+        return _Detections(self.corners[rows], self.scores[rows], self.classes[rows], self.class_scores[rows])
 
 
 def detections_kept(expected: Array, actual: Array, others: Iterable[tuple[Array, Array]] = ()) -> Agreement | None:
@@ -85,8 +87,10 @@ def _count(wanted: Array, got: Array, scores: slice, class_column: int | None = 
         boxes = table[:, :_BOX]
         if not has_corners:
             boxes = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
-        classes = table[:, scores].argmax(1) if class_column is None else np.rint(table[:, class_column])
-        return _Detections(boxes, table[:, scores].max(1), classes)
+        class_scores = table[:, scores]
+        if class_column is None:
+            return _Detections(boxes, class_scores.max(1), class_scores.argmax(1), class_scores)
+        return _Detections(boxes, class_scores.max(1), np.rint(table[:, class_column]), table[:, :0])
 
     kept = total = invented = 0
     for reference, candidate in zip(map(read, wanted), map(read, got), strict=True):
@@ -106,5 +110,9 @@ def _have_partners(detections: _Detections, others: _Detections) -> Array:
     a, b = detections.corners[:, None], others.corners[None]
     shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(2)
     union = (a[..., 2:] - a[..., :2]).prod(2) + (b[..., 2:] - b[..., :2]).prod(2) - shared
-    is_same_class = detections.classes[:, None] == others.classes[None]
+    if others.class_scores.shape[1]:
+        # Of two classes that all but tie, either may come first.
+        is_same_class = others.class_scores[:, detections.classes].T >= _MIN_PARTNER_SCORE
+    else:
+        is_same_class = detections.classes[:, None] == others.classes[None]
     return np.asarray(((shared >= _MIN_OVERLAP * union) & is_same_class).any(1))

@@ -43,6 +43,9 @@ from tidlcheck.verification.tolerances import ToleranceOptions, choose, rounding
 _PLAINLY = 10
 """So many times the tolerance: an inner error that counts even though the outputs agree."""
 _MAX_NOISE = 1e-2
+_FITTED = frozenset({"input-scale", "output-scale"})
+_MIN_VALUES_FOR_A_FIT = 100
+"""Some mean and scale can be fitted to fewer values, whatever their errors come from."""
 _FURTHER_KINDS: tuple[Kind, ...] = ("pixels", "zeros", "whole")
 
 
@@ -180,11 +183,15 @@ class Comparer:
         first = first_departure(list(case.layers.rows.values()))
         simulated = device.run(case.feeds, [pair.name for pair in case.outputs])
         on_this_sample = triples(case.outputs, simulated)
-        if faults := faults_beside_quantization(replace(case, first=first), device, on_this_sample):
+        is_worse = prediction.fit == "worse" or first is not None
+        faults = faults_beside_quantization(replace(case, first=first), device, on_this_sample)
+        if not is_worse and sum(pair.actual.size for pair in case.outputs) < _MIN_VALUES_FOR_A_FIT:
+            faults = [fault for fault in faults if fault.name not in _FITTED]
+        if faults:
             return first, faults
         if agree:
             return None, []
-        if prediction.fit == "worse":
+        if is_worse:
             return first, [beyond_quantization(prediction), *partial_explanations(case, on_this_sample)]
         return first, [quantization_loss(prediction)]
 

@@ -40,6 +40,9 @@ def simulation_view(
 def readings_of(result: Simulation, depths: Mapping[str, int], *, own: bool = False) -> Iterator[Reading]:
     """The SNR of each layer against the float model; or with `own`, against the layer in float on the same inputs."""
     culprits = [culprit.layer for culprit in result.culprits]
+    worst_parts = {
+        output.name: min(output.parts, key=lambda part: part.snr) for output in result.outputs if output.parts
+    }
     depth = 0
     for layer in result.layers:
         if layer.kind is Kind.CONSTANT and layer not in culprits:
@@ -47,8 +50,13 @@ def readings_of(result: Simulation, depths: Mapping[str, int], *, own: bool = Fa
         tensor = _tensor_of(layer)
         depth = depths.get(tensor, depth + 1)
         snr = layer.own_snr if own else layer.snr
-        is_marked = own and layer in culprits
-        yield Reading(tensor, depth, snr, f"{text.layer_title(layer)}: {_figures(layer)}", is_marked)
+        label = f"{text.layer_title(layer)}: {_figures(layer)}"
+        if not own and layer.name in worst_parts:
+            # The SNR of the whole would hide lost scores beside good boxes.
+            part = worst_parts[layer.name]
+            snr = min(snr, part.snr)
+            label += f"; {text.decibel_text(part.snr)} in {part.channels}"
+        yield Reading(tensor, depth, snr, label, is_marked=own and layer in culprits)
 
 
 def _tensor_of(layer: LayerResult) -> str:

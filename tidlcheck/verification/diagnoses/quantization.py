@@ -82,8 +82,8 @@ def _remedy(loss: PredictedLoss) -> str:
 
 
 def beyond_quantization(loss: PredictedLoss) -> MismatchCause:
-    """For results that are worse than predicted, where no hypothesis says why."""
-    worse = [output for output in loss.outputs if output.fit == "worse"]
+    """For outputs or traces that are worse than predicted, where no hypothesis says why."""
+    worse = [output for output in loss.outputs if output.fit == "worse"] or list(loss.outputs)
     worst = min(worse, key=lambda output: output.snr - output.predicted_snr)
     message = f"quantization to {loss.bits} bits does not explain the error in {worst.name!r}; something else is wrong"
     remedy = (
