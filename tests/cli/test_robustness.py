@@ -73,7 +73,7 @@ def test_the_disk_fills_during_an_import():
 
 
 def test_a_bug_is_called_ours(capsys, monkeypatch):
-    monkeypatch.setattr("tidlcheck.api.lint.reports_on", lambda *_, **__: {}["key"])
+    monkeypatch.setattr("tidlcheck.linting.run.reports_on", lambda *_, **__: {}["key"])
     status, _, error = command(capsys, "lint", "m.onnx")
     assert (status, error.count("\n")) == (2, 1) and "a bug in tidlcheck: KeyError" in error
     monkeypatch.setenv("TIDLCHECK_TRACEBACK", "1")
@@ -81,7 +81,7 @@ def test_a_bug_is_called_ours(capsys, monkeypatch):
 
 
 def test_a_lack_of_memory_is_no_bug(capsys, monkeypatch):
-    monkeypatch.setattr("tidlcheck.api.lint.reports_on", lambda *_, **__: bytearray(2**62))
+    monkeypatch.setattr("tidlcheck.linting.run.reports_on", lambda *_, **__: bytearray(2**62))
     status, _, error = command(capsys, "lint", "m.onnx")
     assert status == 2 and "out of memory" in error
 

@@ -181,3 +181,12 @@ def test_what_an_import_config_names_is_an_input(capsys):
     Path("import.cfg").write_text('modelType = 2\ninputNetFile = "m.onnx"\ninData = "frames.bin"\n')
     status, _, error = run(capsys, "lint --import-config import.cfg -o frames.bin --force")
     assert (status, Path("frames.bin").read_bytes()) == (2, b"frames") and "another input" in error
+
+
+def test_a_baseline_from_a_checkout_is_updated_without_force(capsys):
+    entry = {"model": "old.onnx", "target": "tda4vm/11.2/osrt/8", "output": "y", "code": "O301", "effect": "partial"}
+    Path("b.json").write_text(json.dumps({"schema": 1, "accepted": [entry]}))
+    faulty("new.onnx")
+    assert run(capsys, "lint new.onnx --write-baseline b.json")[0] == 0
+    new, old = json.loads(Path("b.json").read_text())["accepted"]
+    assert (new["model"], old) == ("new.onnx", entry)
