@@ -134,6 +134,14 @@ def test_a_conversion_stops_the_spreading_except_for_the_last_name(names, trunk_
     assert layers(simulate(residual(), outputs_16bit=names))["t0"].bits == trunk_bits
 
 
+@pytest.mark.parametrize(("names", "runs"), [(["t1", "other"], False), (["t0", "t1", "other"], True)])
+def test_a_16_bit_max_pool_needs_a_16_bit_input(names, runs):
+    net = Net()
+    trunk = net.conv(net.input(*SHAPE), 4, 4)
+    net("MaxPool", trunk, kernel_shape=[2, 2], strides=[2, 2])
+    assert simulate(net, "t1", net.conv(trunk, 4, 4), outputs_16bit=names).passes() == runs
+
+
 def test_the_cpu_runs_in_float_between_subgraphs():
     run = simulate(chain("Softsign"), accuracy_level=2)
     assert [(layer.subgraph, layer.name) for layer in run.layers] == [(0, "x0"), (0, "t0"), (1, "t1"), (1, "t2")]
@@ -284,5 +292,7 @@ def test_threads_do_not_change_the_result(monkeypatch):
 
 def test_the_parts_that_need_no_data_import_no_runtime():
     modules = ", ".join(f"tidlcheck.quantization.{name}" for name in ("lowering", "precision", "scheme", "weights"))
-    script = f"import sys, {modules}; print([name for name in sys.modules if 'runtime' in name.split('.')[:2][-1]])"
+    script = (
+        f"import sys, {modules}; print([name for name in sys.modules if name.endswith(('onnxruntime', '.runtimes'))])"
+    )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from tidlcheck.importer.layers.parameters import merged_networks
 from tidlcheck.importer.prediction import Prediction
 from tidlcheck.quantization.layers import KEEP_THE_FORMAT, Kind, Layer, Subgraph
+from tidlcheck.quantization.precision import unrunnable_pools, widths
 from tidlcheck.quantization.results import Caveat, Doubt
+from tidlcheck.quantization.scheme import Scheme
 from tidlcheck.target import Profile
 
 MEASURED_RELEASE = "11.2"
@@ -45,6 +47,13 @@ def caveats_of(profile: Profile, prediction: Prediction, subgraphs: Sequence[Sub
             f"the fixed-point kernel of {op} is not modelled; it is run in float, and rounded to its input's scale"
         )
         yield Caveat(Doubt.LAYER, message, tuple(labels))
+
+
+def caveats_of_scheme(subgraphs: Sequence[Subgraph], scheme: Scheme) -> Iterator[Caveat]:
+    pools = [pool for subgraph in subgraphs for pool in unrunnable_pools(widths(subgraph, scheme))]
+    if pools:
+        message = "a MaxPool in the 16-bit list reads 8 bits, and TIDL's network does not run; list its producer too"
+        yield Caveat(Doubt.IMPORT, message, tuple(node.label for pool in pools for node in pool.nodes))
 
 
 def _moved_by_the_optimizer(prediction: Prediction) -> tuple[str, ...]:

@@ -119,6 +119,12 @@ def skipped_tables(subgraph: Subgraph, width: Mapping[Layer, Width]) -> list[Lay
     return [layer for layer in tables if width[layer].output != input_bits(width, layer, subgraph.sources(layer)[0])]
 
 
+def unrunnable_pools(width: Mapping[Layer, Width]) -> list[Layer]:
+    """The 16-bit MaxPools that should read 8 bits through a conversion. TIDL loses it, and the network does not run."""
+    pools = (layer for layer in width if layer.kind is Kind.MAX_POOL)
+    return [pool for pool in pools if any(width[source].output == 8 for source in width[pool].converted_sources)]
+
+
 def input_bits(width: Mapping[Layer, Width], layer: Layer, source: Layer) -> int:
     return 16 if source in width[layer].converted_sources else width[source].output
 

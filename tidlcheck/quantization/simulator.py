@@ -19,7 +19,7 @@ from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array, Graph
 from tidlcheck.quantization.calibration import Calibration
 from tidlcheck.quantization.causes import causes_of
-from tidlcheck.quantization.caveats import caveats_of
+from tidlcheck.quantization.caveats import caveats_of, caveats_of_scheme
 from tidlcheck.quantization.execution import walk
 from tidlcheck.quantization.floating import run_float
 from tidlcheck.quantization.importing import import_model
@@ -123,7 +123,8 @@ class Simulator:
             subgraph: Calibration(subgraph, scheme, in_float.statistics[subgraph]).run(spool, count_pass)
             for subgraph, spool in in_float.inputs.items()
         }
-        return FixedNetwork(self.program, subgraphs, scheme, in_float.frame_count, in_float.caveats)
+        caveats = (*in_float.caveats, *caveats_of_scheme(self.program.subgraphs, scheme))
+        return FixedNetwork(self.program, subgraphs, scheme, in_float.frame_count, caveats)
 
     @cached_property
     def _session(self) -> Runner:
