@@ -116,7 +116,8 @@ class Restatement:
         if change is None or reported.effect == "note" or reported.name in PARTITION_EFFECTS:
             return self._moved(reported, origin, f"with {_OPTIMIZER} on, {reported.message}")
         where = f"the {reported.op}" if op.change is change else f"{origin.op} '{origin.label}'"
-        message = f"{_OPTIMIZER} {change.describe(change.node)}. Then {where} has {reported.code} {reported.name}: {reported.message}"
+        outcome = f"{where} has {reported.code} {reported.name}: {reported.message}"
+        message = f"{_OPTIMIZER} {change.describe(change.node)}. Then {outcome}"
         restated = finding("runtime-optimizer", reported.effect, change.node, "", reported.evidence, edge=change.edge)
         return msgspec.structs.replace(restated, message=message)
 
