@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support.simulating import frames, healthy, joined_head, simulate, uneven_depthwise, with_step
+from tidlcheck.formats.carried import METADATA_KEY
 from tidlcheck.quantization.advice import _ADVICE
 from tidlcheck.quantization.results import Cause
 
@@ -25,13 +26,13 @@ def test_a_healthy_network_passes_without_remark():
 def test_lost_scores_lead_to_the_concat():
     result = simulate(joined_head())
     assert result.snr > 20 and not result.passes() and not result.passes(min_snr=10)
-    assert result.culprits[0].layer.nodes == ("join",) and reasons(result)[0] == "joined-scales"
+    assert result.culprits[0].layer.nodes == ("join",) and reasons(result)[0] == "uneven-concat"
     assert simulate(joined_head(), deny_nodes=["join"]).passes()
 
 
 def test_uneven_filters_are_named_and_16_bits_cure_them():
     result = simulate(uneven_depthwise())
-    assert result.culprits[0].layer.nodes == ("uneven",) and "uneven-depthwise" in reasons(result)
+    assert result.culprits[0].layer.nodes == ("uneven",) and "uneven-weights" in reasons(result)
     assert simulate(uneven_depthwise(), bits=16).passes()
 
 
@@ -64,6 +65,12 @@ def test_unfit_calibration_frames_are_named():
     assert problems(np.concatenate([frames(), frames(1) * 0])) == ["blank-frames"]
     assert problems(frames() + 4) == ["unlike-data"]
     assert problems(frames() * 1.5) == []
+
+
+def test_the_options_that_a_model_carries_are_used():
+    model = joined_head()
+    model.metadata_props.add(key=METADATA_KEY, value='{"deny_nodes": ["join"]}')
+    assert simulate(model).passes()
 
 
 def test_blank_frames_prove_nothing():

@@ -150,7 +150,7 @@ def test_a_simulation_opens_with_its_chart_and_at_the_worst_layer(laptop):
     model = uneven_depthwise()
     laptop.open(tidlcheck.html_simulation(simulate(model), model))
     assert laptop.one("h1").text.startswith("unusable") and chart_is_in_view(laptop)
-    assert laptop.chosen() == "uneven" and "uneven-depthwise" in laptop.one("#details").text
+    assert laptop.chosen() == "uneven" and "uneven-weights" in laptop.one("#details").text
     points = laptop.browser.find_elements("css selector", "#chart .line .point")
     heights = [float(point.get_dom_attribute("cy")) for point in points]
     assert len(points) == 4 and heights[-1] < heights[0]

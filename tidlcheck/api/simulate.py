@@ -12,6 +12,7 @@ from tidlcheck.api.signatures import public
 from tidlcheck.compare import is_dead
 from tidlcheck.errors import ModelError, Option, SettingsError
 from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.formats.carried import with_carried
 from tidlcheck.frames.loader import Frames, Sources, load_frames
 from tidlcheck.frames.preprocessing import Preprocessing, preprocessing_from
 from tidlcheck.graph import Graph
@@ -89,7 +90,7 @@ def simulate_with(
 def simulator_for(graph: Graph, settings: Settings, progress: Progress | None = None) -> Simulator:
     if settings.further:
         raise SettingsError("a simulation is for one release; name only that one")
-    return Simulator(graph, settings.profile, progress)
+    return Simulator(graph, with_carried(settings.profile, graph), progress)
 
 
 def _nothing_tried(simulation: Simulation, frames: Frames) -> Iterator[Caveat]:

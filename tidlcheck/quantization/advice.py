@@ -4,10 +4,6 @@ from tidlcheck.findings.registry import codes
 from tidlcheck.quantization.results import Cause, LayerResult, Reason
 
 _WIDEN = "Give it a 16-bit output (--outputs-16bit)."
-_UNEVEN_FILTERS = (
-    "one scale serves all its filters, and the largest is {facts.weight_spread:.0f} times the median one",
-    "Give it 16-bit weights (--params-16bit), or equalize its channels with those of the next layer.",
-)
 _ADVICE: dict[Cause, tuple[str, str]] = {
     Cause.UNSIGNED_NORM: (
         "its input is unsigned, so TIDL makes its output unsigned too, and the negative half is lost",
@@ -25,7 +21,7 @@ _ADVICE: dict[Cause, tuple[str, str]] = {
         "TIDL's weight clipping cuts off its largest weights",
         "Use --accuracy-level 9 --no-weight-clipping, or keep the weights' magnitudes at 15 or less.",
     ),
-    Cause.LARGE_MASK: (
+    Cause.LARGE_CONSTANT: (
         "a large constant, such as an attention mask, sets the scale of the sum, and the other input vanishes",
         "Use a smaller constant: -12 is enough for a mask before Softmax.",
     ),
@@ -37,7 +33,7 @@ _ADVICE: dict[Cause, tuple[str, str]] = {
         "its biases share one scale, and are off by up to {facts.bias_error:.0f} steps of the output",
         "Give it 16-bit weights and biases (--params-16bit).",
     ),
-    Cause.CLIP_ON_SUM: (
+    Cause.UNAPPLIED_CLIP_ON_SUM: (
         "the upper bound of a Clip behind an Add, Mul or Concat is not applied",
         "Avoid --accuracy-level 0.",
     ),
@@ -45,7 +41,7 @@ _ADVICE: dict[Cause, tuple[str, str]] = {
         "TIDL divides by way of a reciprocal that keeps the divisor's scale, and so has few steps",
         "Multiply by Pow(divisor, -1) in place of the Div.",
     ),
-    Cause.POLE_AT_ZERO: (
+    Cause.INFINITE_RESULT: (
         "small inputs round to 0, and the infinite result becomes the lowest value of the type",
         "Add at least one quantization step to its input, or use 16 bits.",
     ),
@@ -53,7 +49,7 @@ _ADVICE: dict[Cause, tuple[str, str]] = {
         "a constant below 1e-15 gets the scale 1, which puts a gain error of {facts.gain_error:.0%} on the other input",
         "Use a constant of 1e-12 or more.",
     ),
-    Cause.JOINED_SCALES: (
+    Cause.UNEVEN_CONCAT: (
         "it joins tensors of very different size under one scale, so the small ones round to 0 or nearly",
         "Make them separate outputs, or run this node on the CPU (--deny-nodes).",
     ),
@@ -73,12 +69,14 @@ _ADVICE: dict[Cause, tuple[str, str]] = {
         "rounding in TIDL's choice of scale doubles the bound of its Clip, so that ReLU6 passes values up to 12",
         "It hangs on the exact weights and the input's scale: other calibration options or frames may undo it.",
     ),
-    Cause.SKIPPED_ACTIVATION: (
+    Cause.SKIPPED_TABLE: (
         "its input and its output have different widths, so TIDL skips the activation",
         "Name both it and its producer in --outputs-16bit, or neither.",
     ),
-    Cause.UNEVEN_WEIGHTS: _UNEVEN_FILTERS,
-    Cause.UNEVEN_DEPTHWISE: _UNEVEN_FILTERS,
+    Cause.UNEVEN_WEIGHTS: (
+        "one scale serves all its filters, and the largest is {facts.weight_spread:.0f} times the median one",
+        "Give it 16-bit weights (--params-16bit), or equalize its channels with those of the next layer.",
+    ),
     Cause.UNEVEN_CHANNELS: (
         "one scale serves all its channels, and the largest is {facts.channel_spread:.0f} times the median one",
         "Give it a 16-bit output (--outputs-16bit), or equalize its channels with those of the next layer.",

@@ -28,9 +28,7 @@ _FEWEST_SUSPECTS = 12
 _MOST_FRAMES = 4
 _WORK = 2e10
 """The multiply-accumulates that the search may spend, unless the fewest suspects on one frame take more."""
-_COMMON_CAUSES = frozenset(
-    {Cause.COARSE_BIAS, Cause.UNEVEN_WEIGHTS, Cause.UNEVEN_DEPTHWISE, Cause.UNEVEN_CHANNELS, Cause.BIAS_GUARD}
-)
+_COMMON_CAUSES = frozenset({Cause.COARSE_BIAS, Cause.UNEVEN_WEIGHTS, Cause.UNEVEN_CHANNELS, Cause.BIAS_GUARD})
 
 
 def find_culprits(network: FixedNetwork, simulation: Simulation, frames: Sequence[Frame]) -> tuple[Culprit, ...]:
@@ -62,7 +60,7 @@ def _suspects(network: FixedNetwork, simulation: Simulation, outputs: Sequence[O
     lossy = [layer for layer in simulation.layers if layer.own_snr < MAX_SNR and layer.name in upstream]
     lossy.sort(key=lambda layer: layer.own_snr)
     # An SNR of the whole tensor hides the loss of its small values.
-    joins = [layer for layer in lossy if Cause.JOINED_SCALES in layer.causes]
+    joins = [layer for layer in lossy if Cause.UNEVEN_CONCAT in layer.causes]
     rare = [layer for layer in lossy if not _COMMON_CAUSES.issuperset(layer.causes)]
     first = [*joins[-_FEWEST_SUSPECTS // 4 :], *rare[: _FEWEST_SUSPECTS // 3]]
     return list({id(layer): layer for layer in [*first, *lossy]}.values())

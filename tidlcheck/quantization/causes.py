@@ -52,7 +52,7 @@ def _structural(fixed: FixedLayer, sources: list[FixedLayer], scheme: Scheme) ->
     """Those that do harm even where this layer's own SNR hides it."""
     layer = fixed.layer
     if layer.kind is Kind.TABLE and fixed.inputs[0].bits != fixed.format.bits:
-        yield Cause.SKIPPED_ACTIVATION
+        yield Cause.SKIPPED_TABLE
     if scheme.clips_weights and layer.parameters is not None:
         weights = layer.parameters.weights
         if clipped_range(weights, fixed.weight_bits) != Range.of(weights):
@@ -65,9 +65,9 @@ def _structural(fixed: FixedLayer, sources: list[FixedLayer], scheme: Scheme) ->
     largest = max(sized, key=lambda source: source.range.magnitude)
     smallest_steps = min(source.range.magnitude for source in sized) * fixed.format.scale
     if smallest_steps < 2**_WASTED_BITS and layer.kind is Kind.CONCAT:
-        yield Cause.JOINED_SCALES
+        yield Cause.UNEVEN_CONCAT
     elif smallest_steps < 2**_WASTED_BITS and largest.layer.kind is Kind.CONSTANT:
-        yield Cause.LARGE_MASK
+        yield Cause.LARGE_CONSTANT
 
 
 def _particular(meter: LayerMeter, facts: LayerFacts, sources: list[FixedLayer]) -> Iterator[Cause]:
@@ -83,7 +83,7 @@ def _particular(meter: LayerMeter, facts: LayerFacts, sources: list[FixedLayer])
     if layer.kind in WEIGHTED and (facts.bias_error or 0) > _BIAS_STEPS * 2 ** (fixed.format.bits - 8):
         yield Cause.CUT_BIAS if _is_bias_cut(fixed) else Cause.COARSE_BIAS
     if function is not None and meter.has_infinity:
-        yield Cause.POLE_AT_ZERO
+        yield Cause.INFINITE_RESULT
     if function is not None and function.name == "Reciprocal":
         yield Cause.COARSE_RECIPROCAL
     if function is not None and function.name == "Floor" and fixed.format.bits == 16:
@@ -96,7 +96,7 @@ def _particular(meter: LayerMeter, facts: LayerFacts, sources: list[FixedLayer])
         elif any(0 < source.range.magnitude < NEGLIGIBLE for source in sources):
             yield Cause.TINY_CONSTANT
         elif layer.kind is Kind.CONCAT:
-            yield Cause.JOINED_SCALES
+            yield Cause.UNEVEN_CONCAT
         elif all(source.range.magnitude for source in sources):
             yield Cause.COARSE_MULTIPLIER
     if facts.guard_bits:
@@ -127,12 +127,12 @@ def _of_the_clip(fixed: FixedLayer, facts: LayerFacts) -> Iterator[Cause]:
         yield Cause.UNAPPLIED_CLIP
     elif format.scale < wanted * 0.99:
         is_sum = fixed.layer.kind in ELEMENTWISE or fixed.layer.kind in (Kind.CONCAT, Kind.MATMUL)
-        yield Cause.CLIP_ON_SUM if is_sum else Cause.DOUBLED_BOUND
+        yield Cause.UNAPPLIED_CLIP_ON_SUM if is_sum else Cause.DOUBLED_BOUND
 
 
 def _uneven(fixed: FixedLayer, facts: LayerFacts) -> Iterator[Cause]:
     has_one_weight_scale = isinstance(fixed.weight_scale, float)
     if has_one_weight_scale and fixed.weight_bits == 8 and (facts.weight_spread or 0) >= _UNEVEN:
-        yield Cause.UNEVEN_DEPTHWISE if fixed.layer.is_depthwise else Cause.UNEVEN_WEIGHTS
+        yield Cause.UNEVEN_WEIGHTS
     if facts.channel_spread >= _UNEVEN and (fixed.layer.kind in WEIGHTED or fixed.layer.kind in ELEMENTWISE):
         yield Cause.UNEVEN_CHANNELS

@@ -24,7 +24,7 @@ _SHOWN_NODES = 3
 _SHOWN_REASONS = 2
 _FAULTS_AT_ANY_WIDTH = frozenset(
     {
-        *(Cause.UNSIGNED_NORM, Cause.UNAPPLIED_CLIP, Cause.WIDE_CLIP, Cause.CUT_BIAS, Cause.CLIP_ON_SUM),
+        *(Cause.UNSIGNED_NORM, Cause.UNAPPLIED_CLIP, Cause.WIDE_CLIP, Cause.CUT_BIAS, Cause.UNAPPLIED_CLIP_ON_SUM),
         *(Cause.TINY_CONSTANT, Cause.POOL_GAIN, Cause.SCATTER_SCALES, Cause.CLIPPED_RANGE),
     }
 )
