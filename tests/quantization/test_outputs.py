@@ -72,6 +72,11 @@ def test_always_the_same_class_shows_nothing():
     assert not judge(values, noisy(values, 15)).is_usable
 
 
+def test_a_column_of_scores_has_no_classes():
+    values = logits(60)[..., None]
+    assert judge(values, noisy(values, 15)).agreement is None
+
+
 def test_a_common_offset_does_not_hide_lost_classes():
     values = logits(60) + 1000
     output = judge(values, noisy(values, 40))

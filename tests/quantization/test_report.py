@@ -33,7 +33,7 @@ def test_lost_scores_lead_to_the_concat():
 def test_uneven_filters_are_named_and_16_bits_cure_them():
     result = simulate(uneven_depthwise())
     assert result.culprits[0].layer.nodes == ("uneven",) and "uneven-weights" in reasons(result)
-    assert simulate(uneven_depthwise(), bits=16).passes()
+    assert simulate(uneven_depthwise(), outputs_16bit=[result.culprits[0].layer.name]).passes()
 
 
 @pytest.mark.parametrize(

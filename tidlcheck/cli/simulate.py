@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _FORMATS = ("text", "json", "html")
 _STAGES = {
     "float": "finding the ranges in float: frame",
-    "calibration": "calibrating: iteration",
+    "calibration": "calibrating: pass",
     "simulation": "running in fixed point: frame",
 }
 

@@ -39,6 +39,9 @@ def top_1_agreement(expected: Array, actual: Array) -> Agreement | None:
     """For an output that is one vector a frame."""
     if sum(size > 1 for size in expected.shape[1:]) != 1:
         return None
+    if expected.ndim == 4 and expected.shape[3] == 1:
+        # [1, N, 1] is one score for each anchor or step.
+        return None
     expected = expected.reshape(len(expected), -1)
     if expected.shape[1] < _MIN_LOGITS and not _are_probabilities(expected):
         return None

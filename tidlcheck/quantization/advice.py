@@ -3,7 +3,8 @@
 from tidlcheck.findings.registry import codes
 from tidlcheck.quantization.results import Cause, LayerResult, Reason
 
-_WIDEN = "Give it a 16-bit output (--outputs-16bit)."
+_WIDEN = "Name its output in --outputs-16bit."
+_WIDEN_OR_EQUALIZE = "Name its output in --outputs-16bit, or equalize its channels with those of the next layer."
 _ADVICE: dict[Cause, tuple[str, str]] = {
     Cause.UNSIGNED_NORM: (
         "its input is unsigned, so TIDL makes its output unsigned too, and the negative half is lost",
@@ -31,7 +32,7 @@ _ADVICE: dict[Cause, tuple[str, str]] = {
     ),
     Cause.COARSE_BIAS: (
         "its biases share one scale, and are off by up to {facts.bias_error:.0f} steps of the output",
-        "Give it 16-bit weights and biases (--params-16bit).",
+        _WIDEN,
     ),
     Cause.UNAPPLIED_CLIP_ON_SUM: (
         "the upper bound of a Clip behind an Add, Mul or Concat is not applied",
@@ -75,11 +76,11 @@ _ADVICE: dict[Cause, tuple[str, str]] = {
     ),
     Cause.UNEVEN_WEIGHTS: (
         "one scale serves all its filters, and the largest is {facts.weight_spread:.0f} times the median one",
-        "Give it 16-bit weights (--params-16bit), or equalize its channels with those of the next layer.",
+        _WIDEN_OR_EQUALIZE,
     ),
     Cause.UNEVEN_CHANNELS: (
         "one scale serves all its channels, and the largest is {facts.channel_spread:.0f} times the median one",
-        "Give it a 16-bit output (--outputs-16bit), or equalize its channels with those of the next layer.",
+        _WIDEN_OR_EQUALIZE,
     ),
     Cause.CLIPPED_RANGE: (
         "{saturated} of its values lie beyond the range that calibration found, {range.low:.3g} to {range.high:.3g}",

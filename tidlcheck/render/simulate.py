@@ -194,7 +194,8 @@ def _culprit_lines(result: Simulation) -> Iterator[str]:
     advised = set()
     for place, culprit in enumerate(result.culprits, 1):
         layer = culprit.layer
-        tensor = f", output {layer.name!r}" if layer.nodes and not layer.is_inner else ""
+        has_own_name = bool(layer.nodes) and not layer.is_inner and layer.name != layer.nodes[0]
+        tensor = f", output {layer.name!r}" if has_own_name else ""
         yield f"{place:3}. {layer_title(layer)}{tensor}: {effect_text(culprit)}"
         for reason in culprit.reasons[:_SHOWN_REASONS]:
             yield f"    {reason_title(reason)}: {reason.message}"
@@ -219,7 +220,7 @@ def caveat_text(caveat: Caveat) -> str:
     names = [repr(name) for name in caveat.nodes[:_SHOWN_NODES]]
     if len(caveat.nodes) > _SHOWN_NODES:
         names.append(f"and {len(caveat.nodes) - _SHOWN_NODES} more")
-    return f"{caveat.message}, at {', '.join(names)}"
+    return f"{caveat.message} (at {', '.join(names)})"
 
 
 def _warnings(result: Simulation) -> Iterator[str]:

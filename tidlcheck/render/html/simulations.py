@@ -118,7 +118,7 @@ def _look(result: Simulation, node: Node, layers: list[LayerResult]) -> Look:
         format = (
             f"{layer.bits} bits, {sign}, scale {layer.scale:.4g}, range {layer.range.low:.3g} to {layer.range.high:.3g}"
         )
-        notes.append(Note("note", layer.kind.value, _figures(layer), format))
+        notes.append(Note("note", f"{layer.kind.value}, output {layer.name}", _figures(layer), format))
         if layer.causes and not culprits:
             notes += [Note("note", text.reason_title(reason), reason.message) for reason in reasons_for(layer)]
 
