@@ -35,7 +35,8 @@ def float_scalar(site: CheckSite, *, any_rank: bool = False, also: str = "") -> 
 @check("broadcast-shape", "its constant is per channel, and the other operand has another number of channels")
 def channel_broadcast(site: CheckSite) -> str | None:
     for index in site.constants[:1]:
-        constant, variable = site.dims(index), site.dims(site.first_variable)
+        constant = site.dims(index)
+        variable = site.dims(site.first_variable)
         if lies_on_channels(constant) and not is_per_channel(constant, variable):
             return f"its per-channel constant {format_shape(constant)} enlarges its input {format_shape(variable)}"
     return None
@@ -51,7 +52,8 @@ def variable_first(site: CheckSite, *, sign: str, per_channel_is_right: bool = F
 @check("broadcast-overrun", "its constant has one element and two or more dims, against a whole feature map")
 def flat_constant(site: CheckSite) -> str | None:
     for index in site.constants[:1]:
-        constant, variable = site.dims(index), site.dims(site.first_variable)
+        constant = site.dims(index)
+        variable = site.dims(site.first_variable)
         whole_map = len(variable) >= 3 and min(variable[-3:]) > 1 and math.prod(variable[:-3]) == 1
         if len(constant) >= 2 and math.prod(constant) == 1 and whole_map:
             return f"TIDL expands its constant {format_shape(constant)} by reading past its end"
@@ -61,13 +63,17 @@ def flat_constant(site: CheckSite) -> str | None:
 @check("clip-range", "its minimum is above 0, or its maximum is not")
 def clip_spans_zero(site: CheckSite) -> str | None:
     low, high = clip_bounds(site)
-    low, high = -math.inf if low is None else low, math.inf if high is None else high
+    if low is None:
+        low = -math.inf
+    if high is None:
+        high = math.inf
     return None if low <= 0 < high else f"its range is {low:g} to {high:g}; TIDL needs min <= 0 < max"
 
 
 @check("quantized-clip", "it narrows the range of int8 or uint8 values; its bounds are ignored")
 def unquantized_clip(site: CheckSite) -> str | None:
-    dtype, (low, high) = site.dtype(), clip_bounds(site)
+    dtype = site.dtype()
+    low, high = clip_bounds(site)
     if dtype not in ("int8", "uint8") or low is None or high is None:
         return None
     codes = np.iinfo(dtype)
@@ -78,7 +84,8 @@ def unquantized_clip(site: CheckSite) -> str | None:
 
 @check("prelu-slope", "its slope is neither one value nor one per channel (axis -3){instead}")
 def slope_per_channel(site: CheckSite, *, instead: str = "", by_value: bool = False) -> str | None:
-    slope, data = site.constant(1), site.dims(0)
+    slope = site.constant(1)
+    data = site.dims(0)
     if slope is None or is_per_channel(slope.shape, data):
         return None
     if by_value and (slope.value() == slope.value().flat[0]).all():
@@ -90,10 +97,12 @@ def slope_per_channel(site: CheckSite, *, instead: str = "", by_value: bool = Fa
 def single_exponent(site: CheckSite, *, instead: str = "", by_value: bool = False) -> str | None:
     for index in site.constants[:1]:
         dims = site.dims(index)
-        if dims not in ((), (1,)) and not (
-            by_value and len(set(site.graph.constants[site.node.inputs[index]].value().flat)) == 1
-        ):
-            return f"its constant is {format_shape(dims)}, and TIDL takes one value{instead}"
+        if dims in ((), (1,)):
+            return None
+        constant = site.graph.constants[site.node.inputs[index]]
+        if by_value and len(set(constant.value().flat)) == 1:
+            return None
+        return f"its constant is {format_shape(dims)}, and TIDL takes one value{instead}"
     return None
 
 
@@ -149,12 +158,11 @@ def gemm_bias_row(site: CheckSite) -> str | None:
         return None
     if site.constant(2) is None:
         return f"its bias is not a stored constant: {describe_route(site.graph, site.node.input(2))}"
-    bias, width = site.dims(2), site.dims_of(site.node.output)[-1]
-    return (
-        None
-        if bias in ((width,), (1, width))
-        else f"its bias is {format_shape(bias)}; TIDL takes [{width}] or [1,{width}]"
-    )
+    bias = site.dims(2)
+    width = site.dims_of(site.node.output)[-1]
+    if bias in ((width,), (1, width)):
+        return None
+    return f"its bias is {format_shape(bias)}; TIDL takes [{width}] or [1,{width}]"
 
 
 @check("matmul-form", "its first operand is the constant one{then}")
@@ -178,7 +186,8 @@ def gemm_factors_ignored(site: CheckSite) -> str | None:
 
 @check("matmul-form", "both operands have an axis -3, of different sizes above 1")
 def matmul_broadcast(site: CheckSite) -> str | None:
-    a, b = site.dims(0), site.dims(1)
+    a = site.dims(0)
+    b = site.dims(1)
     if min(len(a), len(b)) >= 3 and a[-3] != b[-3] and 1 not in (a[-3], b[-3]):
         return f"the batches of {format_shape(a)} and {format_shape(b)} differ"
     return None

@@ -34,7 +34,8 @@ def all_variable(site: CheckSite) -> str | None:
 @check("broadcast-shape", "its constant is neither one value nor a vector along the channels, or where allowed along W")
 def vector_constant(site: CheckSite, *, on_width: bool = False) -> str | None:
     for index in site.constants[:1]:
-        constant, variable = site.dims(index), site.true.shape(site.first_variable) or ()
+        constant = site.dims(index)
+        variable = site.true.shape(site.first_variable) or ()
         is_row = on_width and constant[-1:] == variable[-1:] == (math.prod(constant),)
         if not is_row and not is_per_channel(constant, variable):
             axes = "C or W" if on_width else "C"

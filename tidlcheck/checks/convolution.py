@@ -29,7 +29,11 @@ class Form(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def __str__(self) -> str:
         stride = self.stride if isinstance(self.stride, int) else size(self.stride)
-        extras = ", any dilation" * self.dilated + (f", pad {self.pad}" if self.pad is not None else "")
+        extras = ""
+        if self.dilated:
+            extras += ", any dilation"
+        if self.pad is not None:
+            extras += f", pad {self.pad}"
         return f"({' '.join(map(size, self.kernels))} at stride {stride}{extras})"
 
 
@@ -41,11 +45,13 @@ def planar(site: CheckSite) -> Window | None:
     return Window(full.kernel[:2], full.strides[:2], full.dilations[:2], full.begin[:2], full.end[:2])
 
 
-def outside_forms(seen: Window, forms: list[Form]) -> str:
-    """What was seen, and the forms of the same stride."""
-    dilation = f" and dilation {size(seen.dilations)}" if set(seen.dilations) != {1} else ""
-    nearby = [form for form in forms if form.strides == seen.strides] or forms
-    return f"kernel {size(seen.kernel)} with stride {size(seen.strides)}{dilation}; TIDL takes {listing(nearby)}"
+def outside_forms(geometry: Window, forms: list[Form]) -> str:
+    """The window, and the forms of the same stride."""
+    dilation = f" and dilation {size(geometry.dilations)}" if set(geometry.dilations) != {1} else ""
+    nearby = [form for form in forms if form.strides == geometry.strides] or forms
+    return (
+        f"kernel {size(geometry.kernel)} with stride {size(geometry.strides)}{dilation}; TIDL takes {listing(nearby)}"
+    )
 
 
 @check("conv-shape", "`kernel_shape` has one entry, or more than two (some layers take further entries of 1)")
@@ -56,12 +62,12 @@ def two_dimensional(site: CheckSite, *, unit_depth: bool = False) -> str | None:
     return f"it is {len(kernel)}-dimensional (kernel {size(kernel)}); TIDL takes two dimensions"
 
 
-def is_patch_embedding(seen: Window, group: int, plane: Shape, least_kernel: int) -> bool:
-    side = seen.kernel[0]
+def is_patch_embedding(geometry: Window, group: int, plane: Shape, least_kernel: int) -> bool:
+    side = geometry.kernel[0]
     return (
         side >= least_kernel
-        and seen.kernel == seen.strides == (side, side)
-        and seen.dilations == (1, 1)
+        and geometry.kernel == geometry.strides == (side, side)
+        and geometry.dilations == (1, 1)
         and group == 1
         and all(length % side == 0 for length in plane)
     )
@@ -74,36 +80,39 @@ def is_patch_embedding(seen: Window, group: int, plane: Shape, least_kernel: int
 )
 def conv_form(site: CheckSite, *, forms: list[Form], patch_from: int, plain_patches: bool = True) -> str | None:
     """Without `plain_patches`, a patch embedding need only have a square kernel that equals its stride."""
-    seen = planar(site)
-    if seen is None:
+    geometry = planar(site)
+    if geometry is None:
         return "it is 1-dimensional; TIDL takes two dimensions" if site.rank(1) == 3 else None
-    if any(form.admits(seen.kernel, seen.strides, seen.dilations) for form in forms):
+    if any(form.admits(geometry.kernel, geometry.strides, geometry.dilations) for form in forms):
         return None
-    is_plain = not any(seen.pads) and is_patch_embedding(seen, site.attr("group", 1), site.dims(0)[-2:], patch_from)
-    is_square = len({*seen.kernel, *seen.strides}) == 1 and seen.kernel[0] >= patch_from
+    is_plain = not any(geometry.pads) and is_patch_embedding(
+        geometry, site.attr("group", 1), site.dims(0)[-2:], patch_from
+    )
+    is_square = len({*geometry.kernel, *geometry.strides}) == 1 and geometry.kernel[0] >= patch_from
     if patch_from and (is_plain if plain_patches else is_square):
         return None
-    return "it has " + outside_forms(seen, forms)
+    return "it has " + outside_forms(geometry, forms)
 
 
 @check("unvalidated-dilation", "a dilation is not {allowed}")
 def dilation_among(site: CheckSite, *, allowed: list[int]) -> str | None:
-    seen = planar(site)
-    if seen is None or set(seen.dilations) <= set(allowed):
+    geometry = planar(site)
+    if geometry is None or set(geometry.dilations) <= set(allowed):
         return None
-    return f"its dilation is {size(seen.dilations)}, which TIDL calls not validated; {listing(allowed, 'and')} pass"
+    return f"its dilation is {size(geometry.dilations)}, which TIDL calls not validated; {listing(allowed, 'and')} pass"
 
 
 @check("conv-shape", "it is one of {forms}")
 def conv_form_excluded(site: CheckSite, *, forms: list[Form]) -> str | None:
-    seen = planar(site)
-    if seen is not None and any(form.admits(seen.kernel, seen.strides) for form in forms):
-        return f"this device does not take kernel {size(seen.kernel)} with stride {size(seen.strides)}"
+    geometry = planar(site)
+    if geometry is not None and any(form.admits(geometry.kernel, geometry.strides) for form in forms):
+        return f"this device does not take kernel {size(geometry.kernel)} with stride {size(geometry.strides)}"
     return None
 
 
 def is_depthwise(site: CheckSite) -> bool:
-    weights, group = site.dims(1), site.attr("group", 1)
+    weights = site.dims(1)
+    group = site.attr("group", 1)
     if len(weights) < 2 or group != weights[0]:
         return False
     return weights[1] == 1 or (weights[1] == group and not site.merged)
@@ -111,29 +120,30 @@ def is_depthwise(site: CheckSite) -> bool:
 
 @check("depthwise-shape", "it is depthwise, and none of {forms}")
 def depthwise_form(site: CheckSite, *, forms: list[Form]) -> str | None:
-    seen = planar(site)
-    if seen is None or not is_depthwise(site):
+    geometry = planar(site)
+    if geometry is None or not is_depthwise(site):
         return None
     # By the time of the model check, 2x2 at stride 2 has been widened.
-    kernel = (3, 3) if site.merged and seen.kernel == seen.strides == (2, 2) else seen.kernel
-    if any(form.admits(kernel, seen.strides) for form in forms):
+    kernel = (3, 3) if site.merged and geometry.kernel == geometry.strides == (2, 2) else geometry.kernel
+    if any(form.admits(kernel, geometry.strides) for form in forms):
         return None
-    undilated = Window(seen.kernel, seen.strides, (1, 1), seen.begin, seen.end)
+    undilated = Window(geometry.kernel, geometry.strides, (1, 1), geometry.begin, geometry.end)
     return "it is depthwise, with " + outside_forms(undilated, forms)
 
 
 @check("conv-padding", "it is depthwise, with a left or right pad above {most}")
 def depthwise_pad(site: CheckSite, *, most: int) -> str | None:
-    seen = planar(site)
-    if seen is not None and is_depthwise(site) and (pad := max(seen.begin[1], seen.end[1])) > most:
+    geometry = planar(site)
+    if geometry is not None and is_depthwise(site) and (pad := max(geometry.begin[1], geometry.end[1])) > most:
         return f"it is depthwise, with a horizontal pad of {pad}; the limit is {most}"
     return None
 
 
 @check("conv-padding", "a left or right pad is wider than the input")
 def pad_within_width(site: CheckSite) -> str | None:
-    seen, dims = planar(site), site.dims(0)
-    if seen is not None and dims and (pad := max(seen.begin[1], seen.end[1])) > dims[-1]:
+    geometry = planar(site)
+    dims = site.dims(0)
+    if geometry is not None and dims and (pad := max(geometry.begin[1], geometry.end[1])) > dims[-1]:
         return f"its horizontal pad of {pad} is wider than its input of {dims[-1]}, which this device refuses"
     return None
 
@@ -153,13 +163,15 @@ def undilated(site: CheckSite) -> str | None:
 
 @check("deconv-shape", "it is none of {forms}")
 def deconv_form(site: CheckSite, *, forms: list[Form]) -> str | None:
-    seen = planar(site)
-    if seen is None:
+    geometry = planar(site)
+    if geometry is None:
         return None
-    pads = set(map(max, seen.begin, seen.end))
-    if any(form.admits(seen.kernel, seen.strides) and (form.pad is None or pads == {form.pad}) for form in forms):
+    pads = set(map(max, geometry.begin, geometry.end))
+    if any(
+        form.admits(geometry.kernel, geometry.strides) and (form.pad is None or pads == {form.pad}) for form in forms
+    ):
         return None
-    return f"it has pads {list(seen.pads)} and " + outside_forms(seen, forms)
+    return f"it has pads {list(geometry.pads)} and " + outside_forms(geometry, forms)
 
 
 @check("missing-attribute", "it has no `pads`, `output_shape` or `auto_pad`, so the pads are uninitialised memory")
@@ -175,40 +187,51 @@ def deconv_pads_written(site: CheckSite) -> str | None:
     "`output_padding` exceeds an end pad",
 )
 def deconv_result(site: CheckSite, *, stuffed: list[Form]) -> str | None:
-    seen, before, after = planar(site), site.shape(), site.out_shape()
-    if seen is None or before is None or after is None or len(before) != 4:
+    geometry = planar(site)
+    before = site.shape()
+    after = site.out_shape()
+    if geometry is None or before is None or after is None or len(before) != 4:
         return None
-    if seen.strides == (1, 1):
+    if geometry.strides == (1, 1):
         return "TIDL runs a ConvTranspose of stride 1 as a Conv, with other values"
-    whole = tuple(n * s for n, s in zip(before[2:], seen.strides, strict=True))
-    if any(form.admits(seen.kernel, seen.strides) for form in stuffed) and all(map(operator.le, after[2:], whole)):
-        return _as_stuffed_conv(seen, whole, after[2:])
-    begin, end = seen.begin, seen.end
-    if seen.kernel == (3, 3) and seen.strides == (2, 2):
+    whole = tuple(n * s for n, s in zip(before[2:], geometry.strides, strict=True))
+    if any(form.admits(geometry.kernel, geometry.strides) for form in stuffed) and all(
+        map(operator.le, after[2:], whole)
+    ):
+        return _as_stuffed_conv(geometry, whole, after[2:])
+    begin = geometry.begin
+    end = geometry.end
+    if geometry.kernel == (3, 3) and geometry.strides == (2, 2):
         # Widened to 4x4, by a row and column of zeros at the start if no start pad is the larger.
-        at_start = all(map(operator.le, begin, end))
-        begin, end = tuple(pad + at_start for pad in begin), tuple(pad + (not at_start) for pad in end)
+        if all(map(operator.le, begin, end)):
+            begin = tuple(pad + 1 for pad in begin)
+        else:
+            end = tuple(pad + 1 for pad in end)
     elif any(map(operator.gt, site.attr("output_padding", ()), end)):
         return "TIDL gets the rows and columns that output_padding adds wrong"
     return _SHIFTED if any(map(operator.lt, begin, end)) else None
 
 
-def _as_stuffed_conv(seen: Window, whole: Shape, meant: Shape) -> str | None:
+def _as_stuffed_conv(geometry: Window, whole: Shape, meant: Shape) -> str | None:
     """Zeros are put between the input's cells, a Conv runs over that, and a smaller output is cropped from it."""
     if meant == whole:
-        return None if seen.begin == (1, 1) or (seen.kernel, seen.begin) == ((3, 3), (0, 0)) else _SHIFTED
-    made = tuple(side - 2 * (pad - 1) for side, pad in zip(whole, seen.end, strict=True))
+        return None if geometry.begin == (1, 1) or (geometry.kernel, geometry.begin) == ((3, 3), (0, 0)) else _SHIFTED
+    made = tuple(side - 2 * (pad - 1) for side, pad in zip(whole, geometry.end, strict=True))
     if made != meant:
         return f"TIDL makes its output {size(made)} instead of {size(meant)}"
-    return None if min(seen.begin) > 0 else _SHIFTED
+    return None if min(geometry.begin) > 0 else _SHIFTED
 
 
 @check("deconv-shape", "its stride is 1, which makes it a Conv, and its kernel is none of {forms}")
 def deconv_as_conv(site: CheckSite, *, forms: list[Form]) -> str | None:
-    seen = planar(site)
-    if seen is None or seen.strides != (1, 1) or any(form.admits(seen.kernel, seen.strides) for form in forms):
+    geometry = planar(site)
+    if (
+        geometry is None
+        or geometry.strides != (1, 1)
+        or any(form.admits(geometry.kernel, geometry.strides) for form in forms)
+    ):
         return None
-    return "TIDL makes it a Conv, which has " + outside_forms(seen, forms)
+    return "TIDL makes it a Conv, which has " + outside_forms(geometry, forms)
 
 
 @check("deconv-result", "it has an `output_padding`, which is ignored")
@@ -218,7 +241,8 @@ def no_output_padding(site: CheckSite) -> str | None:
 
 @check("grouped-deconv", "it has groups with several output channels each, unless the inputs per group equal `group`")
 def deconv_groups(site: CheckSite) -> str | None:
-    weights, group = site.dims(1), site.attr("group", 1)
+    weights = site.dims(1)
+    group = site.attr("group", 1)
     if group > 1 and len(weights) > 1 and weights[1] > 1 and weights[0] // group != group:
         return f"TIDL reorders the weights of its {group} groups wrongly"
     return None
@@ -226,10 +250,10 @@ def deconv_groups(site: CheckSite) -> str | None:
 
 @check("conv-shape", "it is none of {forms}")
 def deformable_form(site: CheckSite, *, forms: list[Form]) -> str | None:
-    seen = planar(site)
-    if seen is None or any(form.admits(seen.kernel, seen.strides) for form in forms):
+    geometry = planar(site)
+    if geometry is None or any(form.admits(geometry.kernel, geometry.strides) for form in forms):
         return None
-    return "it has " + outside_forms(seen, forms)
+    return "it has " + outside_forms(geometry, forms)
 
 
 @check("dropped-operand", "it has a bias and no mask; the bias is ignored")

@@ -44,7 +44,8 @@ def no_literal_zero(site: CheckSite) -> str | None:
 
 @check("unrecorded-shape", "the volumes recorded for its input and output differ, an unrecorded one counting as 1")
 def same_volume(site: CheckSite) -> str | None:
-    before, after = site.dims(0), site.dims_of(site.node.output)
+    before = site.dims(0)
+    after = site.dims_of(site.node.output)
     if math.prod(before) == math.prod(after):
         return None
     shapes = " and ".join(format_shape(site.type_of(name).dims) for name in (site.node.input(0), site.node.output))
@@ -75,7 +76,8 @@ def transpose_order(site: CheckSite, *, free_rank: int) -> str | None:
     perm = permutation(site)
     if perm is None or len(perm) <= free_rank:
         return None
-    last, needed = len(perm) - 1, len(perm) - free_rank
+    last = len(perm) - 1
+    needed = len(perm) - free_rank
     runs = sum(b == a + 1 for a, b in pairwise(perm))
     to_first = perm[0] == last and runs < needed
     to_second = needed > 1 and perm[1] == last and runs + (perm[0] == 0) < needed
@@ -112,7 +114,8 @@ def last_axis_stays(site: CheckSite, *, free_rank: int) -> str | None:
 
 @check("reshape-form", "it changes the batch of a tensor of 4 dims")
 def keeps_batch(site: CheckSite) -> str | None:
-    before, after = site.true.shape() or (), site.true.out_shape() or ()
+    before = site.true.shape() or ()
+    after = site.true.out_shape() or ()
     if before and after and 4 in (len(before), len(after)) and before[0] != after[0]:
         return f"it makes {format_shape(after)} of {format_shape(before)}, which changes the batch"
     return None
@@ -129,7 +132,8 @@ def merges_away(site: CheckSite, *, after: list[str]) -> str | None:
 
 @check("ignored-attribute", "its `axis` gives another result than 1, which is used")
 def flattens_each_image(site: CheckSite) -> str | None:
-    before, after = site.true.shape(), site.true.out_shape()
+    before = site.true.shape()
+    after = site.true.out_shape()
     if before and after and after[0] != before[0]:
         return f"TIDL ignores its axis of {site.attr('axis')}, and flattens from axis 1"
     return None

@@ -135,7 +135,8 @@ def reads_graph_input(site: CheckSite) -> str | None:
 
 @check("pass-through", "it neither reads a graph input nor makes a graph output")
 def at_graph_border(site: CheckSite) -> str | None:
-    graph, source = site.graph, site.node.input(0)
+    graph = site.graph
+    source = site.node.input(0)
     if source in graph.inputs or source in graph.listed_constants or site.node.output in graph.output_set:
         return None
     return f"TIDL takes {site.node.op} only at a graph input or output"
@@ -143,7 +144,8 @@ def at_graph_border(site: CheckSite) -> str | None:
 
 @check("dropped-cast", "it casts to an integer type or bool, so that values would change")
 def cast_keeps_values(site: CheckSite) -> str | None:
-    source, result = site.dtype() or "", site.type_of(site.node.output).dtype or ""
+    source = site.dtype() or ""
+    result = site.type_of(site.node.output).dtype or ""
     truncates = "float" in source and "int" in result
     if truncates or (result == "bool" and source != "bool"):
         return f"TIDL removes this Cast from {source} to {result}, so the values stay as they were"

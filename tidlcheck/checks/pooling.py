@@ -10,31 +10,39 @@ from tidlcheck.graph.views import padding, window
 
 def _taken_for_global(site: CheckSite) -> bool:
     """osrt compares the kernel with the plane's sides swapped; the stand-alone importer compares them rightly."""
-    plane, kernel = (site.true.shape() or ())[-2:], site.attr("kernel_shape", ())
+    plane = (site.true.shape() or ())[-2:]
+    kernel = site.attr("kernel_shape", ())
     if len(kernel) > 2:
         return True
-    return site.node.op == "AveragePool" and kernel == (plane[::-1] if site.profile.is_osrt else plane)
+    if site.profile.is_osrt:
+        plane = plane[::-1]
+    return site.node.op == "AveragePool" and kernel == plane
 
 
 @check("pool-shape", "it is none of {forms}; an average over the whole plane is exempt")
 def pool_form(site: CheckSite, *, forms: list[Form]) -> str | None:
-    seen = planar(site)
-    if seen is None or _taken_for_global(site):
+    geometry = planar(site)
+    if geometry is None or _taken_for_global(site):
         return None
     producer = site.graph.producers.get(site.node.input(0))
-    merged = padding(site.at(producer)) if site.merged and producer is not None and producer.op == "Pad" else None
-    pads = {*seen.pads} if merged is None else {a + b for a, b in zip(seen.begin, merged.begin[-2:], strict=False)}
-    if any(form.admits(seen.kernel, seen.strides) and (form.pad is None or pads == {form.pad}) for form in forms):
+    pads = set(geometry.pads)
+    if site.merged and producer is not None and producer.op == "Pad" and (merged := padding(site.at(producer))):
+        pads = {own + added for own, added in zip(geometry.begin, merged.begin[-2:], strict=False)}
+    if any(
+        form.admits(geometry.kernel, geometry.strides) and (form.pad is None or pads == {form.pad}) for form in forms
+    ):
         return None
-    return "it has " + outside_forms(seen, forms)
+    return "it has " + outside_forms(geometry, forms)
 
 
 @check("ignored-attribute", "`ceil_mode` adds a row or column")
 def rounds_down(site: CheckSite) -> str | None:
-    seen, before, after = window(site.true), site.true.shape(), site.true.out_shape()
-    if not site.attr("ceil_mode") or seen is None or before is None or after is None:
+    geometry = window(site.true)
+    before = site.true.shape()
+    after = site.true.out_shape()
+    if not site.attr("ceil_mode") or geometry is None or before is None or after is None:
         return None
-    axes = zip(before[2:], seen.begin, seen.end, seen.extent, seen.strides, strict=True)
+    axes = zip(before[2:], geometry.begin, geometry.end, geometry.extent, geometry.strides, strict=True)
     floored = tuple((length + begin + end - extent) // stride + 1 for length, begin, end, extent, stride in axes)
     return None if floored == after[2:] else f"without ceil_mode its output is {size(floored)}, not {size(after[2:])}"
 

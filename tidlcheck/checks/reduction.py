@@ -11,7 +11,8 @@ def _axis_among(site: CheckSite, given: int, allowed: list[int]) -> str | None:
     if site.from_end(given) in allowed:
         return None
     rank = len(site.dims(site.first_variable))
-    return f"its axis is {given}{f' of {rank}' if rank else ''}; TIDL takes {listing(allowed)}, counted from the end"
+    axis = f"{given} of {rank}" if rank else str(given)
+    return f"its axis is {axis}; TIDL takes {listing(allowed)}, counted from the end"
 
 
 @check("reduce-form", "its axis, counted from the end, is not {allowed}")
@@ -27,7 +28,8 @@ def single_axis(site: CheckSite) -> str | None:
     axes = site.ints(1, "axes")
     if (axes is None and site.node.input(1)) or (axes is not None and len(axes) == 1):
         return None
-    return f"it reduces {f'axes {list(axes)}' if axes else 'all axes'}; TIDL takes exactly one, named"
+    reduced = f"axes {list(axes)}" if axes else "all axes"
+    return f"it reduces {reduced}; TIDL takes exactly one, named"
 
 
 @check("reduce-form", "the reduced axis, counted from the end, is not {allowed}")
@@ -38,7 +40,8 @@ def reduced_axis(site: CheckSite, *, allowed: list[int]) -> str | None:
 
 @check("column-as-row", "it reduces a last axis of 1, or the only dim above 1 when that is not the last")
 def not_a_column(site: CheckSite) -> str | None:
-    shape, axes = site.shape(), reduced_axes(site)
+    shape = site.shape()
+    axes = reduced_axes(site)
     if not shape or not axes:
         return None
     long = [at for at, dim in enumerate(shape) if dim > 1]
@@ -67,7 +70,8 @@ def softmax_same_elements(site: CheckSite) -> str | None:
     shape = site.shape()
     if not shape:
         return None
-    rank, meant = len(shape), softmax_axis(site) % len(shape)
+    rank = len(shape)
+    meant = softmax_axis(site) % len(shape)
     # Only osrt's compilation sees ONNX's default axis.
     used = meant if site.profile.is_osrt else site.attr("axis", -1) % rank
     if used < rank - 1 and sum(dim != 1 for dim in shape) != 1:
@@ -92,14 +96,16 @@ def flat_parameters(site: CheckSite) -> str | None:
 @check("wrong-default", "`epsilon` is left out or 0, and becomes {used}")
 def epsilon_written(site: CheckSite, *, used: float) -> str | None:
     # Only osrt's compilation sees ONNX's default.
-    if site.attr("epsilon", site.profile.is_osrt):
+    has_default = site.profile.is_osrt and "epsilon" not in site.node.attrs
+    if has_default or site.attr("epsilon"):
         return None
     return f"epsilon is {site.attr('epsilon', 'left out')}, and TIDL then uses {used:g}"
 
 
 @check("instance-norm-abort", "its scale is not all 1 or its bias not all 0; the tool can abort")
 def no_learnt_terms(site: CheckSite) -> str | None:
-    scale, bias = site.value(1), site.value(2)
+    scale = site.value(1)
+    bias = site.value(2)
     if scale is None or bias is None or ((scale == 1).all() and not bias.any()):
         return None
     return "it has a learnt scale or bias, which TIDL frees twice; the tool aborts for most channel counts"

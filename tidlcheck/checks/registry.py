@@ -18,6 +18,8 @@ from tidlcheck.target.schema import Rule, Stage
 
 SLOTS = 6
 """TIDL gives every tensor this many dims."""
+ASSUMED_RANK = 4
+"""What the importer takes for the rank of a tensor without a shape."""
 Test = TypeVar("Test", bound=Callable[..., str | None])
 
 
@@ -54,8 +56,10 @@ class CheckSite(Site):
         return tuple(dim if isinstance(dim, int) else 0 for dim in self.type_of(tensor).dims or ())
 
     def from_end(self, axis: int) -> int:
-        """An axis as a negative number. Without a recorded rank, the importer assumes 4."""
-        return axis if axis < 0 else axis - (len(self.dims(self.first_variable)) or 4)
+        """An axis as a negative number."""
+        if axis < 0:
+            return axis
+        return axis - (len(self.dims(self.first_variable)) or ASSUMED_RANK)
 
 
 def effective_rank(dims: Shape) -> int:
@@ -68,12 +72,17 @@ def size(numbers: Shape) -> str:
 
 
 def listing(items: Any, last: str = "or") -> str:
+    """The items as a phrase: "1, 2 or 3"."""
     words = [str(item) for item in items]
-    return f" {last} ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} {last} {words[-1]}"
 
 
 @dataclass(frozen=True)
 class Check:
+    """A condition on one node. A table's row supplies its limits."""
+
     name: str
     finding: str
     wording: str
@@ -100,6 +109,8 @@ def check(raises: str, wording: str) -> Callable[[Test], Test]:
 
 @dataclass(frozen=True)
 class BoundRule:
+    """A row of the tables, joined to the check that it names, with its limits validated."""
+
     name: str
     row: Rule
     check: Check
@@ -117,8 +128,8 @@ class BoundRule:
         spelled = {key: listing(value) if isinstance(value, list) else value for key, value in self.limits.items()}
         return self.check.wording.format(**spelled)
 
-    def report(self, effect: Effect, node: Node, seen: str) -> Finding:
-        return finding(self.finding, effect, node, seen, self.evidence, help=self.row.help)
+    def report(self, effect: Effect, node: Node, message: str) -> Finding:
+        return finding(self.finding, effect, node, message, self.evidence, help=self.row.help)
 
     def test(self, site: CheckSite) -> str | None:
         return self.check.test(site, **self.limits)
@@ -157,13 +168,14 @@ class Rulebook:
         origin = f"rule {self._profile.format}.{op}.rules.{name}"
         try:
             check = _check_named(row.check)
-            found = code_named(row.finding or check.finding).name
+            finding_name = code_named(row.finding or check.finding).name
         except SettingsError as error:
             raise SettingsError(f"{origin}: {error}") from error
         limits = msgspec.structs.asdict(convert(row.limits, _limits_type(row.check), origin))
         operator = self._profile.operators[op]
-        evidence, source = row.evidence or operator.evidence, row.source or operator.source
-        return BoundRule(name, row, check, limits, found, evidence, source)
+        evidence = row.evidence or operator.evidence
+        source = row.source or operator.source
+        return BoundRule(name, row, check, limits, finding_name, evidence, source)
 
 
 def _check_named(name: str) -> Check:

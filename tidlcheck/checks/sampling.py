@@ -38,21 +38,27 @@ def scales_given(site: CheckSite) -> str | None:
     "guessed-size", "it gives `sizes`, or the opset is not {opsets}, and its scale is not the {guess} that is assumed"
 )
 def scale_found(site: CheckSite, *, opsets: list[int], guess: int) -> str | None:
-    seen = sampling(site.true)
-    if seen is None or seen.scales[-2:] == (guess, guess) or (site.graph.opset in opsets and not scales_given(site)):
+    resize = sampling(site.true)
+    if (
+        resize is None
+        or resize.scales[-2:] == (guess, guess)
+        or (site.graph.opset in opsets and not scales_given(site))
+    ):
         return None
-    return f"TIDL does not find its scale of {seen.scales[-1]:g}, and assumes {guess}"
+    return f"TIDL does not find its scale of {resize.scales[-1]:g}, and assumes {guess}"
 
 
 @check("resize-form", "it scales an axis but the last two, or those unequally, or by other than a power of two")
 def power_of_two_scales(site: CheckSite) -> str | None:
-    seen = sampling(site)
-    if seen is None:
+    resize = sampling(site)
+    if resize is None:
         return None
-    *outer, height, width = (1.0, 1.0, *seen.scales)
+    *outer, height, width = (1.0, 1.0, *resize.scales)
     if set(outer) == {1} and height == width and width >= 1 and math.log2(width).is_integer():
         return None
-    return f"its scales are {listing((f'{s:g}' for s in seen.scales), 'and')}; TIDL takes one power of two for H and W"
+    return (
+        f"its scales are {listing((f'{s:g}' for s in resize.scales), 'and')}; TIDL takes one power of two for H and W"
+    )
 
 
 @check("resize-form", "its coordinate mode, with `linear` or its `nearest_mode`, is not {allowed}")
@@ -77,38 +83,40 @@ ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 
 @check("resize-sampling", "its samples differ from half-pixel ones: `align_corners`, or linear below opset 11")
 def samples_half_pixels(site: CheckSite) -> str | None:
-    seen, before, after = sampling(site), site.shape(), site.out_shape()
-    if seen is None or not before or not after or seen.coordinates not in ("align_corners", "asymmetric"):
+    resize = sampling(site)
+    before = site.shape()
+    after = site.out_shape()
+    if resize is None or not before or not after or resize.coordinates not in ("align_corners", "asymmetric"):
         return None
     for old, new in zip(before[-2:], after[-2:], strict=False):
-        if old in (1, new) or (seen.mode == "nearest" and seen.coordinates == "asymmetric"):
+        if old in (1, new) or (resize.mode == "nearest" and resize.coordinates == "asymmetric"):
             continue
         steps = np.arange(min(new, 2**16))
-        rounding = ROUNDINGS.get(seen.rounding, np.floor)
-        if seen.mode != "nearest" or (rounding(steps * (old - 1) / max(new - 1, 1)) != steps * old // new).any():
-            return f"it is {seen.mode} with {seen.coordinates} coordinates, and TIDL samples at half pixels instead"
+        rounding = ROUNDINGS.get(resize.rounding, np.floor)
+        if resize.mode != "nearest" or (rounding(steps * (old - 1) / max(new - 1, 1)) != steps * old // new).any():
+            return f"it is {resize.mode} with {resize.coordinates} coordinates, and TIDL samples at half pixels instead"
     return None
 
 
 @check("resize-chain", "it is linear with a scale above {most}, and is run as a chain")
 def single_step(site: CheckSite, *, most: int) -> str | None:
-    seen = sampling(site)
-    if seen is not None and seen.mode == "linear" and seen.scales[-1] > most and site.dims(0)[-2:] != (1, 1):
-        return f"TIDL runs its linear x{seen.scales[-1]:g} as a chain of x{most} and x2 steps, which is smoother"
+    resize = sampling(site)
+    if resize is not None and resize.mode == "linear" and resize.scales[-1] > most and site.dims(0)[-2:] != (1, 1):
+        return f"TIDL runs its linear x{resize.scales[-1]:g} as a chain of x{most} and x2 steps, which is smoother"
     return None
 
 
 @check("pad-form", "its value is not 0")
 def pads_with_zero(site: CheckSite) -> str | None:
-    seen = padding(site)
-    return f"it pads with {seen.value:g}; TIDL takes 0" if seen is not None and seen.value else None
+    pad = padding(site)
+    return f"it pads with {pad.value:g}; TIDL takes 0" if pad is not None and pad.value else None
 
 
 @check("pad-form", "it pads, or `axes` names, an axis but the last two")
 def pads_the_plane(site: CheckSite) -> str | None:
-    seen = padding(site)
-    if seen is not None and any(seen.begin[:-2] + seen.end[:-2]):
-        return f"its pads are {list(seen.begin + seen.end)}; TIDL pads the last two axes only"
+    pad = padding(site)
+    if pad is not None and any(pad.begin[:-2] + pad.end[:-2]):
+        return f"its pads are {list(pad.begin + pad.end)}; TIDL pads the last two axes only"
     if any(site.from_end(axis) < -2 for axis in site.ints(3) or ()):
         return "its axes input names an axis before the last two, which TIDL refuses even with pads of 0"
     return None
@@ -116,15 +124,15 @@ def pads_the_plane(site: CheckSite) -> str | None:
 
 @check("pad-form", "all four pads of H and W are negative")
 def not_only_cropping(site: CheckSite) -> str | None:
-    seen = padding(site)
-    if seen is not None and len(seen.begin) > 1 and max(seen.begin[-2:] + seen.end[-2:]) < 0:
+    pad = padding(site)
+    if pad is not None and len(pad.begin) > 1 and max(pad.begin[-2:] + pad.end[-2:]) < 0:
         return "all four of its pads are negative, which TIDL cannot turn into a layer"
     return None
 
 
 @check("pad-mode", "its mode is not `constant`{instead}")
 def constant_mode(site: CheckSite, *, instead: str = ", and TIDL pads with zeros instead") -> str | None:
-    seen = padding(site)
-    if seen is not None and seen.mode != "constant" and max(seen.begin + seen.end, default=0) > 0:
-        return f"its mode is {seen.mode}{instead}"
+    pad = padding(site)
+    if pad is not None and pad.mode != "constant" and max(pad.begin + pad.end, default=0) > 0:
+        return f"its mode is {pad.mode}{instead}"
     return None

@@ -32,8 +32,8 @@ def _cut_axis(site: CheckSite) -> int | None:
     """Of a Slice or Split, counted from the end."""
     if site.node.op == "Split":
         return site.from_end(site.attr("axis", 0))
-    seen = cuts(site)
-    return site.from_end(seen[0].axis) if seen else None
+    slices = cuts(site)
+    return site.from_end(slices[0].axis) if slices else None
 
 
 @check("slice-form", "it cuts the first axis of a tensor of rank {rank}")
@@ -75,12 +75,15 @@ def _as_int32(bound: int, is_input: bool) -> int:
 
 def _misread_bounds(site: CheckSite) -> tuple[range, range] | None:
     """The positions meant and those that TIDL takes, if they differ."""
-    seen, shape = cuts(site), site.shape()
-    if not seen or not shape or seen[0].step != 1:
+    slices = cuts(site)
+    shape = site.shape()
+    if not slices or not shape or slices[0].step != 1:
         return None
-    cut, is_input = seen[0], "starts" not in site.node.attrs
+    cut = slices[0]
+    is_input = "starts" not in site.node.attrs
     read = SliceAxis(cut.axis, _as_int32(cut.start, is_input), _as_int32(cut.end, is_input), 1)
-    meant, taken = cut.indices(shape[cut.axis]), read.indices(shape[cut.axis])
+    meant = cut.indices(shape[cut.axis])
+    taken = read.indices(shape[cut.axis])
     return None if meant == taken else (meant, taken)
 
 
@@ -102,7 +105,8 @@ def bounds_leave_something(site: CheckSite) -> str | None:
 
 @check("outer-axis-slice", "it cuts an axis left of the last three, into unequal parts or with a dim above 1 before it")
 def outer_cut(site: CheckSite) -> str | None:
-    axis, shape = _cut_axis(site), site.shape()
+    axis = _cut_axis(site)
+    shape = site.shape()
     if axis is None or shape is None or axis >= -3:
         return None
     parts = [site.out_shape(index) for index in range(len(site.node.outputs))]
@@ -127,7 +131,9 @@ def is_one_run(indices: tuple[int, ...] | None) -> bool:
 
 
 def gather_becomes_slice(site: CheckSite) -> bool:
-    dims, axis, indices = site.dims(0), site.from_end(site.attr("axis", 0)), site.ints(1)
+    dims = site.dims(0)
+    axis = site.from_end(site.attr("axis", 0))
+    indices = site.ints(1)
     if not indices or -axis > len(dims):
         return False
     is_run = is_one_run(tuple(index + dims[axis] if index < 0 else index for index in indices))
@@ -136,7 +142,9 @@ def gather_becomes_slice(site: CheckSite) -> bool:
 
 @check("gather-form", "a dim before its axis is not 1, unless it amounts to a Slice or Reshape")
 def gathers_outermost(site: CheckSite) -> str | None:
-    dims, axis, indices = site.dims(0), site.from_end(site.attr("axis", 0)), site.ints(1)
+    dims = site.dims(0)
+    axis = site.from_end(site.attr("axis", 0))
+    indices = site.ints(1)
     if -axis > len(dims) or math.prod(dims[:axis]) == 1:
         return None
     if (axis >= -3 and is_one_run(indices)) or (dims[axis] == 1 and site.dims(1) in ((), (1,)) and indices):
@@ -146,7 +154,8 @@ def gathers_outermost(site: CheckSite) -> str | None:
 
 @check("gather-form", "a dim before its axis is not 1, or its indices are not a vector")
 def gathers_leading(site: CheckSite) -> str | None:
-    dims, axis = site.dims(0), site.attr("axis", 0)
+    dims = site.dims(0)
+    axis = site.attr("axis", 0)
     if math.prod(dims[:axis]) > 1:
         return f"it gathers along axis {axis} of {format_shape(dims)}; TIDL needs dims of 1 before the axis"
     return None if len(site.dims(1)) == 1 else f"its indices are {format_shape(site.dims(1))}; TIDL takes a vector"
@@ -183,7 +192,8 @@ def scatter_one_channel(site: CheckSite) -> str | None:
 
 @check("scatter-form", "its indices address neither single elements nor whole rows")
 def scatter_depth(site: CheckSite) -> str | None:
-    depth, rank = site.dims(1)[-1:], len(site.dims_of(site.node.output))
+    depth = site.dims(1)[-1:]
+    rank = len(site.dims_of(site.node.output))
     if depth and depth[0] not in (rank, rank - 1):
         return f"its indices have a depth of {depth[0]} into {rank} dims; TIDL scatters elements or rows"
     return None

@@ -20,7 +20,8 @@ def four_dims(site: CheckSite, *, operands: int = 1) -> str | None:
 
 @check("broadcast-shape", "its operands differ in rank")
 def equal_ranks(site: CheckSite) -> str | None:
-    a, b = site.shape(0), site.shape(1)
+    a = site.shape(0)
+    b = site.shape(1)
     if a is None or b is None or len(a) == len(b) or site.constants:
         return None
     return f"it adds {format_shape(a)} and {format_shape(b)}, whose axes TIDL orders differently"
@@ -64,7 +65,8 @@ def single_batch(site: CheckSite) -> str | None:
 
 @check("pad-form", "it pads the batch or the channels; those amounts are ignored")
 def pads_rows_and_columns(site: CheckSite) -> str | None:
-    before, after = site.shape(), site.out_shape()
+    before = site.shape()
+    after = site.out_shape()
     if before is None or after is None or before[::3] == after[::3]:
         return None
     return f"it pads {format_shape(before)} to {format_shape(after)}, and TIDL pads only H and W"
@@ -72,7 +74,8 @@ def pads_rows_and_columns(site: CheckSite) -> str | None:
 
 @check("reduce-form", "its axes are not H and W")
 def averages_plane(site: CheckSite) -> str | None:
-    shape, axes = site.shape(), site.constant(1)
+    shape = site.shape()
+    axes = site.constant(1)
     if shape is None:
         return None
     if axes is not None and not axes.file and len(shape) == 4:

@@ -11,8 +11,8 @@ from tidlcheck.graph.views import Window
 
 
 def _undilated(site: CheckSite) -> Window | None:
-    seen = window(site)
-    return seen and Window(seen.kernel, seen.strides, (1, 1), seen.begin, seen.end)
+    geometry = window(site)
+    return geometry and Window(geometry.kernel, geometry.strides, (1, 1), geometry.begin, geometry.end)
 
 
 def _is_depthwise(site: CheckSite) -> bool:
@@ -21,20 +21,28 @@ def _is_depthwise(site: CheckSite) -> bool:
 
 @check("depthwise-shape", "it is depthwise, and none of {forms}")
 def depthwise_kernel(site: CheckSite, *, forms: list[Form], why: str = "") -> str | None:
-    seen = _undilated(site)
-    if seen is None or not _is_depthwise(site) or any(form.admits(seen.kernel, seen.strides) for form in forms):
+    geometry = _undilated(site)
+    if (
+        geometry is None
+        or not _is_depthwise(site)
+        or any(form.admits(geometry.kernel, geometry.strides) for form in forms)
+    ):
         return None
-    return f"it is depthwise, with {outside_forms(seen, forms)}{why}"
+    return f"it is depthwise, with {outside_forms(geometry, forms)}{why}"
 
 
 @check("conv-shape", "it is none of {forms}, nor a square kernel that equals its stride")
 def validated_kernel(site: CheckSite, *, forms: list[Form]) -> str | None:
-    seen = _undilated(site)
-    if seen is None or len({*seen.kernel, *seen.strides}) == 1 or seen.strides[0] != seen.strides[1]:
+    geometry = _undilated(site)
+    if (
+        geometry is None
+        or len({*geometry.kernel, *geometry.strides}) == 1
+        or geometry.strides[0] != geometry.strides[1]
+    ):
         return None
-    if any(form.admits(seen.kernel, seen.strides) for form in forms):
+    if any(form.admits(geometry.kernel, geometry.strides) for form in forms):
         return None
-    return f"TI has not validated kernel {size(seen.kernel)} with stride {size(seen.strides)}"
+    return f"TI has not validated kernel {size(geometry.kernel)} with stride {size(geometry.strides)}"
 
 
 @check("depthwise-shape", "its depth multiplier is above 1")
@@ -45,15 +53,15 @@ def no_multiplier(site: CheckSite) -> str | None:
 
 @check("misread-window", "it is dilated, its kernel is not square, or its padding is EXPLICIT")
 def window_as_read(site: CheckSite) -> str | None:
-    seen = window(site)
-    if seen is None:
+    geometry = window(site)
+    if geometry is None:
         return None
-    if seen.extent != seen.kernel:
-        return f"its dilation is {size(seen.dilations)}, which TIDL does not read"
-    if site.attr("padding") == "EXPLICIT" and (any(seen.pads) or max(seen.kernel) > 2):
-        return f"its padding is EXPLICIT, {list(seen.pads)}, which TIDL does not read"
-    if seen.kernel[0] != seen.kernel[1] and "ksize" not in site.node.attrs:
-        return f"TIDL reads its kernel of {size(seen.kernel)} as {size(seen.kernel[::-1])}"
+    if geometry.extent != geometry.kernel:
+        return f"its dilation is {size(geometry.dilations)}, which TIDL does not read"
+    if site.attr("padding") == "EXPLICIT" and (any(geometry.pads) or max(geometry.kernel) > 2):
+        return f"its padding is EXPLICIT, {list(geometry.pads)}, which TIDL does not read"
+    if geometry.kernel[0] != geometry.kernel[1] and "ksize" not in site.node.attrs:
+        return f"TIDL reads its kernel of {size(geometry.kernel)} as {size(geometry.kernel[::-1])}"
     return None
 
 
@@ -67,31 +75,33 @@ def slides_over_plane(site: CheckSite) -> str | None:
 
 @check("shifted-window", "it is SAME, and a convolution with an even kernel above 2, or a pool with uneven pads")
 def same_start(site: CheckSite) -> str | None:
-    seen = window(site)
-    if seen is None or site.attr("padding") != "SAME":
+    geometry = window(site)
+    if geometry is None or site.attr("padding") != "SAME":
         return None
     if site.node.op in POOLS:
-        return f"TIDL puts the larger of its pads {list(seen.pads)} first" if seen.begin != seen.end else None
-    is_even = any(side > 2 and side % 2 == 0 for side in seen.kernel)
-    return f"TIDL starts its even kernel of {size(seen.kernel)} at another pixel" if is_even else None
+        return (
+            f"TIDL puts the larger of its pads {list(geometry.pads)} first" if geometry.begin != geometry.end else None
+        )
+    is_even = any(side > 2 and side % 2 == 0 for side in geometry.kernel)
+    return f"TIDL starts its even kernel of {size(geometry.kernel)} at another pixel" if is_even else None
 
 
 @check(
     "misread-window", "it is an unpadded square kernel of {least} or more that equals its stride and divides H and W"
 )
 def not_patches(site: CheckSite, *, least: int) -> str | None:
-    seen = window(site)
-    if seen is None or any(seen.pads) or not is_patch_embedding(seen, 1, site.dims(0)[1:3], least):
+    geometry = window(site)
+    if geometry is None or any(geometry.pads) or not is_patch_embedding(geometry, 1, site.dims(0)[1:3], least):
         return None
-    return f"TIDL rebuilds its {size(seen.kernel)} patches from reshapes, which mix up the elements of NHWC"
+    return f"TIDL rebuilds its {size(geometry.kernel)} patches from reshapes, which mix up the elements of NHWC"
 
 
 @check("average-divisor", "its window reaches padding, which TensorFlow leaves out of the divisor")
 def unpadded_average(site: CheckSite) -> str | None:
-    seen = window(site)
-    if seen is None or not any(seen.pads):
+    geometry = window(site)
+    if geometry is None or not any(geometry.pads):
         return None
-    return f"TIDL counts its pads {list(seen.pads)} in the divisor, and TensorFlow does not"
+    return f"TIDL counts its pads {list(geometry.pads)} in the divisor, and TensorFlow does not"
 
 
 @check("global-pool-size", "it averages a whole plane of more than {cells} cells, which TIDL's other readers refuse")
@@ -117,7 +127,8 @@ def _size_as_read(site: CheckSite, plane: Shape, guess: int) -> Shape:
 def resize_size_found(site: CheckSite, *, guess: int) -> str | None:
     if not (plane := site.dims(0)[1:3]) or 0 in plane:
         return None
-    made, meant = _size_as_read(site, plane, guess), (site.out_shape() or ())[1:3]
+    made = _size_as_read(site, plane, guess)
+    meant = (site.out_shape() or ())[1:3]
     if made == meant:
         return None
     return f"TIDL cannot read its size, and makes it {size(made)} instead of {size(meant) or 'what is computed'}"
@@ -125,7 +136,8 @@ def resize_size_found(site: CheckSite, *, guess: int) -> str | None:
 
 @check("resize-form", "its factors are unequal, or not a power of two")
 def even_factors(site: CheckSite) -> str | None:
-    before, after = site.dims(0)[1:3], (site.out_shape() or ())[1:3]
+    before = site.dims(0)[1:3]
+    after = (site.out_shape() or ())[1:3]
     factors = {new / old for old, new in zip(before, after, strict=False) if old}
     if len(factors) > 1 or any(factor < 1 or math.log2(factor) % 1 for factor in factors):
         return f"it resizes {size(before)} to {size(after)}; TIDL's other readers take one power of two for both"
@@ -134,7 +146,8 @@ def even_factors(site: CheckSite) -> str | None:
 
 @check("resize-chain", "it enlarges by more than {most}")
 def one_resize_step(site: CheckSite, *, most: int) -> str | None:
-    before, after = site.dims(0)[1:3], (site.out_shape() or ())[1:3]
+    before = site.dims(0)[1:3]
+    after = (site.out_shape() or ())[1:3]
     if any(old > 1 and new > most * old for old, new in zip(before, after, strict=False)):
         return f"TIDL resizes {size(before)} to {size(after)} in steps of at most {most}, which is smoother"
     return None
@@ -142,15 +155,16 @@ def one_resize_step(site: CheckSite, *, most: int) -> str | None:
 
 @check("conv-shape", "it is one of {forms}")
 def kernel_excluded(site: CheckSite, *, forms: list[Form]) -> str | None:
-    seen = window(site)
-    if seen is not None and any(form.admits(seen.kernel, seen.strides) for form in forms):
-        return f"this device does not take kernel {size(seen.kernel)} with stride {size(seen.strides)}"
+    geometry = window(site)
+    if geometry is not None and any(form.admits(geometry.kernel, geometry.strides) for form in forms):
+        return f"this device does not take kernel {size(geometry.kernel)} with stride {size(geometry.strides)}"
     return None
 
 
 @check("substitute-weights", "it has groups, which the importer does not read")
 def ungrouped_filter(site: CheckSite) -> str | None:
-    channels, depth = site.dims(0)[3:], site.dims(1)[2:3]
+    channels = site.dims(0)[3:]
+    depth = site.dims(1)[2:3]
     if channels and depth and channels != depth and site.attr("data_format") != "NCHW":
         return f"it has {channels[0] // max(depth[0], 1)} groups; TIDL takes it for one, and makes up its weights"
     return None

@@ -40,7 +40,8 @@ def keeps_element_order(site: CheckSite) -> str | None:
 
 @check("element-order", "its input is not one row, or is an image with several positions and channels")
 def dense_input_flat(site: CheckSite) -> str | None:
-    shape, weights = site.dims(0), site.dims(1)
+    shape = site.dims(0)
+    weights = site.dims(1)
     if len(weights) == 2 and math.prod(shape[1:]) != weights[1]:
         return f"TIDL takes all of {format_shape(shape)} for one row, and the model has rows of {weights[1]}"
     if _storage(site, site.node.input(0)):
@@ -58,7 +59,8 @@ def softmax_on_width(site: CheckSite) -> str | None:
 
 @check("reduce-form", "its axes are not H and W")
 def mean_over_plane(site: CheckSite) -> str | None:
-    shape, axes = site.dims(0), reduced_axes(site)
+    shape = site.dims(0)
+    axes = reduced_axes(site)
     if (
         len(shape) == 4
         and axes is not None
@@ -71,7 +73,8 @@ def mean_over_plane(site: CheckSite) -> str | None:
 
 @check("reduce-form", "its axis is not the last of 4")
 def arg_max_on_channels(site: CheckSite) -> str | None:
-    axes, rank = reduced_axes(site), site.rank()
+    axes = reduced_axes(site)
+    rank = site.rank()
     if (axes, rank) == ((3,), 4):
         return None
     return f"its axis is {listing(axes or ['computed'])} of {rank} dims; TIDL takes the last of 4"
@@ -110,7 +113,8 @@ def _cut_axes(site: CheckSite) -> dict[int, tuple[int, int]]:
 
 @check("slice-form", "it does other than cut one of H, W and C of a single image, in steps of 1")
 def one_plain_cut(site: CheckSite) -> str | None:
-    shape, steps = site.dims(0), site.ints(3)
+    shape = site.dims(0)
+    steps = site.ints(3)
     if any(map(site.attr, ("ellipsis_mask", "new_axis_mask", "shrink_axis_mask"))):
         return "it has an ellipsis, or adds or removes an axis; TIDL takes none of these"
     if len(shape) != 4 or shape[0] != 1:

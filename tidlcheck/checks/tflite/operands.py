@@ -31,14 +31,16 @@ def unscaled_integers(site: CheckSite) -> str | None:
 
 @check("dropped-activation", "its fused activation is other than {kept}")
 def fused_activation(site: CheckSite, *, kept: list[FusedActivation]) -> str | None:
-    fused, output = activation(site), quantization(site.graph, site.node.output)
+    fused = activation(site)
+    output = quantization(site.graph, site.node.output)
     if fused in kept:
         return None
     # A quantised output is clipped to its range, which does the work of a ReLU if the range is no wider.
     bounds = {"RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}.get(fused)
     dtype = site.type_of(site.node.output).dtype
     if bounds and output is not None and output.zero_points.size and dtype in ("int8", "uint8"):
-        codes, step = np.iinfo(dtype), float(output.scales[0])
+        codes = np.iinfo(dtype)
+        step = float(output.scales[0])
         low, high = ((code - int(output.zero_points[0])) * step for code in (codes.min, codes.max))
         if low >= bounds[0] - step / 2 and high <= bounds[1] + step / 2:
             return None
@@ -55,7 +57,8 @@ def dense_scales(site: CheckSite) -> str | None:
 
 @check("quantization-form", "its weights can hold twice their zero point, a code that TIDL turns into 0")
 def spoilt_code(site: CheckSite) -> str | None:
-    found, dtype = quantization(site.graph, site.node.input(1)), site.dtype(1)
+    found = quantization(site.graph, site.node.input(1))
+    dtype = site.dtype(1)
     if found is None or dtype not in ("int8", "uint8"):
         return None
     codes = np.iinfo(dtype)

@@ -16,34 +16,42 @@ def window(site: CheckSite) -> Window | None:
     return tensorflow.window(site) if site.graph.format == "tensorflow" else tflite.window(site)
 
 
-def _is_global(site: CheckSite, seen: Window) -> bool:
-    return site.node.op in ("AVERAGE_POOL_2D", "AvgPool") and seen.kernel == site.dims(0)[1:3]
+def _is_global(site: CheckSite, window: Window) -> bool:
+    return site.node.op in ("AVERAGE_POOL_2D", "AvgPool") and window.kernel == site.dims(0)[1:3]
 
 
-def _admits(form: Form, seen: Window, pads: Shape) -> bool:
-    return form.admits(seen.kernel, seen.strides, seen.dilations) and (form.pad is None or set(pads) == {form.pad})
+def _admits(form: Form, window: Window, pads: Shape) -> bool:
+    return form.admits(window.kernel, window.strides, window.dilations) and (
+        form.pad is None or set(pads) == {form.pad}
+    )
 
 
 @check("shifted-window", "SAME pads unevenly where TIDL pads evenly, so that the output has another size")
 def same_size(site: CheckSite) -> str | None:
-    seen, meant = window(site), (site.out_shape() or ())[1:3]
-    if seen is None or not meant:
+    geometry = window(site)
+    meant = (site.out_shape() or ())[1:3]
+    if geometry is None or not meant:
         return None
-    made = (1, 1) if _is_global(site, seen) else nominal_plane(site, seen, site.dims(0)[1:3])
+    made = (1, 1) if _is_global(site, geometry) else nominal_plane(site, geometry, site.dims(0)[1:3])
     return None if made == meant else f"TIDL pads it so that its output is {size(made)} instead of {size(meant)}"
 
 
 @check("pool-shape", "it is none of {forms}; an average over the whole plane is exempt")
 def padded_pool_form(site: CheckSite, *, forms: list[Form]) -> str | None:
-    seen = window(site)
-    if seen is None or _is_global(site, seen) or any(_admits(form, seen, nominal_pads(site, seen)) for form in forms):
+    geometry = window(site)
+    if (
+        geometry is None
+        or _is_global(site, geometry)
+        or any(_admits(form, geometry, nominal_pads(site, geometry)) for form in forms)
+    ):
         return None
-    return f"it is {site.attr('padding')}, with " + outside_forms(seen, forms)
+    return f"it is {site.attr('padding')}, with " + outside_forms(geometry, forms)
 
 
 @check("substitute-weights", "it has groups, which the importer does not read")
 def ungrouped(site: CheckSite) -> str | None:
-    channels, depth = site.dims(0)[3:], site.dims(1)[3:]
+    channels = site.dims(0)[3:]
+    depth = site.dims(1)[3:]
     if channels and depth and channels != depth:
         return f"it has {channels[0] // depth[0]} groups; TIDL takes it for one, which its weights do not fill"
     return None
@@ -51,7 +59,8 @@ def ungrouped(site: CheckSite) -> str | None:
 
 @check("depthwise-shape", "it has several outputs for each of several input channels")
 def unit_multiplier(site: CheckSite) -> str | None:
-    channels, outputs = site.dims(0)[3:], site.dims(1)[3:]
+    channels = site.dims(0)[3:]
+    outputs = site.dims(1)[3:]
     if channels > (1,) and outputs > channels:
         return f"its depth multiplier is {outputs[0] // channels[0]}; TIDL takes 1"
     return None
@@ -59,27 +68,29 @@ def unit_multiplier(site: CheckSite) -> str | None:
 
 @check("deconv-shape", "it is none of {forms}, where the delegate sees no padding at all")
 def tflite_deconv_form(site: CheckSite, *, forms: list[Form]) -> str | None:
-    seen = window(site)
-    if seen is None:
+    geometry = window(site)
+    if geometry is None:
         return None
-    pads = (0, 0) if site.profile.is_osrt else nominal_pads(site, seen)
-    if any(_admits(form, seen, pads) for form in forms):
+    pads = (0, 0) if site.profile.is_osrt else nominal_pads(site, geometry)
+    if any(_admits(form, geometry, pads) for form in forms):
         return None
-    return f"TIDL reads its pads as {list(pads)}, and it has " + outside_forms(seen, forms)
+    return f"TIDL reads its pads as {list(pads)}, and it has " + outside_forms(geometry, forms)
 
 
 @check(
     "deconv-result", "it has a bias or a stride of 1, or the delegate, which reads no padding, gives it another size"
 )
 def tflite_deconv_result(site: CheckSite) -> str | None:
-    seen, bias, meant = window(site), site.value(3), (site.out_shape() or ())[1:3]
+    geometry = window(site)
+    bias = site.value(3)
+    meant = (site.out_shape() or ())[1:3]
     if site.node.input(3) and (bias is None or bias.any()):
         return "TIDL drops its bias"
-    if seen is None:
+    if geometry is None:
         return None
-    if seen.strides == (1, 1):
+    if geometry.strides == (1, 1):
         return "TIDL runs a TRANSPOSE_CONV of stride 1 as a convolution, with other values"
-    made = tuple((n - 1) * s + k for n, s, k in zip(site.dims(2)[1:3], seen.strides, seen.kernel, strict=True))
+    made = tuple((n - 1) * s + k for n, s, k in zip(site.dims(2)[1:3], geometry.strides, geometry.kernel, strict=True))
     if site.profile.is_osrt and made != meant:
         return f"TIDL makes its output {size(made)} instead of {size(meant)}"
     return None
@@ -99,21 +110,22 @@ class Banned(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 @check("conv-shape", "its strides differ, or it is one of {banned}")
 def unbanned_conv(site: CheckSite, *, banned: list[Banned]) -> str | None:
-    seen = window(site)
-    if seen is None:
+    geometry = window(site)
+    if geometry is None:
         return None
-    found = f"it has kernel {size(seen.kernel)} with stride {size(seen.strides)}"
-    if seen.strides[0] != seen.strides[1]:
+    found = f"it has kernel {size(geometry.kernel)} with stride {size(geometry.strides)}"
+    if geometry.strides[0] != geometry.strides[1]:
         return f"{found}; TIDL takes equal strides"
-    for ban in banned if seen.kernel != seen.strides else ():
-        if seen.strides[0] == ban.stride and min(seen.kernel) > ban.above and ban.unless not in seen.kernel:
+    for ban in banned if geometry.kernel != geometry.strides else ():
+        if geometry.strides[0] == ban.stride and min(geometry.kernel) > ban.above and ban.unless not in geometry.kernel:
             return f"{found}; TIDL refuses {ban}"
     return None
 
 
 @check("resize-sampling", "its samples differ from half-pixel ones")
 def half_pixel_centers(site: CheckSite) -> str | None:
-    before, after = site.dims(0)[1:3], (site.out_shape() or ())[1:3]
+    before = site.dims(0)[1:3]
+    after = (site.out_shape() or ())[1:3]
     axes = [(old, new) for old, new in zip(before, after, strict=False) if old not in (0, 1, new)]
     if not axes or (site.attr("half_pixel_centers") and not site.attr("align_corners")):
         return None
