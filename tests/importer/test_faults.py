@@ -18,7 +18,7 @@ from tidlcheck.formats import read_model
 from tidlcheck.graph import FORMATS
 from tidlcheck.importer import faults, predict
 from tidlcheck.importer.layers import passes
-from tidlcheck.importer.layers.pipeline import PASSES
+from tidlcheck.importer.layers.pipeline import all_passes
 from tidlcheck.target import Target, resolve
 from tidlcheck.target.tables import releases
 
@@ -49,8 +49,8 @@ def test_every_fault_is_reported_by_some_code():
     assert set(declared) - used == set(), "no code reports these faults"
 
 
-def test_every_pass_is_in_the_list():
-    listed = {step.run for step in PASSES}
+def test_every_pass_is_run():
+    listed = {step.run for step in all_passes()}
     left_out = []
     for entry in pkgutil.iter_modules(passes.__path__):
         module = importlib.import_module(f"{passes.__name__}.{entry.name}")
@@ -59,7 +59,7 @@ def test_every_pass_is_in_the_list():
             is_pass = list(signature.parameters) == ["network"] and signature.return_annotation is None
             if is_pass and function not in listed:
                 left_out.append(f"{entry.name}.{name}")
-    assert left_out == [], "these passes are not in pipeline.PASSES"
+    assert left_out == [], "these passes are neither in pipeline.PASSES nor marked @final_check"
 
 
 def test_faults_and_rewrites_agree_on_the_cures():

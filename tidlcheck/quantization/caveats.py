@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from tidlcheck.importer.layers.parameters import merged_networks
 from tidlcheck.importer.prediction import Prediction
 from tidlcheck.quantization.layers import KEEP_THE_FORMAT, Kind, Layer, Subgraph
 from tidlcheck.quantization.precision import unrunnable_pools, widths
@@ -59,7 +58,7 @@ def caveats_of_scheme(subgraphs: Sequence[Subgraph], scheme: Scheme) -> Iterator
 def _moved_by_the_optimizer(prediction: Prediction) -> tuple[str, ...]:
     if prediction.context.graph.format != "onnx":
         return ()
-    simulated = {node for network in merged_networks(prediction) for node in network.nodes}
+    simulated = {node for network in prediction.networks for node in network.nodes}
     placed = ((node, place) for node, place in prediction.placements.items() if place != "constant")
     computing = (item for item in placed if item[0].output not in prediction.context.inferred.values)
     return tuple(node.label for node, place in computing if (place == "accelerator") != (node in simulated))

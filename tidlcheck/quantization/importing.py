@@ -11,7 +11,7 @@ from tidlcheck.errors import ModelError
 from tidlcheck.graph import Graph, Node
 from tidlcheck.graph.tflite import quantization
 from tidlcheck.importer import predict
-from tidlcheck.importer.layers.parameters import MergedNetwork, merged_as_one, merged_networks
+from tidlcheck.importer.layers.parameters import MergedNetwork, merged_as_one, view_of
 from tidlcheck.importer.prediction import Prediction
 from tidlcheck.quantization.tflite import as_onnx
 from tidlcheck.target import Profile
@@ -47,7 +47,9 @@ def import_model(graph: Graph, profile: Profile) -> ImportedModel:
         node, reason = next(iter(context.inferred.invalid.items()))
         raise ModelError(f"{node.op} {node.label!r} is not valid: {reason}")
     if graph.format == "onnx":
-        return ImportedModel(prediction, context.inferred, merged_networks(prediction), context.prequantized)
+        return ImportedModel(
+            prediction, context.inferred, [view_of(network) for network in prediction.networks], context.prequantized
+        )
     networks, stand_ins = [], {}
     for nodes in prediction.subgraphs:
         converted, origins = as_onnx(graph, context.inferred, nodes)

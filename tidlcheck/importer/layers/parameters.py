@@ -22,7 +22,6 @@ from tidlcheck.importer.layers.kinds import CONVOLUTIONS, ActivationType, LayerK
 from tidlcheck.importer.layers.network import Layer, Network
 from tidlcheck.importer.layers.passes.slices import is_slice
 from tidlcheck.importer.layers.pipeline import compile_network
-from tidlcheck.importer.prediction import Prediction
 from tidlcheck.target import Profile
 
 FLOAT_MAX = float(np.finfo(np.float32).max)
@@ -109,11 +108,6 @@ class MergedNetwork:
     outputs: Mapping[str, str]
     """For each tensor that leaves the subgraph, the layer output that holds it."""
     layers: tuple[MergedLayer, ...]
-
-
-def merged_networks(prediction: Prediction) -> list[MergedNetwork]:
-    """The network of each subgraph of an ONNX model."""
-    return [view_of(network) for network in prediction.networks]
 
 
 def merged_as_one(graph: Graph, profile: Profile) -> MergedNetwork:

@@ -1,7 +1,9 @@
 """Compiling one network: the whole graph stand-alone, or one subgraph in osrt. There is no fallback from here on."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import importlib
+import pkgutil
+from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -9,35 +11,23 @@ from tidlcheck.graph import FORMATS, Format, Node
 from tidlcheck.importer import faults
 from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import QUANTIZERS, ImportContext
-from tidlcheck.importer.layers import capacity, model_check
+from tidlcheck.importer.layers import capacity, model_check, passes
 from tidlcheck.importer.layers.network import Network
 from tidlcheck.importer.layers.passes import (
+    Pass,
     activations,
     affines,
-    batches,
     centred_windows,
     false_shapes,
     fusions,
     identities,
     matrices,
-    missing_shapes,
     pad_merges,
-    padded_buffers,
     quantizers,
     reshapes,
     slices,
     unsupported_pads,
-    window_starts,
 )
-
-
-class Pass(NamedTuple):
-    """One step of the importer. It changes the layers as TIDL does, reports what that gets wrong, or both."""
-
-    run: Callable[[Network], None]
-    formats: tuple[Format, ...]
-    """Those whose models can set it off."""
-
 
 _ONNX: tuple[Format, ...] = ("onnx",)
 
@@ -72,27 +62,24 @@ PASSES = (
     Pass(matrices.convert_pooled_convs, _ONNX),
     Pass(reshapes.check_flattens, _ONNX),
     Pass(affines.fold_into_convs, FORMATS),
-    Pass(batches.check_batch_slot, _ONNX),
-    Pass(batches.check_batched_blocks, _ONNX),
-    Pass(batches.check_large_batches, _ONNX),
-    Pass(batches.check_shared_inputs, _ONNX),
-    Pass(reshapes.check_moved_columns, _ONNX),
-    Pass(identities.check_removed_squeezes, _ONNX),
-    Pass(reshapes.check_joined_transposes, _ONNX),
-    Pass(matrices.check_sliced_products, _ONNX),
-    Pass(window_starts.check_windows, _ONNX),
-    Pass(padded_buffers.check_padded_products, _ONNX),
-    Pass(padded_buffers.check_padded_normalizations, _ONNX),
-    Pass(missing_shapes.check_unrecorded_shapes, _ONNX),
     Pass(capacity.check_layer_count, FORMATS),
 )
+
+
+@cache
+def all_passes() -> tuple[Pass, ...]:
+    """PASSES, and then the final checks, which register themselves when their modules are imported."""
+    for module in pkgutil.iter_modules(passes.__path__):
+        importlib.import_module(f"{passes.__name__}.{module.name}")
+    final_checks = sorted(passes.FINAL_CHECKS, key=lambda step: step.run.__module__)
+    return (*PASSES, *final_checks)
 
 
 def run_passes(network: Network) -> None:
     """Replay the importer's merges on the layers of a model of any format, and report what they get wrong."""
     # A model's constants may well overflow, or divide by zero.
     with np.errstate(all="ignore"):
-        for step in PASSES:
+        for step in all_passes():
             if network.format in step.formats:
                 step.run(network)
 

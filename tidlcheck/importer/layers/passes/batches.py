@@ -13,6 +13,7 @@ from tidlcheck.graph.views import permutation
 from tidlcheck.importer import faults
 from tidlcheck.importer.layers.kinds import CONVOLUTIONS, LayerKind
 from tidlcheck.importer.layers.network import CHANNELS, Layer, Network, named
+from tidlcheck.importer.layers.passes import final_check
 
 _NEED_THE_BATCH_DIM = (*CONVOLUTIONS, LayerKind.POOLING, LayerKind.RESIZE)
 _START_A_GROUP = (*_NEED_THE_BATCH_DIM, LayerKind.REDUCE, LayerKind.GRID_SAMPLE)
@@ -72,6 +73,7 @@ def _movable_batch(network: Network, layer: Layer) -> Shape | None:
     return outer
 
 
+@final_check("onnx")
 def check_large_batches(network: Network) -> None:
     """These kernels loop over the batch dim alone, so they miss the images of a batch that was not moved there."""
     for layer in network.of_kind(*_NEED_THE_BATCH_DIM):
@@ -81,6 +83,7 @@ def check_large_batches(network: Network) -> None:
             network.report(faults.LARGE_BATCH, layer.node, message)
 
 
+@final_check("onnx")
 def check_batch_slot(network: Network) -> None:
     """A Reshape inherits the batch of an input of six dims, whatever its own shape says."""
     inputs = network.context.graph.inputs
@@ -98,6 +101,7 @@ def check_batch_slot(network: Network) -> None:
             network.report(faults.BATCH_SLOT_RESHAPE, layer.node, message)
 
 
+@final_check("onnx")
 def check_batched_blocks(network: Network) -> None:
     """DepthToSpace and SpaceToDepth go wrong inside a group."""
     group_start: dict[Layer, Layer] = {}
@@ -117,6 +121,7 @@ def check_batched_blocks(network: Network) -> None:
                 network.report(faults.BATCHED_BLOCKS, layer.node, message)
 
 
+@final_check("onnx")
 def check_shared_inputs(network: Network) -> None:
     """A group that starts at an input moves the batch in the input itself, where other consumers don't expect it."""
     for name in network.inputs:

@@ -5,6 +5,7 @@ import math
 from tidlcheck.importer import faults
 from tidlcheck.importer.layers.kinds import ActivationType, LayerKind
 from tidlcheck.importer.layers.network import Layer, Network, named
+from tidlcheck.importer.layers.passes import final_check
 
 
 def remove_identity(network: Network, layer: Layer) -> None:
@@ -60,6 +61,7 @@ def _check_removed_affine(network: Network, layer: Layer) -> None:
     network.report(faults.NO_OP_ACTIVATION, activation, message, edge)
 
 
+@final_check("onnx")
 def check_removed_squeezes(network: Network) -> None:
     """A Squeeze that changes none of the six slots hands its name to the tensor before it."""
     for layer in network.of_kind(LayerKind.SQUEEZE):

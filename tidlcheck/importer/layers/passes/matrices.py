@@ -6,6 +6,7 @@ from tidlcheck.graph.views import Window
 from tidlcheck.importer import faults
 from tidlcheck.importer.layers.kinds import PRODUCT_REDUCTIONS, RESHAPES, LayerKind
 from tidlcheck.importer.layers.network import CHANNELS, HEIGHT, Layer, Network, named
+from tidlcheck.importer.layers.passes import final_check
 from tidlcheck.importer.layers.passes.reshapes import shape_consumers
 from tidlcheck.importer.layers.passes.slices import is_slice
 
@@ -162,6 +163,7 @@ def _broadcasts_only_channels(network: Network, product: Layer) -> bool:
     return other_dims_agree and 1 in (left[CHANNELS], right[CHANNELS])
 
 
+@final_check("onnx")
 def check_sliced_products(network: Network) -> None:
     """A product takes its output's type from the Slices that read it, and signed inputs allow no unsigned output."""
     for layer in network.of_kind(LayerKind.MATMUL, *PRODUCT_REDUCTIONS):

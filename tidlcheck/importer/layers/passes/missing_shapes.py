@@ -3,16 +3,15 @@
 import math
 
 from tidlcheck.checks import CheckSite
-from tidlcheck.checks.registry import SLOTS
+from tidlcheck.checks.registry import ASSUMED_RANK, SLOTS
 from tidlcheck.graph import Shape, Site, format_shape
 from tidlcheck.graph.views import cuts, resize_operands, window
 from tidlcheck.importer import faults
 from tidlcheck.importer.layers.network import CHANNELS, Network, slots
-
-_ASSUMED_RANK = 4
-"""What the importer takes for the rank of a tensor without a shape."""
+from tidlcheck.importer.layers.passes import final_check
 
 
+@final_check("onnx")
 def check_unrecorded_shapes(network: Network) -> None:
     context = network.context
     if not faults.UNRECORDED_SHAPE.affects(context.profile):
@@ -40,7 +39,7 @@ def _harm(stored: CheckSite, true_shape: Shape) -> str | None:
     rank = len(true_shape)
     if op in ("Add", "Sub", "Mul", "Div", "Sum") and _has_scalar_operand(stored) and slots(true_shape)[CHANNELS] > 1:
         return "TIDL sizes the scalar for one channel, and the operation is lost"
-    if op == "BatchNormalization" and rank != _ASSUMED_RANK:
+    if op == "BatchNormalization" and rank != ASSUMED_RANK:
         return f"TIDL takes axis -3 of {format_shape(true_shape)} for the channels"
     if op == "Resize" and _is_given_sizes(stored) and stored.true.out_shape() != true_shape:
         return "TIDL finds no scale, and drops the Resize"
@@ -50,8 +49,8 @@ def _harm(stored: CheckSite, true_shape: Shape) -> str | None:
         return "TIDL normalises the last axis but one"
     if op == "Unsqueeze" and _unsqueezes_rightly(stored, true_shape):
         return None
-    if rank != _ASSUMED_RANK and any(axis >= 0 for axis in _axes(stored)):
-        return f"TIDL counts its axis as for {_ASSUMED_RANK} dims, and it has {rank}"
+    if rank != ASSUMED_RANK and any(axis >= 0 for axis in _axes(stored)):
+        return f"TIDL counts its axis as for {ASSUMED_RANK} dims, and it has {rank}"
     return None
 
 
@@ -73,8 +72,8 @@ def _misreads_softmax_axis(site: Site, true_shape: Shape) -> bool:
 def _unsqueezes_rightly(stored: CheckSite, true_shape: Shape) -> bool:
     """Whether the new dims, put in as for the assumed rank, give the same six slots all the same."""
     axes = _axes(stored)
-    output_rank = _ASSUMED_RANK + len(axes)
-    dims = list(slots(true_shape)[-_ASSUMED_RANK:])
+    output_rank = ASSUMED_RANK + len(axes)
+    dims = list(slots(true_shape)[-ASSUMED_RANK:])
     for axis in sorted(axis % output_rank for axis in axes):
         dims.insert(axis, 1)
     return slots(tuple(dims)) == slots(stored.true.out_shape() or ())

@@ -6,12 +6,14 @@ from tidlcheck.graph.views import reduced_axes
 from tidlcheck.importer import faults
 from tidlcheck.importer.layers.kinds import CONVOLUTIONS, PRODUCT_REDUCTIONS, LayerKind
 from tidlcheck.importer.layers.network import CHANNELS, HEIGHT, WIDTH, Layer, Network, named
+from tidlcheck.importer.layers.passes import final_check
 from tidlcheck.importer.layers.passes.window_axes import axes_of, is_2x2_of_stride_2, is_taken_for_global
 
 _ALWAYS_PADDED_POOL = 3
 """A pool with a side of this length gets a padded input, even where it has no pads."""
 
 
+@final_check("onnx")
 def check_padded_products(network: Network) -> None:
     for layer in network.of_kind(LayerKind.MATMUL, *PRODUCT_REDUCTIONS):
         consumer = _padding_consumer(network, layer.output)
@@ -20,6 +22,7 @@ def check_padded_products(network: Network) -> None:
             network.report(faults.PADDED_MATMUL, layer.node, message, network.edge_into(consumer.entry, layer.nodes))
 
 
+@final_check("onnx")
 def check_padded_normalizations(network: Network) -> None:
     for layer in network.of_kind(LayerKind.LAYER_NORM, LayerKind.INSTANCE_NORM):
         sibling = _padding_consumer(network, layer.inputs[0])

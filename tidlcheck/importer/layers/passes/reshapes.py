@@ -7,6 +7,7 @@ from tidlcheck.graph.views import permutation
 from tidlcheck.importer import faults
 from tidlcheck.importer.layers.kinds import PRODUCT_REDUCTIONS, ActivationType, LayerKind
 from tidlcheck.importer.layers.network import WIDTH, Layer, Network, named
+from tidlcheck.importer.layers.passes import final_check
 from tidlcheck.importer.layers.passes.identities import report_renamed_input
 
 POINTWISE = (
@@ -71,6 +72,7 @@ def check_flattens(network: Network) -> None:
             network.report(faults.DROPPED_FLATTEN, layer.node, message, network.edge_into(layer.node))
 
 
+@final_check("onnx")
 def check_moved_columns(network: Network) -> None:
     """Before a Softmax or a product with a constant, a Reshape makes a row of a column."""
     for layer in network.of_kind(*_END_IN_A_RESHAPE):
@@ -85,6 +87,7 @@ def check_moved_columns(network: Network) -> None:
             network.report(faults.COLUMN_AS_ROW, consumer.node, message, network.edge_into(consumer.entry, layer.nodes))
 
 
+@final_check("onnx")
 def check_joined_transposes(network: Network) -> None:
     """Of two Transposes in a row, the first takes on the order of both (tidl_fuseTransposeLayers)."""
     for first in network.of_kind(LayerKind.TRANSPOSE):

@@ -13,6 +13,7 @@ from tidlcheck.importer import faults
 from tidlcheck.importer.faults import Fault
 from tidlcheck.importer.layers.kinds import LayerKind
 from tidlcheck.importer.layers.network import Layer, Network, named
+from tidlcheck.importer.layers.passes import final_check
 from tidlcheck.importer.layers.passes.window_axes import Axis, Pads, axes_of, is_2x2_of_stride_2, is_taken_for_global
 
 
@@ -22,6 +23,7 @@ class _Flaw(NamedTuple):
     """What TIDL does, as the rest of a sentence."""
 
 
+@final_check("onnx")
 def check_windows(network: Network) -> None:
     """Where a Pad has been merged into the layer, a flaw is reported at the Pad, as keeping that apart cures it."""
     for layer in network.of_kind(LayerKind.CONVOLUTION, LayerKind.POOLING):
