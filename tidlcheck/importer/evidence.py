@@ -36,11 +36,9 @@ def unknown_support_findings(context: ImportContext, doubtful: Sequence[Node]) -
 
 def as_known(reported: Finding, profile: Profile) -> Finding:
     """The model of the importer's stages is that of 11.2. Elsewhere, only what a table states keeps its evidence."""
-    if (
-        profile.is_measured
-        or reported.evidence not in ("measured", "source")
-        or reported.evidence in _stated(reported, profile)
-    ):
+    if profile.is_measured or reported.evidence not in ("measured", "source"):
+        return reported
+    if reported.evidence in _stated(reported, profile):
         return reported
     return inferred(reported)
 
@@ -53,8 +51,12 @@ def inferred(reported: Finding) -> Finding:
 
 
 def _stated(reported: Finding, profile: Profile) -> set[Evidence]:
-    op, fault = reported.op or "", profile.fault(reported.name)
+    """The evidence that the release's own tables give for findings of this name."""
+    op = reported.op or ""
     stated = {rule.evidence for rule in rulebook(profile).all_rules(op) if rule.finding == reported.name}
     if reported.name in ("unsupported-operator", "unknown-support", "bypassed-operator"):
         stated.add(profile.evidence_on(op))
-    return stated if fault is None else stated | {fault.evidence}
+    fault = profile.fault(reported.name)
+    if fault is not None:
+        stated.add(fault.evidence)
+    return stated

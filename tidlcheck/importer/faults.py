@@ -14,7 +14,7 @@ from tidlcheck.target import Profile
 
 @dataclass(frozen=True)
 class Fault:
-    """Something that TIDL gets wrong, for `ImportContext.report_fault` and `Network.report` to report."""
+    """Something that TIDL gets wrong, for `FindingCollector.report_fault` and `Network.report` to report."""
 
     name: str
     """Of its finding, and of its row in the tables."""
