@@ -1,7 +1,7 @@
 import os
 import tempfile
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # So that a crash shows where it is, and never passes for an error of one line.
@@ -13,6 +13,9 @@ os.environ["XDG_STATE_HOME"] = _STATE.name
 
 # Seeded, so that a failure in CI is a failure anywhere. HYPOTHESIS_PROFILE=thorough explores further.
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", max_examples=20, derandomize=True, **_common)
+# Shrinking and explaining one failure can take minutes, so the quick profile does neither.
+settings.register_profile(
+    "quick", max_examples=20, derandomize=True, phases=[Phase.explicit, Phase.generate], **_common
+)
 settings.register_profile("thorough", max_examples=300, **_common)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))

@@ -54,3 +54,13 @@ def test_a_malformed_node_is_declined_and_is_no_bug_of_ours(body):
     body(net, net("Neg", net.input(3, 4)))
     result = tidlcheck.fix(net.model(), flow="standalone")
     assert {skip.kind for skip in result.skipped} == {"declined"}
+
+
+def test_an_operator_of_another_domain_is_not_taken_for_its_namesake():
+    net = Net()
+    net("Softsign", net.conv(net.input(1, 2, 4, 4), 2, 2))
+    model = net.model()
+    model.graph.node[-1].domain = "ours"
+    model.opset_import.add(domain="ours", version=1)
+    assert hints(model) and not any(hints(model).values())
+    assert not tidlcheck.fix(model).changed

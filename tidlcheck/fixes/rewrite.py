@@ -9,6 +9,7 @@ from tidlcheck.edit.builder import Builder
 from tidlcheck.findings import Finding, Safety
 from tidlcheck.fixes.exactness import doubt_of_build
 from tidlcheck.graph import Graph, Node, Site, Types
+from tidlcheck.importer.context import QUANTIZERS
 from tidlcheck.target import Profile
 
 T = TypeVar("T")
@@ -76,6 +77,8 @@ class Rewrite:
 
     def plan(self, match: Match) -> AnyBuild:
         """How to rewrite the matched node. Raises Declined, or Inexact where only `unsafe` admits the result."""
+        if self.ops:
+            _require_standard_operator(match)
         _require_reasonable_size(match)
         build = self.function(match)
         if self.safety != "exact":
@@ -85,6 +88,13 @@ class Rewrite:
         except DynamicShape as error:
             raise Declined(str(error)) from error
         return exact_unless(doubt, build)
+
+
+def _require_standard_operator(match: Match) -> None:
+    """A node of another domain, or a call of a local function, may share a name with an operator and mean anything."""
+    node = match.node
+    is_standard = not node.domain or (node.domain == "com.microsoft" and node.op in QUANTIZERS)
+    require(is_standard and (node.domain, node.op) not in match.graph.functions, "it is not the standard operator")
 
 
 def _require_reasonable_size(match: Match) -> None:

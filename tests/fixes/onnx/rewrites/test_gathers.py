@@ -67,7 +67,9 @@ def test_scatter_with_constant_indices(shape, reduction, is_nd):
     updates = (len(rows), *shape[1:])
     spread = np.broadcast_to(rows.reshape(-1, *[1] * len(shape[1:])), updates)
     op, indices = ("ScatterND", rows[:, None]) if is_nd else ("ScatterElements", spread)
-    assert_cured(ending(net, net(op, source(net, shape), indices, source(net, updates), reduction=reduction)))
+    model = ending(net, net(op, source(net, shape), indices, source(net, updates), reduction=reduction))
+    # ONNX does not say where NaN comes in an order, and ONNX Runtime answers by the order in which it compares.
+    assert_cured(model, without=["nan"] if reduction in ("max", "min") else [])
 
 
 @pytest.mark.parametrize("shape", [(1, 4, 3, 2), (1, 4, 5, 3)])
