@@ -7,7 +7,9 @@ from support import browser as chromium
 from support.reports import HOSTILE, SEGMENTER, pooled
 from support.simulating import joined_head, simulate, uneven_depthwise
 from support.verifying import classifier, with_weights_changed
+from tidlcheck.api.pages import view_of_gain
 from tidlcheck.errors import plain
+from tidlcheck.formats import read_model
 from tidlcheck.render.html.charts import Reading, before_and_after
 from tidlcheck.render.html.document import render_document
 from tidlcheck.render.html.view import View
@@ -182,3 +184,12 @@ def test_a_chart_takes_a_before_and_an_after(laptop):
         chart_is_in_view(laptop) and laptop.count("#chart .before .point") == laptop.count("#chart .line .point") == 4
     )
     assert "exact" in laptop.one("#chart").text
+
+
+def test_the_points_of_both_series_lead_to_the_changed_model(laptop):
+    model = uneven_depthwise()
+    graph = read_model(model)
+    laptop.open(render_document([view_of_gain(simulate(model), graph, simulate(model, bits=16), graph)]))
+    assert laptop.one("h1").text.startswith("usable") and chart_is_in_view(laptop)
+    laptop.one("#chart .before .point:last-child").click()
+    assert laptop.chosen() == "head"

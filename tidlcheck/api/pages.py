@@ -78,6 +78,19 @@ def view_of_simulation(result: "Simulation", graph: Graph | None, tab: str = "si
     return _with_reason(simulation_view(result, _drawn(graph), depths, tab), graph)
 
 
+def view_of_gain(before: "Simulation", graph_before: Graph, after: "Simulation", graph: Graph) -> View:
+    """The simulation of a changed model, whose chart shows the original's error too."""
+    from tidlcheck.render.html.charts import before_and_after
+    from tidlcheck.render.html.simulations import readings_of
+    from tidlcheck.render.simulate import conditions, limit_of
+
+    view = view_of_simulation(after, graph, "simulated")
+    boxes = {link.name: place for place, box in enumerate(view.boxes) for link in box.outputs}
+    readings_before = readings_of(before, depths_of(graph_before))
+    chart = before_and_after(readings_before, readings_of(after, depths_of(graph)), boxes, limit_of(after))
+    return msgspec.structs.replace(view, chart=chart, lines=tuple(conditions(after)))
+
+
 def depths_of(graph: Graph) -> Mapping[str, int]:
     """Of each tensor, for a chart."""
     from tidlcheck.edit.cut import Cutter
