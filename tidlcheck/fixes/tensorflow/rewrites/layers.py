@@ -9,7 +9,7 @@ from tidlcheck.fixes.rewrite import AnyBuild, Declined, Match, known, require
 from tidlcheck.fixes.tensorflow.rewrites import rewrite
 from tidlcheck.fixes.tensorflow.tidy.folds import repad
 from tidlcheck.fixes.tensorflow.tidy.no_ops import reshape_from
-from tidlcheck.graph.tensorflow import CONVOLUTIONS, is_channels_first, is_non_negative, padded_same, window
+from tidlcheck.graph.tensorflow import CONVOLUTIONS, POOLS, is_channels_first, is_non_negative, padded_same, window
 from tidlcheck.graph.views import Window
 
 _KERNELS = (3, 5, 7)
@@ -96,6 +96,9 @@ def barrier(match: Match) -> AnyBuild:
     require(len(shape) == 4, "the tensor at fault is not an image")
     require(shape[-1] <= _MAX_CHANNELS, "it has too many channels")
     reader = known(match.graph.producers.get(edge.reader), "the tensor at fault is read only as an output")
+    require(match.finding.name != "depthwise-fold-crash", "TIDL would fold it into the 1x1 Conv2D too, and crash alike")
+    is_unstrided_pool = reader.op in POOLS and reader.attrs.get("strides") == (1, 1, 1, 1)
+    require(not is_unstrided_pool, "TIDL refuses this pool without its padding")
 
     def build(builder: Builder) -> None:
         apart = builder.barrier(edge.tensor)
