@@ -59,6 +59,7 @@ LIMITS = [
     ("depthwise-shape", "fails", lambda n, x: n.depthwise(x, 4, multiplier=2), lambda n, x: n.depthwise(x, 4)),
     ("pool-shape", "fails", lambda n, x: n.pool("MaxPool", x, 3, 1), lambda n, x: n.pool("MaxPool", x, 3, 1, "SAME")),
     ("pool-shape", "fails", lambda n, x: n.pool("AvgPool", x, 11, 1), lambda n, x: n.pool("AvgPool", x, 12, 1)),
+    ("pool-shape", "fails", *(lambda n, x, op=op: n.pool(op, x, 1, 1) for op in ("AvgPool", "MaxPool"))),
     ("concat-form", "fails", *(lambda n, x, a=a: n("ConcatV2", x, n("Tanh", x), a, N=2) for a in (-1, 3))),
     ("reduce-form", "fails", lambda n, x: n("ArgMax", x, 2), lambda n, x: n("ArgMax", x, 3)),
     ("resize-form", "fails", *(resize(NEAREST, [24, 24], half_pixel_centers=flag) for flag in (False, True))),

@@ -139,7 +139,9 @@ def is_large(weights: Constant) -> bool:
 
 def _has_arbitrary_values(weights: Constant) -> bool:
     values = weights.value().ravel()
-    sizes = np.unique(np.abs(values[values != 0][:_SAMPLE].astype(np.float64)))
+    # Widening a signalling NaN warns.
+    with np.errstate(invalid="ignore"):
+        sizes = np.unique(np.abs(values[values != 0][:_SAMPLE].astype(np.float64)))
     is_varied = len(sizes) > _MOST_DESIGNED_VALUES or len(sizes) == weights.size
     if "int" in weights.dtype:
         return is_varied

@@ -94,6 +94,13 @@ def test_the_windows_behind_a_pad(lint, form, verdict):
     assert {finding.name for finding in report.findings if finding.effect == "wrong"} <= {"pad-merge"}
 
 
+@pytest.mark.parametrize(("begin", "verdict"), [(0, "wrong"), (1, "accelerated")])
+def test_a_pad_before_a_max_pool_on_an_odd_plane(begin, verdict):
+    net = graphdefs.Frozen()
+    net.pool("MaxPool", net.pad(net("Relu", net.input(1, 13, 13, 4)), begin, 1), 3, 2)
+    assert graphdefs.lint(net).verdict == verdict
+
+
 @pytest.mark.parametrize(("shift", "verdict"), [(0.0, "wrong"), (0.1, "accelerated")])
 def test_a_relu6_behind_an_identity_is_lost_with_a_no_op(shift, verdict):
     net = graphdefs.Frozen()

@@ -6,7 +6,6 @@ pads are nowhere larger at the end than at the start. TIDL then works out a cent
 """
 
 from tidlcheck.graph import Shape
-from tidlcheck.graph.tensorflow import positions
 from tidlcheck.graph.views import Window, padding, window
 from tidlcheck.importer import faults
 from tidlcheck.importer.layers.kinds import LayerKind
@@ -49,23 +48,30 @@ def _merged_flaw(network: Network, layer: Layer) -> str | None:
         return "mistakes that node's own padding"
     if layer.node.op == "AveragePool":
         return "does not count all of its zeros in the divisor"
-    shape = network.shape(layer.inputs[0])
+    before = network.shape(layer.inputs[0])
+    after = network.shape(layer.output)
+    if before is None or after is None:
+        return None
     merged = Window(own.kernel, own.strides, own.dilations, amounts.begin[-2:], amounts.end[-2:])
-    if shape is not None and _starts(merged, shape[-2:], layer.kind == LayerKind.POOLING) != merged.begin:
+    axes = zip(after[-2:], merged.strides, merged.extent, before[-2:], strict=True)
+    overhangs = tuple(max((count - 1) * stride + extent - length, 0) for count, stride, extent, length in axes)
+    is_pool = layer.kind == LayerKind.POOLING
+    if is_pool and not any(overhangs):
+        return "pools wrongly, as no window reaches that padding"
+    if _starts(merged, overhangs, is_pool) != merged.begin:
         return "starts the windows at another pixel"
     return None
 
 
-def _starts(merged: Window, plane: Shape, is_pool: bool) -> Shape:
-    """How many pixels before the input TIDL starts the first window, on each axis."""
+def _starts(merged: Window, overhangs: Shape, is_pool: bool) -> Shape:
+    """How many pixels before the input TIDL starts the first window, on each axis (tidl_setLRTBpad).
+
+    An overhang is how far the windows reach beyond the input, both sides together. Of an odd one, a centred layer has
+    the smaller half at the start, and any other the larger.
+    """
     is_centred = is_pool or any(begin < end for begin, end in zip(merged.begin, merged.end, strict=True))
-    if not is_centred and (max(merged.strides) == 1 or merged.kernel == merged.strides == (2, 2)):
+    if is_centred:
+        return tuple(overhang // 2 for overhang in overhangs)
+    if max(merged.strides) == 1 or merged.kernel == merged.strides == (2, 2):
         return merged.begin
-    starts = []
-    for count, stride, extent, length in zip(
-        positions(merged, plane), merged.strides, merged.extent, plane, strict=True
-    ):
-        overhang = max((count - 1) * stride + extent - length, 0)
-        # Of an odd overhang, a centred layer has the smaller half at the start, and any other the larger.
-        starts.append(overhang // 2 if is_centred else overhang - overhang // 2)
-    return tuple(starts)
+    return tuple(overhang - overhang // 2 for overhang in overhangs)
