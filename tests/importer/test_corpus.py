@@ -6,7 +6,7 @@ import pytest
 
 from support import snapshots
 from support.corpus import ARCHIVES, models, recordings
-from support.linting import lint
+from support.linting import in_float, lint
 from support.recordings import agrees
 
 OSRT, STANDALONE = "osrt/tda4vm/8", "standalone/tda4vm/8"
@@ -65,6 +65,7 @@ def snapshot_name(archive, profile):
 
 
 def is_right(archive, name, recorded, report):
+    report = in_float(report)
     if archive == "tensorflow" and recorded["verdict"] == "undefined":
         return report.verdict in ("unknown", "fails")
     return agrees({"family": name.partition("-")[0]}, recorded, report)

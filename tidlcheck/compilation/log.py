@@ -43,6 +43,7 @@ def report_on_log(
     target = Target(given.device, reading.release or release, reading.flow or flow, bits)
     entries = list(reading.entries)
     if graph is not None:
+        settings = replace(settings, profile=replace(settings.profile, is_float=is_float or reading.bits == 32))
         entries = _with_model(entries, graph, target, settings)
     verdict = verdict_of(entry.finding for entry in entries)
     report = Report(path=path, target=target, verdict=verdict, subgraphs=reading.subgraphs)
@@ -78,5 +79,5 @@ def _predicted(graph: Graph, target: Target, settings: Settings, has_failed: boo
     if target.release == settings.profile.target.release:
         profile = replace(settings.profile, target=target, options=options, flow_is_chosen=True)
     else:
-        profile = resolve(target, options)
+        profile = replace(resolve(target, options), is_float=settings.profile.is_float)
     return report_on(graph, replace(settings, profile=profile, further=()))

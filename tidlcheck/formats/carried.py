@@ -70,7 +70,7 @@ def with_carried(profile: Profile, graph: Graph) -> Profile:
     taken = {name: value for name, value in carried.items() if name not in profile.given_options}
     if not taken:
         return profile
-    return dataclasses.replace(profile, options=msgspec.structs.replace(profile.options, **taken))
+    return profile.with_options(**taken)
 
 
 def applicable_options(profile: Profile, graph: Graph) -> CarriedOptions:

@@ -5,18 +5,22 @@ from tidlcheck.estimate.cuts import find_cuts, measure_work
 from tidlcheck.findings import Basis, NodeReport, Report, finding
 from tidlcheck.findings.order import causes_first
 from tidlcheck.fixes.hints import fix_hints
+from tidlcheck.formats.carried import with_carried
 from tidlcheck.graph import Graph
-from tidlcheck.importer import predict
+from tidlcheck.linting.carried import findings_on_carried
 from tidlcheck.linting.ignoring import with_findings
+from tidlcheck.quantization.hazards import judge
 from tidlcheck.target import Profile, Target
 from tidlcheck.target.settings import Settings
 
 
 def report_on(graph: Graph, settings: Settings, path: str | None = None) -> Report:
     """Predict what TIDL does with the graph. Raises ModelError if the flow cannot read its format."""
-    profile = settings.profile.for_format(graph.format)
-    prediction = predict(graph, profile)
-    findings = causes_first(fix_hints(graph, prediction, profile), graph)
+    given = settings.profile.for_format(graph.format)
+    profile = with_carried(given, graph)
+    prediction = judge(graph, profile)
+    on_options = findings_on_carried(graph, given, profile, prediction)
+    findings = causes_first([*fix_hints(graph, prediction, profile), *on_options], graph)
     subgraph_of = {node: index for index, group in enumerate(prediction.subgraphs) for node in group}
     report = Report(
         path=path,

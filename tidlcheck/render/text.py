@@ -26,7 +26,8 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def render_report(report: Report, verbose: bool = False) -> str:
+def render_report(report: Report, verbose: bool = False, *, is_simulated: bool = False) -> str:
+    """`is_simulated` is for a caller that shows the accuracy itself."""
     name = report.path or "model"
     if report.verdict == "unreadable":
         return plain(f"{name}: unreadable: {report.findings[0].message}")
@@ -40,7 +41,7 @@ def render_report(report: Report, verbose: bool = False) -> str:
     if rest := groups[len(shown) :]:
         kinds = ", ".join(dict.fromkeys(f"{group[0].code} {group[0].op or group[0].name}" for group in rest))
         lines.append(f"and {counted(sum(map(len, rest)), 'more finding')} ({kinds}); --verbose lists them all")
-    ending = _cut_lines(report, verbose) + advice(report)
+    ending = _cut_lines(report, verbose) + advice(report, is_simulated)
     if ending:
         lines += ["", *ending]
     return "\n".join(
@@ -237,10 +238,12 @@ def _tensors(tensors: Sequence[Tensor]) -> str:
     return f"{what} ({size / 1e6:.1f} MB)" if size >= 1e5 else what
 
 
-def advice(report: Report) -> list[str]:
+def advice(report: Report, is_simulated: bool = False) -> list[str]:
     ignored = f"{counted(len(report.ignored), 'finding')} ignored by the settings or the baseline"
     lines = [ignored] if report.ignored else []
     serious = [finding for finding in report.findings if finding.severity != "note" and not is_knock_on(finding)]
     if fixable := sum(finding.fix is not None and finding.fix.safety == "exact" for finding in serious):
         lines.append(f"'tidlcheck fix' has an exact cure for {fixable:,} of {counted(len(serious), 'finding')}.")
+    if report.nodes and report.verdict in ("accelerated", "partial") and not is_simulated:
+        lines.append(f"Accuracy at {report.target.bits} bits was not simulated; 'tidlcheck simulate' does that.")
     return lines

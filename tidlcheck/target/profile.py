@@ -71,6 +71,8 @@ class Profile:
     """The two tables that answer for a release between them, older first."""
     given_options: frozenset[str] = frozenset()
     """The fields of `options` that the user has set, and that a model's own options therefore do not replace."""
+    is_float: bool = False
+    """Whether the import is in 32-bit float, which runs only on a PC. Nodes are then placed as at the target's bits."""
 
     @cached_property
     def sides(self) -> tuple["Profile", ...]:
@@ -98,6 +100,13 @@ class Profile:
     def for_format(self, format: Format) -> "Profile":
         """The profile that a model of this format is judged under. Raises ModelError if the flow cannot read it."""
         return self if format == self.format else _for_format(self, format)
+
+    def with_options(self, **changes: object) -> "Profile":
+        return replace(self, options=msgspec.structs.replace(self.options, **changes))
+
+    def as_settled(self) -> "Profile":
+        """For a compilation whose options are all known, so that none is taken from the model."""
+        return replace(self, given_options=frozenset(Options.__struct_fields__))
 
     @property
     def is_osrt(self) -> bool:

@@ -12,6 +12,7 @@ from tidlcheck.target import Profile
 from tidlcheck.toolchain.config.normalisation import check_folded_mean
 from tidlcheck.toolchain.config.output_types import CONVERTS_INPUTS, CONVERTS_OUTPUTS, check_output_types
 from tidlcheck.toolchain.config.parse import Config
+from tidlcheck.toolchain.config.quantization import options_in_config
 from tidlcheck.toolchain.facts import config_facts
 from tidlcheck.toolchain.files import split_names
 
@@ -35,9 +36,13 @@ def profile_under(config: Config, profile: Profile) -> Profile:
         profile.options,
         pre_batchnorm_fold=fold if fold in (0, 2) else 1,
         prequantized=bool(values.get("preQuantizedModel")),
+        **options_in_config(values),
     )
     target = msgspec.structs.replace(profile.target, flow="standalone", bits=16 if is_wide else 8)
-    return dataclasses.replace(profile, target=target, options=options, flow_is_chosen=True)
+    is_float = 32 in (values.get("numParamBits"), values.get("numFeatureBits"))
+    return dataclasses.replace(
+        profile.as_settled(), target=target, options=options, flow_is_chosen=True, is_float=is_float
+    )
 
 
 def check_model_type(config: Config, graph: Graph) -> None:
@@ -136,8 +141,7 @@ def check_data_conversion(config: Config, graph: Graph, profile: Profile) -> Non
                 message = f"addDataConvertToNet is {converts}, with which the import fails, as nothing reads '{name}'"
                 help = "Take that input out of the model, or set addDataConvertToNet to 0."
                 config.report("config-value", "fails", config.lines["addDataConvertToNet"], message, help)
-    is_float = 32 in (values.get("numParamBits"), values.get("numFeatureBits"))
-    if converts & CONVERTS_OUTPUTS or is_float or values.get("metaArchType", -1) != -1:
+    if converts & CONVERTS_OUTPUTS or profile.is_float or values.get("metaArchType", -1) != -1:
         return
     # A type is forced only on an output that the config names.
     names = split_names(values.get("outDataNamesList", ""))

@@ -16,6 +16,7 @@ from tidlcheck.graph import Graph, Node
 from tidlcheck.target import Profile
 from tidlcheck.toolchain.config.job import JOB, read_job
 from tidlcheck.toolchain.config.output_types import CONVERTS_OUTPUTS, check_output_types, last_outputs
+from tidlcheck.toolchain.config.quantization import ADVANCED, RUNTIME_LISTS, SWITCHES
 from tidlcheck.toolchain.facts import config_facts
 from tidlcheck.toolchain.files import read_bytes
 
@@ -96,13 +97,33 @@ class RuntimeOptions:
             pre_batchnorm_fold=self._number("advanced_options:pre_batchnorm_fold", 1, range(3)),
             prequantized=bool(self._number("advanced_options:prequantized_model", 0, (0, 1))),
             **limits,
+            **self._quantization(),
         )
         if options.allow_nodes and (options.deny_types or options.deny_nodes):
             self._report("config-value", "fails", "TIDL takes an allow list or a deny list, and not both")
         if self._job is not None and options.ort_optimizer is None:
             options = msgspec.structs.replace(options, ort_optimizer=self._job.ort_optimizer)
         target = msgspec.structs.replace(profile.target, flow="osrt", bits=8 if self._bits == 8 else 16)
-        return dataclasses.replace(profile, target=target, options=options, flow_is_chosen=True)
+        return dataclasses.replace(
+            profile.as_settled(), target=target, options=options, flow_is_chosen=True, is_float=self._bits == 32
+        )
+
+    def _quantization(self) -> dict[str, Any]:
+        """The fields of `Options` for calibration and mixed precision."""
+
+        def advanced(name: str, default: int, valid: range | tuple[int, ...]) -> int | None:
+            return self._number(ADVANCED + name, default, valid) if ADVANCED + name in self._values else None
+
+        options: dict[str, Any] = {
+            "accuracy_level": self._number("accuracy_level", 1, (0, 1, 2, 9)),
+            "calibration_iterations": advanced("calibration_iterations", 1, range(10**9)) or None,
+            "quantization_scale_type": advanced("quantization_scale_type", 0, (0, 1, 3, 4)),
+        }
+        for name in SWITCHES:
+            number = advanced(name, 1, (0, 1))
+            options[name] = None if number is None else bool(number)
+        options.update((name, self._names(key)) for name, key in RUNTIME_LISTS.items())
+        return options
 
     def check_against(self, graph: Graph, report: Report) -> Iterator[Finding]:
         """`report` tells the subgraphs. A detector ends in TIDL's detection layer, on which no type is forced."""

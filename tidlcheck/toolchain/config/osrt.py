@@ -14,6 +14,7 @@ from tidlcheck.graph import Graph
 from tidlcheck.importer.frontends.deny_lists import is_listable, type_names
 from tidlcheck.toolchain.config.job import JOB, Job
 from tidlcheck.toolchain.config.plan import CompilePlan
+from tidlcheck.toolchain.config.quantization import runtime_options
 from tidlcheck.toolchain.config.standalone import META_ARCH
 from tidlcheck.toolchain.facts import config_facts
 
@@ -31,7 +32,7 @@ def options_of(plan: CompilePlan) -> dict[str, Any]:
         "tidl_tools_path": os.path.abspath(plan.compile_options.tools) if plan.compile_options.tools else "",
         "artifacts_folder": "artifacts",
         "tensor_bits": 32 if plan.compile_options.as_float else plan.profile.target.bits,
-        "accuracy_level": 1,
+        **dict(runtime_options(chosen)),
         "advanced_options:calibration_frames": len(plan.frames),
         # Left at 0, it makes the importer loop for ever on a subgraph that ends in an unsigned layer, such as Relu.
         "advanced_options:add_data_convert_ops": _CONVERT_INPUTS_AND_OUTPUTS,

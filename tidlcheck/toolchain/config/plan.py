@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import msgspec
 
@@ -12,18 +13,24 @@ from tidlcheck.analysis.shapes import as_onnx_1_14_infers, infer_shapes
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.driver.deny import deny_list
+from tidlcheck.formats.carried import CarriedOptions, carried_by, carrying, with_carried
 from tidlcheck.frames.inputs import inputs_of
 from tidlcheck.frames.loader import Frames, Source
 from tidlcheck.frames.preprocessing import Preprocessing
 from tidlcheck.graph import Graph
 from tidlcheck.importer import Prediction, predict
 from tidlcheck.keywords import File
+from tidlcheck.quantization.fitness import ENOUGH_FRAMES
 from tidlcheck.target import Profile
+from tidlcheck.target.profile import Options
 from tidlcheck.toolchain.config.calibration import InputFeeding, calibration_frames, plan_feeding
 from tidlcheck.toolchain.facts import config_facts
 from tidlcheck.toolchain.meta_arch.assume import DetectorOptions
 from tidlcheck.toolchain.meta_arch.write import MetaArch, describe
 from tidlcheck.toolchain.names import with_safe_names
+
+_Options = TypeVar("_Options", Options, CarriedOptions)
+_NAME_LISTS = ("deny_nodes", "allow_nodes", "outputs_16bit", "params_16bit")
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,8 @@ def make_plan(
 ) -> CompilePlan:
     """`fix` gets a detector's backbone alone, after its decoding has been read, and any other model whole."""
     # Nothing that we write runs shape inference, so the model is judged with the shapes that it is written with.
-    profile = _with(profile.for_format(given.format), shape_inference=False)
+    profile = profile.for_format(given.format).with_options(shape_inference=False)
+    profile = dataclasses.replace(with_carried(profile, given), is_float=compile_options.as_float)
     _require_known_options(profile)
     graph, pins = pinned(given, compile_options.input_shapes)
     notes = [f"The input {pin}." for pin in pins]
@@ -71,6 +79,7 @@ def make_plan(
             graph = _without_unread_inputs(graph, notes)
         graph, renames = with_safe_names(graph)
         notes += _renaming_notes(given, renames)
+        graph = carrying(graph, _renamed_in(carried_by(graph), renames))
         meta_arch = describe(graph, compile_options.detector_options, profile.is_osrt, notes)
         graph = meta_arch.graph if meta_arch else graph
         # The runtime infers no shapes for TIDL, and the stand-alone importer reads those that are stored.
@@ -80,17 +89,27 @@ def make_plan(
     feeding = plan_feeding(graph, inputs, compile_options.preprocessing, profile.is_osrt)
     frames = calibration_frames(compile_options.calibration, feeding, compile_options.preprocessing)
     notes += frames.notes
+    if 0 < len(frames) < ENOUGH_FRAMES and not compile_options.as_float:
+        notes.append(
+            f"Too few calibration frames for real use: {len(frames)}, where TI's default is {ENOUGH_FRAMES}. "
+            "Ranges from so few clip other inputs; give more, like those that the device will see."
+        )
     if compile_options.preprocessing.changes_values and not feeding.in_network:
         notes.append("The mean and scale are no part of the compiled network: the application must apply them.")
     judged = region(graph, graph.inputs, meta_arch.block.heads, infer_shapes(graph).types) if meta_arch else graph
     if fix is not None:
         graph = judged = fix(judged)
         is_changed = True
-    profile = _with_optimizer_level(judged, _renamed(profile, renames), notes)
+    profile = dataclasses.replace(profile, options=_renamed_in(profile.options, renames))
+    if fix is not None:
+        profile = with_carried(profile, graph)
+    if taken := [name for name in carried_by(graph).as_dict() if name not in profile.given_options]:
+        notes.append(f"Taken from the options that the model carries: {', '.join(taken)}.")
+    profile = _with_optimizer_level(judged, profile.as_settled(), notes)
     profile = _with_options(judged, profile, notes)
     if any(any(normalisation.mean) for normalisation in feeding.in_network.values()):
         # Folded into a Conv that pads, the mean would shift the padding too.
-        profile = _with(profile, pre_batchnorm_fold=0)
+        profile = profile.with_options(pre_batchnorm_fold=0)
     return CompilePlan(graph, is_changed, profile, compile_options, frames, feeding, meta_arch, notes)
 
 
@@ -109,13 +128,10 @@ def _renaming_notes(graph: Graph, renames: Mapping[str, str]) -> list[str]:
     return [f"The copy of the model has new names where TIDL cannot list the old{ending}."] * bool(renames)
 
 
-def _with(profile: Profile, **options: object) -> Profile:
-    return dataclasses.replace(profile, options=msgspec.structs.replace(profile.options, **options))
-
-
-def _renamed(profile: Profile, renames: Mapping[str, str]) -> Profile:
-    lists = {key: getattr(profile.options, key) for key in ("deny_nodes", "allow_nodes")}
-    return _with(profile, **{key: tuple(renames.get(name, name) for name in names) for key, names in lists.items()})
+def _renamed_in(options: _Options, renames: Mapping[str, str]) -> _Options:
+    lists = {key: getattr(options, key) for key in _NAME_LISTS if hasattr(options, key)}
+    renamed = {key: tuple(renames.get(name, name) for name in names) for key, names in lists.items()}
+    return msgspec.structs.replace(options, **renamed)
 
 
 def _faults(prediction: Prediction) -> int:
@@ -156,21 +172,23 @@ def _with_optimizer_level(graph: Graph, profile: Profile, notes: list[str]) -> P
             "The script compiles with ONNX Runtime's optimiser off, so set ORT_DISABLE_ALL wherever the artefacts run. "
             "TI's applications have it on, and must be changed."
         )
-    return _with(profile, ort_optimizer=level)
+    return profile.with_options(ort_optimizer=level)
 
 
 def _with_options(graph: Graph, profile: Profile, notes: list[str]) -> Profile:
     """An option that costs only speed comes before a deny list, which costs a cut."""
     if profile.options.prequantized is None:
         is_quantized = any(node.op == "DequantizeLinear" for node in graph.nodes)
-        profile = _with(profile, prequantized=is_quantized and _can_set(profile, "advanced_options:prequantized_model"))
+        profile = profile.with_options(
+            prequantized=is_quantized and _can_set(profile, "advanced_options:prequantized_model")
+        )
     prediction = predict(graph, profile)
     if _faults(prediction) and profile.options.pre_batchnorm_fold:
-        unfolded = _with(profile, pre_batchnorm_fold=0)
+        unfolded = profile.with_options(pre_batchnorm_fold=0)
         if _faults(better := predict(graph, unfolded)) < _faults(prediction):
             profile, prediction = unfolded, better
             notes.append("Scales and shifts are not folded into the Convs after them, which TIDL gets wrong here.")
     if _can_set(profile, "deny_list:layer_name") and (denied := deny_list(graph, prediction, [profile])):
         notes.append(f"Kept on the CPU, as TIDL fails on them or gets them wrong: {', '.join(denied)}.")
-        profile = _with(profile, deny_nodes=denied)
+        profile = profile.with_options(deny_nodes=denied)
     return profile

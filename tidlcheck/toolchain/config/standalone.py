@@ -10,6 +10,7 @@ from tidlcheck.frames.inputs import Input
 from tidlcheck.toolchain.config.apply import size_keys
 from tidlcheck.toolchain.config.calibration import has_tidl_layout
 from tidlcheck.toolchain.config.plan import CompilePlan
+from tidlcheck.toolchain.config.quantization import config_entries
 from tidlcheck.toolchain.facts import config_facts
 from tidlcheck.toolchain.files import is_safe_name
 
@@ -86,6 +87,8 @@ def _entries(
         if key in _SIZES or set(values) != {1}:
             yield key, values
     yield from _feeding(plan, folder)
+    if not plan.compile_options.as_float:
+        yield from config_entries(options)
     if options.prequantized:
         yield "preQuantizedModel", 1
     if options.pre_batchnorm_fold != 1:

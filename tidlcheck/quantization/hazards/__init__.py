@@ -1,0 +1,101 @@
+"""What goes wrong in fixed point and can be told without data: the findings whose codes start with Q.
+
+The checks look at the layers that the simulator would run. They read no large weights, and import no runtime.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+
+from tidlcheck.errors import ModelError, SettingsError
+from tidlcheck.findings import Finding, verdict_of
+from tidlcheck.graph import Graph, Node
+from tidlcheck.importer import Prediction, predict
+from tidlcheck.importer.collector import FindingCollector
+from tidlcheck.importer.evidence import as_known
+from tidlcheck.importer.layers.parameters import MergedNetwork, merged_as_one, merged_networks
+from tidlcheck.importer.releases import combine
+from tidlcheck.quantization.hazards import clips, functions, joins, masks, parameters
+from tidlcheck.quantization.hazards.survey import Survey
+from tidlcheck.quantization.scheme import scheme_of
+from tidlcheck.target import Profile
+
+_CHECKS = (
+    clips.check_clips,
+    functions.check_norms,
+    functions.check_tables,
+    functions.check_global_pools,
+    functions.check_scatters,
+    functions.check_widths,
+    parameters.check_weights,
+    parameters.check_tiny_constants,
+    masks.check_masks,
+    joins.check_sizes,
+)
+
+
+def judge(graph: Graph, profile: Profile) -> Prediction:
+    """`predict`, which holds for float, with the findings on the target's fixed point."""
+    profile = profile.for_format(graph.format)
+    if profile.neighbours:
+        return combine([judge(graph, side) for side in profile.sides], profile)
+    prediction = predict(graph, profile)
+    hazards = find_hazards(prediction, profile)
+    if not hazards:
+        return prediction
+    findings = (*prediction.findings, *hazards)
+    return dataclasses.replace(prediction, verdict=verdict_of(findings), findings=findings)
+
+
+def is_hazard(finding: Finding) -> bool:
+    return finding.group == "quantization"
+
+
+def find_hazards(prediction: Prediction, profile: Profile) -> tuple[Finding, ...]:
+    """`profile` may differ from the prediction's in its options for calibration and mixed precision."""
+    if profile.is_float or prediction.verdict in ("unreadable", "fails"):
+        return ()
+    try:
+        scheme = scheme_of(profile, prediction.context.prequantized)
+    except SettingsError:
+        # The file keeps its own scales, or the device has no such scale type.
+        return ()
+    collector = FindingCollector(profile)
+    for network, stand_ins in _networks(prediction):
+        try:
+            survey = Survey(network, scheme, collector, stand_ins)
+            for check in (parameters.check_prequantized,) if scheme.prequantized else _CHECKS:
+                check(survey)
+        except ModelError:
+            # A shape or a weight is missing, which has a finding of its own.
+            continue
+        except (LookupError, ValueError):
+            # A node that TIDL misreads, such as a Pow with a variable exponent, makes no layer.
+            if prediction.verdict not in ("wrong", "unknown"):
+                raise
+    return tuple(dict.fromkeys(as_known(found, profile) for found in collector.result()))
+
+
+def _networks(prediction: Prediction) -> Iterator[tuple[MergedNetwork, Mapping[Node, Node]]]:
+    """Each with the model's node that a node of the network stands for, where that is another."""
+    graph = prediction.context.graph
+    if graph.format == "onnx":
+        yield from ((network, {}) for network in merged_networks(prediction))
+    elif graph.format == "tflite":
+        yield from _tflite_networks(prediction)
+
+
+def _tflite_networks(prediction: Prediction) -> Iterator[tuple[MergedNetwork, Mapping[Node, Node]]]:
+    from tidlcheck.graph.tflite import quantization
+    from tidlcheck.quantization.tflite import as_onnx
+
+    context = prediction.context
+    if any(quantization(context.graph, node.output) for node in context.graph.nodes):
+        return
+    for nodes in prediction.subgraphs:
+        try:
+            converted, stand_ins = as_onnx(context.graph, context.inferred, nodes)
+        except ModelError:
+            # It has an operator that the simulator does not know.
+            continue
+        if converted.nodes:
+            yield merged_as_one(converted, context.profile), stand_ins

@@ -1,0 +1,169 @@
+"""Layers without weights whose fixed-point kernel computes something else: norms, tables, pools and scatters."""
+
+import math
+
+from tidlcheck.analysis.roles import AVERAGES, MOVES, PRODUCTS
+from tidlcheck.findings import Edge, Effect
+from tidlcheck.graph import Graph, Node, Site
+from tidlcheck.importer import faults
+from tidlcheck.quantization.hazards.survey import Survey, node_of
+from tidlcheck.quantization.layers import Kind, Layer
+from tidlcheck.quantization.precision import skipped_tables
+
+WRONG_GAIN = 0.08
+"""An error that leaves 22 dB, before any rounding."""
+POOR_GAIN = 0.025
+_POOL_UNIT = 4096
+_TOO_FEW_STEPS = 4
+_HARMLESS_DIVISOR = 2.0
+"""Up to it, an 8-bit reciprocal keeps 32 steps."""
+_SMALL_FLOOR_RANGE = 4.0
+_SUMS = AVERAGES | PRODUCTS | {"ReduceSum", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceMax"}
+_KEEP_THE_SPREAD = MOVES | {"Add", "Max", "Mul", "Div", "Sqrt", "Pow", "Clip", "Relu", "LeakyRelu"}
+_LONGEST_CHAIN = 12
+
+
+def check_norms(survey: Survey) -> None:
+    for layer in survey.layers(Kind.NORMALIZATION):
+        source = survey.source(layer)
+        if survey.signed[source]:
+            continue
+        origin = survey.scale_source(source)
+        behind = f"{origin.nodes[-1].op} '{origin.nodes[-1].label}'" if origin.nodes else f"'{origin.output}'"
+        node = node_of(layer, "LayerNormalization", "InstanceNormalization", "ReduceMean")
+        message = f"its input is unsigned, behind {behind}, so its output is too, and the negative half is lost"
+        # Under scale type 4 a zero point saves it, if all its consumers can take one.
+        effect: Effect = "warning" if survey.scheme.asymmetric else "wrong"
+        survey.report(faults.UNSIGNED_NORM, node, message, effect=effect, edge=Edge(node.input(0), node.output))
+
+
+def check_tables(survey: Survey) -> None:
+    for layer in survey.layers(Kind.TABLE):
+        assert layer.function is not None
+        name = layer.function.name
+        if name == "Reciprocal":
+            node = node_of(layer, "Div")
+            _check_reciprocal(survey, layer, node)
+            _check_pole(survey, layer, node, node.input(1))
+        elif name == "Log" or (name == "Pow" and layer.function.alpha < 0):
+            node = node_of(layer, name)
+            _check_pole(survey, layer, node, node.input(0))
+        elif name == "Tan":
+            _check_tangent(survey, node_of(layer, name))
+        elif name == "Floor" and survey.bits(layer) == 16:
+            _check_floor(survey, node_of(layer, name))
+
+
+def _check_reciprocal(survey: Survey, layer: Layer, node: Node) -> None:
+    """The reciprocal of d keeps the scale of d, and so has limit / d² steps."""
+    if survey.scheme.asymmetric:
+        return
+    divisor, bits = survey.bounds(node.input(1)), survey.bits(layer)
+    least = max(divisor.low, -divisor.high, 0.0)
+    if least * least * _TOO_FEW_STEPS > 2**bits:
+        message = f"the divisor is {least:.3g} or more, and at {bits} bits its reciprocal rounds to 0 or nearly"
+        survey.report(faults.COARSE_RECIPROCAL, node, message)
+    elif bits == 8 and divisor.magnitude > _HARMLESS_DIVISOR:
+        message = "at 8 bits, the reciprocal of a divisor that reaches d has only 127 / d² steps"
+        survey.report(faults.COARSE_RECIPROCAL, node, message, effect="warning")
+
+
+def _check_pole(survey: Survey, layer: Layer, node: Node, operand: str) -> None:
+    values, steps = survey.bounds(operand), survey.limit(survey.source(layer))
+    least = max(values.low, -values.high, 0.0)
+    if least * steps >= values.magnitude:
+        return
+    bits = survey.bits(layer)
+    origin = _origin(survey.graph, operand)
+    if origin is not None and origin.op in _SUMS and _is_a_length(survey, origin):
+        return
+    if origin is not None and _reaches_zero(survey.graph, origin) and least * steps < 1:
+        message = f"the small values of {origin.op} '{origin.label}' round to 0, where its result is infinite"
+        survey.report(faults.INFINITE_RESULT, node, message)
+    elif bits == 8 or not least:
+        message = f"an input that rounds to 0 at {bits} bits gives the lowest value of the type"
+        survey.report(faults.INFINITE_RESULT, node, message, effect="warning")
+
+
+def _origin(graph: Graph, tensor: str) -> Node | None:
+    """The node that decides how near to 0 a tensor comes, behind offsets, factors and roots."""
+    node = graph.producers.get(tensor)
+    for _ in range(_LONGEST_CHAIN):
+        if node is None or node.op not in _KEEP_THE_SPREAD or _reaches_zero(graph, node):
+            break
+        variables = [name for name in node.reads if name not in graph.constants]
+        if len(variables) != 1:
+            break
+        node = graph.producers.get(variables[0])
+    return node
+
+
+def _reaches_zero(graph: Graph, node: Node) -> bool:
+    """Whether it folds or cuts the output of a trained layer at 0, so that many values lie there."""
+    is_square = node.op == "Mul" and node.input(0) == node.input(1)
+    is_square = is_square or (node.op == "Pow" and Site(graph, node, {}).scalar(1) == 2)
+    if not is_square and node.op not in ("Relu", "Abs"):
+        return False
+    producer = graph.producers.get(node.input(0))
+    return producer is None or producer.op in PRODUCTS or producer.op == "BatchNormalization"
+
+
+def _is_a_length(survey: Survey, total: Node) -> bool:
+    """A sum of many terms of one sign varies little, and so stays away from 0."""
+    operands = total.inputs[:2] if total.op in PRODUCTS else total.inputs[:1]
+    return total.op.startswith("ReduceL") or all(survey.bounds(name).low >= 0 for name in operands)
+
+
+def _check_tangent(survey: Survey, node: Node) -> None:
+    if survey.bounds(node.input(0)).magnitude >= math.pi / 2:
+        message = "an input near a pole sets the range of the result, and leaves nothing of the other values"
+        survey.report(faults.INFINITE_RESULT, node, message, effect="warning")
+
+
+def _check_floor(survey: Survey, node: Node) -> None:
+    magnitude = survey.bounds(node.input(0)).magnitude
+    if magnitude <= _SMALL_FLOOR_RANGE:
+        message = f"its input stays within {magnitude:g}, where the 16-bit approximation of Floor breaks down"
+        survey.report(faults.STRAIGHTENED_FLOOR, node, message)
+    else:
+        message = "at 16 bits Floor is approximated, and that breaks down if its input stays within a few units"
+        survey.report(faults.STRAIGHTENED_FLOOR, node, message, effect="warning")
+
+
+def global_pool_gain(count: int) -> float:
+    """What TIDL gives for the average of so many ones."""
+    return math.floor(_POOL_UNIT / count + 0.5) * count / _POOL_UNIT if count else 1.0
+
+
+def check_global_pools(survey: Survey) -> None:
+    for layer in survey.layers(Kind.GLOBAL_POOL):
+        gain = global_pool_gain(layer.pooled)
+        error = abs(gain - 1)
+        if error < POOR_GAIN:
+            continue
+        message = f"TIDL divides by {layer.pooled:,} with a rounded factor, and gives {gain:.0%} of each average"
+        effect: Effect = "wrong" if error >= WRONG_GAIN else "warning"
+        survey.report(faults.POOL_GAIN, node_of(layer, "GlobalAveragePool"), message, effect=effect)
+
+
+def check_scatters(survey: Survey) -> None:
+    for layer in survey.layers(Kind.SCATTER):
+        data, updates = survey.subgraph.sources(layer)[:2]
+        if survey.signed[updates] == survey.signed[data]:
+            continue
+        if survey.signed[data]:
+            message = "its updates are unsigned, so TIDL reads the negative values of its data as large positive ones"
+            survey.report(faults.SCATTER_SCALES, layer.nodes[0], message)
+        elif survey.scale_source(data).kind is not Kind.CONSTANT:
+            # A constant uses only the lower half of an unsigned type, which reads the same as a signed one.
+            message = "its updates are signed, so its unsigned data wraps round where it is larger than they are"
+            survey.report(faults.SCATTER_SCALES, layer.nodes[0], message, effect="warning")
+
+
+def check_widths(survey: Survey) -> None:
+    if not survey.scheme.outputs_16bit and not survey.scheme.params_16bit:
+        return
+    for layer in skipped_tables(survey.subgraph, survey.widths):
+        bits = survey.bits(layer)
+        message = f"the 16-bit lists make it read {24 - bits} bits and write {bits}, so TIDL skips the activation"
+        survey.report(faults.SKIPPED_TABLE, layer.nodes[0], message)
