@@ -7,7 +7,7 @@ from functools import cached_property
 
 from tidlcheck.errors import unknown_name
 from tidlcheck.findings import Safety, codes
-from tidlcheck.fixes.rewrite import Plan, Rewrite
+from tidlcheck.fixes.rewrite import Loss, Plan, Rewrite
 from tidlcheck.importer import faults
 
 
@@ -32,13 +32,21 @@ class Catalogue:
         return tuple(sorted(self._registered, key=lambda entry: (entry.safety != "exact", entry.priority, entry.name)))
 
     def rewrite(
-        self, name: str, *, priority: int, cures: Iterable[str] = (), ops: Iterable[str] = (), safety: Safety = "exact"
+        self,
+        name: str,
+        *,
+        priority: int,
+        cures: Iterable[str] = (),
+        ops: Iterable[str] = (),
+        safety: Safety = "exact",
+        loss: Loss | None = None,
     ) -> Callable[[Plan], Rewrite]:
         """Declare a rewrite. The first line of the function's docstring is its summary in reports and in the docs.
 
         It answers the faults that name it in `importer/faults.py`, and the other findings that `cures` names. Of the
         rewrites that answer one finding, that with the lowest `priority` is tried first. Start at 10 for one that
-        names its operators, at 100 for one that takes any, and at 200 for one that is not exact.
+        names its operators, at 100 for one that takes any, and at 200 for one that is not exact. `loss`
+        says where its form is too inaccurate in fixed point to take a node off the CPU.
         """
         findings = _checked_names(name, "finding", cures, codes())
         findings |= faults.cured_by(name)
@@ -51,7 +59,7 @@ class Catalogue:
 
         def register(plan: Plan) -> Rewrite:
             summary = (plan.__doc__ or name).strip().splitlines()[0]
-            entry = Rewrite(name, summary, findings, operators, safety, priority, plan)
+            entry = Rewrite(name, summary, findings, operators, safety, priority, plan, loss)
             self._require_own_place(entry)
             self._registered.append(entry)
             return entry

@@ -40,6 +40,8 @@ AnyBuild: TypeAlias = Callable[[Any], None]
 """A Build for the builder of whichever format."""
 Plan: TypeAlias = Callable[[Match], AnyBuild]
 """Decides from shapes, attributes and small constants, and raises Declined. Only the Build may read weights."""
+Loss: TypeAlias = Callable[[Match], str | None]
+"""Why a rewrite's form loses accuracy at the target's bits, or None where it does not."""
 
 
 class Inexact(Declined):
@@ -48,6 +50,10 @@ class Inexact(Declined):
     def __init__(self, doubt: str, build: AnyBuild) -> None:
         super().__init__(doubt)
         self.build = build
+
+
+class Lossy(Inexact):
+    """A rewrite is exact in float, but at the target's bits the node is more accurate on the CPU."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,7 @@ class Rewrite:
     """Of the rewrites that answer one finding, that with the lowest number is tried first."""
     function: Plan
     """As it was declared. Call it through `plan`."""
+    loss: Loss | None = None
 
     def answers(self, finding: Finding) -> bool:
         return finding.name in self.cures and (not self.ops or finding.op in self.ops)
@@ -87,7 +94,11 @@ class Rewrite:
             doubt = doubt_of_build(match, build)
         except DynamicShape as error:
             raise Declined(str(error)) from error
-        return exact_unless(doubt, build)
+        build = exact_unless(doubt, build)
+        is_on_the_cpu = match.finding.effect == "partial"
+        if self.loss is not None and is_on_the_cpu and not match.profile.is_float and (loss := self.loss(match)):
+            raise Lossy(f"at {match.profile.target.bits} bits {loss}, so the node stays on the CPU", build)
+        return build
 
 
 def _require_standard_operator(match: Match) -> None:

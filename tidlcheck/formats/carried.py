@@ -13,6 +13,7 @@ METADATA_KEY = "tidlcheck.options"
 _MAX_ITERATIONS = 1000
 """A file is untrusted, and each iteration is a run over all calibration frames."""
 _LONGEST_REASON = 200
+_SHOWN_NAMES = 3
 
 
 class CarriedOptions(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -42,6 +43,18 @@ class CarriedOptions(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unk
     def as_dict(self) -> dict[str, Any]:
         """Only the options that are set."""
         return {name: value for name, value in msgspec.structs.asdict(self).items() if value not in (None, ())}
+
+    def describe(self) -> str:
+        words = []
+        for name, value in self.as_dict().items():
+            if isinstance(value, tuple):
+                text = ", ".join(f"'{item}'" for item in value[:_SHOWN_NAMES])
+                if len(value) > _SHOWN_NAMES:
+                    text += f" and {len(value) - _SHOWN_NAMES} more"
+            else:
+                text = str(int(value))
+            words.append(f"{name} = {text}")
+        return "; ".join(words)
 
 
 def carried_by(graph: Graph) -> CarriedOptions:

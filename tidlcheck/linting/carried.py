@@ -1,16 +1,13 @@
 """What `lint` says of the options that a model carries."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from tidlcheck.findings import Finding, finding
-from tidlcheck.formats.carried import applicable_options
+from tidlcheck.formats.carried import CarriedOptions, applicable_options
 from tidlcheck.graph import Graph
 from tidlcheck.importer import Prediction
 from tidlcheck.quantization.hazards import judge
 from tidlcheck.target import Profile
-
-_SHOWN_NAMES = 3
 
 
 def findings_on_carried(graph: Graph, given: Profile, used: Profile, prediction: Prediction) -> Iterator[Finding]:
@@ -18,7 +15,7 @@ def findings_on_carried(graph: Graph, given: Profile, used: Profile, prediction:
     carried = applicable_options(given, graph).as_dict()
     overridden = {name: value for name, value in carried.items() if not _includes(getattr(used.options, name), value)}
     if overridden:
-        message = f"the model carries options that are overridden here: {_described(overridden)}"
+        message = f"the model carries options that are overridden here: {CarriedOptions(**overridden).describe()}"
         yield finding("carried-options", "warning", None, message, "documented")
     taken = {name: value for name, value in carried.items() if name not in given.given_options}
     if not taken:
@@ -27,13 +24,13 @@ def findings_on_carried(graph: Graph, given: Profile, used: Profile, prediction:
     if avoided:
         message = (
             f"the model is right only with the options that it carries, which TI's tools do not read: "
-            f"{_described(taken)}; without them it has {', '.join(sorted(avoided))}"
+            f"{CarriedOptions(**taken).describe()}; without them it has {', '.join(sorted(avoided))}"
         )
         yield finding("carried-options", "warning", None, message, "documented")
     else:
         message = (
             f"the model's accuracy rests on options that it carries, and that TI's tools do not read "
-            f"('tidlcheck config' writes them): {_described(taken)}"
+            f"('tidlcheck config' writes them): {CarriedOptions(**taken).describe()}"
         )
         yield finding("carried-options", "note", None, message, "documented")
 
@@ -46,16 +43,3 @@ def _includes(chosen: object, carried: object) -> bool:
 
 def _errors(prediction: Prediction) -> set[str]:
     return {f"{found.code} {found.name}" for found in prediction.findings if found.severity == "error"}
-
-
-def _described(options: Mapping[str, Any]) -> str:
-    words = []
-    for name, value in options.items():
-        if isinstance(value, tuple):
-            text = ", ".join(f"'{item}'" for item in value[:_SHOWN_NAMES])
-            if len(value) > _SHOWN_NAMES:
-                text += f" and {len(value) - _SHOWN_NAMES} more"
-        else:
-            text = str(int(value))
-        words.append(f"{name} = {text}")
-    return "; ".join(words)

@@ -11,9 +11,10 @@ from tidlcheck.fixes.driver.batch import Batch, require_sound
 from tidlcheck.fixes.driver.lineage import Lineage, has_reference_tables
 from tidlcheck.fixes.driver.record import EVERYWHERE, AppliedFix, FixStage, Key, Skip, described_fault
 from tidlcheck.fixes.driver.selection import PassSelection
-from tidlcheck.fixes.rewrite import AnyBuild, Declined, Inexact, Match, Rewrite, one_line
+from tidlcheck.fixes.rewrite import AnyBuild, Declined, Inexact, Lossy, Match, Rewrite, one_line
 from tidlcheck.fixes.step import Rebuilt, Step
 from tidlcheck.graph import Graph, Node
+from tidlcheck.quantization.hazards import find_hazards
 from tidlcheck.target import Profile
 
 _MAX_ROUNDS = 24
@@ -136,7 +137,7 @@ class _Rewriter:
         findings = [
             (finding, part.context.profile)
             for part in prediction.parts or [prediction]
-            for finding in part.findings
+            for finding in (*part.findings, *find_hazards(part, part.context.profile))
             if finding.effect != "note"
         ]
         for rewrites, safety in self._rewrite_groups():
@@ -187,6 +188,10 @@ class _Rewriter:
     def _plan(self, rewrite: Rewrite, match: Match, safety: Safety) -> AnyBuild:
         try:
             build = rewrite.plan(match)
+        except Lossy as lossy:
+            if rewrite.name not in self._selection.forced:
+                raise
+            return lossy.build
         except Inexact as inexact:
             if safety == "exact":
                 raise

@@ -11,13 +11,17 @@ from tidlcheck.errors import ModelError
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.driver.deny import deny_list
+from tidlcheck.fixes.driver.options import with_needed_options
 from tidlcheck.fixes.driver.record import Change, Skip, changes
 from tidlcheck.fixes.driver.search import Search
 from tidlcheck.fixes.driver.selection import PassSelection
 from tidlcheck.fixes.driver.verify import Verification, Verifier
 from tidlcheck.fixes.onnx.tidy.steps import ALWAYS
+from tidlcheck.formats.carried import carried_by, carrying, with_carried
 from tidlcheck.frames.loader import Sources, load_frames
 from tidlcheck.graph import Graph
+from tidlcheck.importer import Prediction
+from tidlcheck.quantization.hazards import judge
 from tidlcheck.target import Profile
 
 
@@ -50,7 +54,7 @@ def fix_graph(
     """Raises ModelError if the model is invalid, an input's size is missing, or no result matches the original."""
     backend = backend_for(given.format)
     backend.admit(given)
-    analyses = AnalysisCache(*profiles)
+    analyses = AnalysisCache(*(with_carried(profile, given) for profile in profiles))
     original, pins = pinned(given, input_shapes)
     _require_valid(original, analyses, pins)
     frames = None if data is None else load_frames(data, original)
@@ -60,10 +64,13 @@ def fix_graph(
     accepted = Search(given, start, analyses, selection, Verifier(original, analyses, frames)).run()
 
     attempt = accepted.attempt
-    graph = accepted.written
+    prediction = analyses.judge_written(attempt.graph)
+    graph = with_needed_options(carrying(accepted.written, carried_by(given)), prediction, analyses.profiles)
     applied = _implicit_changes(given, start, pins) + changes(attempt.stages, accepted.verification.errors)
     if backend.stores_shapes and _has_new_shapes(given, graph):
         applied += (_implicit_change("write-shapes", 1),)
+    if carried_by(graph) != carried_by(given):
+        applied += (_implicit_change("carry-options", 1, detail=carried_by(graph).describe()),)
     work_after = total_multiply_accumulates(graph, analyses.types(attempt.graph))
     return Outcome(
         graph=graph,
@@ -72,9 +79,17 @@ def fix_graph(
         verification=accepted.verification,
         multiply_accumulates=(work_before, work_after),
         weight_bytes=(_weight_bytes(given), _weight_bytes(graph)),
-        deny_nodes=deny_list(graph, analyses.judge_written(attempt.graph), analyses.profiles),
+        deny_nodes=_deny_list(graph, prediction, analyses.profiles),
         changed=bool(attempt.stages),
     )
+
+
+def _deny_list(graph: Graph, prediction: Prediction, profiles: Sequence[Profile]) -> tuple[str, ...]:
+    """For the errors that the options which the graph carries leave. `prediction` is for float, without those."""
+    profiles = [with_carried(profile, graph) for profile in profiles]
+    if prediction.verdict in ("fails", "wrong") or "deny_nodes" in profiles[0].given_options:
+        return deny_list(graph, [found for profile in profiles for found in judge(graph, profile).findings], profiles)
+    return ()
 
 
 def _require_valid(graph: Graph, analyses: AnalysisCache, pins: Sequence[str]) -> None:

@@ -14,6 +14,7 @@ from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.driver.acceptance import objections, skipped_as_worse, suspects, tensors_near
 from tidlcheck.fixes.driver.attempt import Attempt, make_attempt
 from tidlcheck.fixes.driver.lineage import Lineage
+from tidlcheck.fixes.driver.losses import lossy_fixes
 from tidlcheck.fixes.driver.record import EVERYWHERE, AppliedFix, Key, Skip
 from tidlcheck.fixes.driver.selection import PassSelection
 from tidlcheck.fixes.driver.verify import Mismatch, Verification, Verifier
@@ -55,8 +56,9 @@ class Accepted:
 class Search:
     """Makes an attempt, rolls back the fixes that are to blame for what is wrong with it, and makes the next.
 
-    There are four reasons for a rollback, asked in the order of their cost: a fix never settles, it gains nothing,
-    it makes the verdict worse, or it changes the results. What is rolled back stays so, and so the search ends.
+    There are five reasons for a rollback, asked in the order of their cost: a fix never settles, it gains nothing,
+    it makes the verdict worse, it loses accuracy in fixed point, or it changes the results. What is
+    rolled back stays so, and so the search ends.
     """
 
     def __init__(
@@ -80,6 +82,7 @@ class Search:
         for _ in range(MAX_ATTEMPTS):
             attempt = self._attempt_without({})
             rollbacks = self._unsettled(attempt) or self._useless(attempt) or self._harmful(attempt)
+            rollbacks = rollbacks or self._lossy(attempt)
             if not rollbacks:
                 if faults := self._objections(attempt):
                     # No set of fixes is to blame, so none is kept.
@@ -139,6 +142,10 @@ class Search:
             if self._is_acceptable_without(rollbacks):
                 return self._narrowed(rollbacks, group, tensors_near(attempt.graph, faults))
         return {}
+
+    def _lossy(self, attempt: Attempt) -> Rollbacks:
+        """The rewrites whose results are right in float, and worse in fixed point than their nodes on the CPU."""
+        return lossy_fixes(attempt, self._analyses.predict(attempt.graph), self._selection.forced)
 
     def _narrowed(self, rollbacks: Rollbacks, fixes: list[AppliedFix], near_faults: set[str]) -> Rollbacks:
         """Restore the fixes group by group, halving each group that brings an objection back."""

@@ -37,6 +37,8 @@ class PassSelection:
     unsafe: bool = False
     closing_steps: Sequence[Step] = ()
     """Steps that wait until no rewrite is left to make."""
+    forced: frozenset[str] = frozenset()
+    """The rewrites to apply even where they lose accuracy in fixed point."""
 
 
 def choose(options: FixOptions, format: Format) -> PassSelection:
@@ -67,7 +69,8 @@ def choose(options: FixOptions, format: Format) -> PassSelection:
         tidying.insert(0, simplifier())
     # An unsafe rewrite is kept even where it is not admitted, so that the report can offer it.
     rewrites = [entry for entry in backend.rewrites() if is_chosen(entry.name, entry.safety)]
-    return PassSelection(tidying, rewrites, options.unsafe, closing)
+    forced = frozenset(safeties if options.unsafe else selected)
+    return PassSelection(tidying, rewrites, options.unsafe, closing, forced)
 
 
 def _safeties(backend: FormatBackend) -> dict[str, Safety]:

@@ -12,7 +12,7 @@ from tidlcheck.graph import Graph, Node
 from tidlcheck.importer import Prediction, predict
 from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.evidence import as_known
-from tidlcheck.importer.layers.parameters import MergedNetwork, merged_as_one, merged_networks
+from tidlcheck.importer.layers.parameters import MergedNetwork, merged_as_one, view_of
 from tidlcheck.importer.releases import combine
 from tidlcheck.quantization.hazards import clips, functions, joins, masks, parameters
 from tidlcheck.quantization.hazards.survey import Survey
@@ -27,7 +27,7 @@ _CHECKS = (
     functions.check_scatters,
     functions.check_widths,
     parameters.check_weights,
-    parameters.check_tiny_constants,
+    parameters.check_constant_operands,
     masks.check_masks,
     joins.check_sizes,
 )
@@ -44,10 +44,6 @@ def judge(graph: Graph, profile: Profile) -> Prediction:
         return prediction
     findings = (*prediction.findings, *hazards)
     return dataclasses.replace(prediction, verdict=verdict_of(findings), findings=findings)
-
-
-def is_hazard(finding: Finding) -> bool:
-    return finding.group == "quantization"
 
 
 def find_hazards(prediction: Prediction, profile: Profile) -> tuple[Finding, ...]:
@@ -68,10 +64,11 @@ def find_hazards(prediction: Prediction, profile: Profile) -> tuple[Finding, ...
         except ModelError:
             # A shape or a weight is missing, which has a finding of its own.
             continue
-        except (LookupError, ValueError):
-            # A node that TIDL misreads, such as a Pow with a variable exponent, makes no layer.
+        except (LookupError, ValueError) as error:
+            # A node that TIDL misreads, such as a Pow with a variable exponent, makes no layer, and has its finding.
             if prediction.verdict not in ("wrong", "unknown"):
-                raise
+                message = f"a subgraph could not be checked for fixed point ({type(error).__name__}: {error})"
+                collector.report("not-judged", "warning", None, message, "inferred")
     return tuple(dict.fromkeys(as_known(found, profile) for found in collector.result()))
 
 
@@ -79,7 +76,7 @@ def _networks(prediction: Prediction) -> Iterator[tuple[MergedNetwork, Mapping[N
     """Each with the model's node that a node of the network stands for, where that is another."""
     graph = prediction.context.graph
     if graph.format == "onnx":
-        yield from ((network, {}) for network in merged_networks(prediction))
+        yield from ((view_of(network), {}) for network in prediction.networks)
     elif graph.format == "tflite":
         yield from _tflite_networks(prediction)
 

@@ -12,7 +12,7 @@ from tidlcheck.quantization.symmetric import clip_scale
 
 BEYOND_ANY_DATA = 2.0**14
 """Above every activation and pixel coordinate. Such a bound stands for "none", or guards float16 against overflow."""
-_COARSE_STEP = 0.25
+COARSE_STEP = 0.25
 """For the output of a trained layer, which is a few units large."""
 _TOO_FEW_STEPS = 4
 _FEW_STEPS = 16
@@ -34,7 +34,7 @@ def _check_range(survey: Survey, layer: Layer, clip: Activation, node: Node) -> 
     bound = max(abs(clip.low), abs(clip.high))
     bits = survey.bits(layer)
     step = bound / 2 ** (bits - (clip.low < 0))
-    if step < _COARSE_STEP and bound <= BEYOND_ANY_DATA:
+    if step < COARSE_STEP and bound <= BEYOND_ANY_DATA:
         return False
     values = survey.bounds(node.output)
     if bound > BEYOND_ANY_DATA:

@@ -6,6 +6,7 @@ import numpy as np
 
 from tidlcheck.graph import Array
 from tidlcheck.importer import faults
+from tidlcheck.quantization.hazards.clips import BEYOND_ANY_DATA, COARSE_STEP
 from tidlcheck.quantization.hazards.survey import Survey, node_of
 from tidlcheck.quantization.layers import WEIGHTED, Kind, Layer
 from tidlcheck.quantization.numbers import NEGLIGIBLE, Range
@@ -117,7 +118,7 @@ def _check_filters(survey: Survey, layer: Layer, weights: Array) -> None:
         survey.report(faults.UNEVEN_WEIGHTS, node_of(layer, "Conv"), message)
 
 
-def check_tiny_constants(survey: Survey) -> None:
+def check_constant_operands(survey: Survey) -> None:
     for layer in survey.layers(Kind.ADD, Kind.MAX, Kind.MIN, Kind.CONCAT):
         if survey.scheme.asymmetric and layer.kind in (Kind.ADD, Kind.CONCAT):
             continue
@@ -128,6 +129,19 @@ def check_tiny_constants(survey: Survey) -> None:
             if 0 < magnitude < NEGLIGIBLE:
                 message = f"its constant {magnitude:.3g} gets the scale 1, which shrinks or drops the other input"
                 survey.report(faults.TINY_CONSTANT, layer.nodes[0], message)
+            elif layer.kind in (Kind.MAX, Kind.MIN):
+                _check_bound(survey, layer, source.parameters.weights)
+
+
+def _check_bound(survey: Survey, layer: Layer, bound: Array) -> None:
+    """The constant of a Max or Min sets the accumulator's scale, even where no value comes near it."""
+    far = float(-bound.min() if layer.kind is Kind.MAX else bound.max())
+    if far > BEYOND_ANY_DATA:
+        message = f"its bound of {far:.3g} in size sets the scale, and the other input is dropped"
+        survey.report(faults.WIDE_CLIP, layer.nodes[0], message)
+    elif far / 2 ** (survey.bits(layer) - 1) >= COARSE_STEP and survey.bounds(layer.nodes[0].input(0)).is_activation:
+        message = f"its bound of {far:g} in size sets the scale, however small the other input is"
+        survey.report(faults.WIDE_CLIP, layer.nodes[0], message, effect="warning")
 
 
 def check_prequantized(survey: Survey) -> None:

@@ -13,6 +13,7 @@ from tidlcheck.analysis.shapes import as_onnx_1_14_infers, infer_shapes
 from tidlcheck.errors import ModelError, SettingsError
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.driver.deny import deny_list
+from tidlcheck.fixes.driver.options import tuned
 from tidlcheck.formats.carried import CarriedOptions, carried_by, carrying, with_carried
 from tidlcheck.frames.inputs import inputs_of
 from tidlcheck.frames.loader import Frames, Source
@@ -21,6 +22,7 @@ from tidlcheck.graph import Graph
 from tidlcheck.importer import Prediction, predict
 from tidlcheck.keywords import File
 from tidlcheck.quantization.fitness import ENOUGH_FRAMES
+from tidlcheck.quantization.hazards import find_hazards
 from tidlcheck.target import Profile
 from tidlcheck.target.profile import Options
 from tidlcheck.toolchain.config.calibration import InputFeeding, calibration_frames, plan_feeding
@@ -105,8 +107,8 @@ def make_plan(
         profile = with_carried(profile, graph)
     if taken := [name for name in carried_by(graph).as_dict() if name not in profile.given_options]:
         notes.append(f"Taken from the options that the model carries: {', '.join(taken)}.")
-    profile = _with_optimizer_level(judged, profile.as_settled(), notes)
-    profile = _with_options(judged, profile, notes)
+    profile = _with_optimizer_level(judged, profile, notes)
+    profile = _with_options(judged, profile, notes).as_settled()
     if any(any(normalisation.mean) for normalisation in feeding.in_network.values()):
         # Folded into a Conv that pads, the mean would shift the padding too.
         profile = profile.with_options(pre_batchnorm_fold=0)
@@ -188,7 +190,13 @@ def _with_options(graph: Graph, profile: Profile, notes: list[str]) -> Profile:
         if _faults(better := predict(graph, unfolded)) < _faults(prediction):
             profile, prediction = unfolded, better
             notes.append("Scales and shifts are not folded into the Convs after them, which TIDL gets wrong here.")
-    if _can_set(profile, "deny_list:layer_name") and (denied := deny_list(graph, prediction, [profile])):
-        notes.append(f"Kept on the CPU, as TIDL fails on them or gets them wrong: {', '.join(denied)}.")
-        profile = profile.with_options(deny_nodes=denied)
+    changes, _ = tuned(prediction)
+    if changes:
+        notes.append(f"Set, as the results would be wrong in fixed point: {CarriedOptions(**changes).describe()}.")
+        profile = profile.with_options(**changes)
+    if _can_set(profile, "deny_list:layer_name"):
+        denied = deny_list(graph, (*prediction.findings, *find_hazards(prediction, profile)), [profile])
+        if denied:
+            notes.append(f"Kept on the CPU, as TIDL fails on them or gets them wrong: {', '.join(denied)}.")
+            profile = profile.with_options(deny_nodes=denied)
     return profile

@@ -37,6 +37,7 @@ def _as_image(b: Builder, layout: Layout, x: str) -> str:
 def _per_channel(b: Builder, layout: Layout, x: str, scale: str, bias: str) -> str:
     """Scale and shift `x` along its second axis."""
     shape = b.shape(x)
+    require(len(shape) > 1, "its input has no channels")
     image, count = _as_image(b, layout, x), shape[1]
     scaled = b.op("Mul", image, layout.view(scale, (count, 1, 1)))
     return layout.view(b.op("Add", scaled, layout.view(bias, (count, 1, 1))), shape)

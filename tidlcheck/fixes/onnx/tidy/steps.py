@@ -46,5 +46,6 @@ ALWAYS = {
     "remove-dead-nodes": "Remove nodes on which no output depends.",
     "inline-data": "Store external weights inside the file.",
     "write-shapes": "Write every tensor's shape into the file.",
+    "carry-options": "Store the options that TIDL needs for this model in its metadata.",
 }
 """What reading, editing and writing a model do by themselves, and so cannot be skipped."""
