@@ -15,6 +15,7 @@ from google.protobuf import text_format
 
 import tidlcheck
 from support import detectors, graphdefs, snapshots, tflite_models
+from support.hazards import HAZARDS
 from support.linting import lint
 from support.models import Net
 from support.toolchain import SUCCESS, saved, small, tools_folder
@@ -316,6 +317,21 @@ def quantized_clip(on):
     quantized = net("QuantizeLinear", net.input(*IMAGE), SCALE, ZERO)
     net("DequantizeLinear", net("Clip", quantized, np.uint8(0), np.uint8(either(on, 200, 255))), SCALE, ZERO)
     return lint(net)
+
+
+# Quantisation
+
+
+def hazard(build, settings):
+    return lambda on: lint(build(on), **settings)
+
+
+TRIGGERS |= {name: hazard(*case) for name, case in HAZARDS.items()}
+
+
+@trigger
+def carried_options(on):
+    return lint(tidlcheck.fix(HAZARDS["clipped-weights"][0](on), config=False).model)
 
 
 # An import config

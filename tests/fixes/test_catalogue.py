@@ -13,6 +13,7 @@ import pytest
 import tidlcheck
 from support import corpus, graphdefs, models, tflite_models
 from support.extremes import assert_exact, unbounded
+from support.hazards import HAZARDS
 from support.models import Net
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.onnx.tidy.steps import ALWAYS
@@ -145,7 +146,21 @@ def with_too_new_operator(_):
     return net.model()
 
 
+def hazard(name, **settings):
+    build, usual = HAZARDS[name]
+    return Case(lambda _: build(True), {**usual, **settings})
+
+
 ONNX = {
+    "bias-as-tensor": hazard("cut-bias"),
+    "carry-options": hazard("clipped-weights"),
+    "clip-from-zero": hazard("unapplied-clip"),
+    "drop-wide-bound": hazard("wide-clip"),
+    "larger-guard": hazard("tiny-constant", unsafe=True),
+    "multiply-by-inverse": hazard("coarse-reciprocal"),
+    "pool-in-steps": hazard("pool-gain"),
+    "signed-norm-input": hazard("unsigned-norm"),
+    "small-mask": hazard("large-constant", unsafe=True),
     "arg-on-channels": recorded("probes/op-ArgMax-arg_extreme-p001"),
     "average-from-supported": recorded("probes/op-AveragePool-pool2d-r008"),
     "barrier": recorded("probes/pattern-pad_then-p020"),
