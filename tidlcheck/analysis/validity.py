@@ -160,6 +160,17 @@ def _layer_norm(node: Node, dims: list[Dims]) -> str | None:
     return _broadcast_parameters(node, dims)
 
 
+def _slice(node: Node, dims: list[Dims]) -> str | None:
+    """Up to opset 9, where the axes are an attribute, `onnx` does not test them."""
+    data = dims[0]
+    if data is None or len(node.inputs) > 1:
+        return None
+    for axis in node.attrs.get("axes", range(len(node.attrs.get("starts", ())))):
+        if not -len(data) <= axis < len(data):
+            return f"axis {axis} does not exist in its input {format_shape(data)}"
+    return None
+
+
 def invalid_result(node: Node, given: TensorType, result: TensorType) -> str | None:
     """What is wrong with the shape that inference gave a node's first output, if anything."""
     before, after = given.shape, result.shape
@@ -179,4 +190,5 @@ _CHECKS: dict[str, Callable[[Node, list[Dims]], str | None]] = {
     "LayerNormalization": _layer_norm,
     "Gemm": _gemm,
     "Resize": _resize,
+    "Slice": _slice,
 }

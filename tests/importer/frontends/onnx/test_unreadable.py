@@ -57,3 +57,9 @@ def test_a_bug_in_a_stage_is_not_taken_for_a_verdict(stage, monkeypatch):
     monkeypatch.setattr(frontend, stage, broken)
     with pytest.raises(KeyError, match="a slip"):
         lint(pool())
+
+
+@pytest.mark.parametrize(("axis", "is_invalid"), [(3, False), (4, True)])
+def test_an_old_slice_along_no_axis_is_invalid(axis, is_invalid):
+    net = single("Slice", (1, 2, 4, 4), opset=9, starts=[0], ends=[2], axes=[axis])
+    assert bool(named(lint(net, flow="standalone"), "invalid-node")) == is_invalid
