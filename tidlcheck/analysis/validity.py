@@ -163,9 +163,11 @@ def _layer_norm(node: Node, dims: list[Dims]) -> str | None:
 def _slice(node: Node, dims: list[Dims]) -> str | None:
     """Up to opset 9, where the axes are an attribute, `onnx` does not test them."""
     data = dims[0]
-    if data is None or len(node.inputs) > 1:
+    axes = node.attrs.get("axes")
+    # Beyond the opsets that `onnx` knows, nothing has tested the attribute's type.
+    if data is None or not isinstance(axes, tuple) or not all(isinstance(axis, int) for axis in axes):
         return None
-    for axis in node.attrs.get("axes", range(len(node.attrs.get("starts", ())))):
+    for axis in axes:
         if not -len(data) <= axis < len(data):
             return f"axis {axis} does not exist in its input {format_shape(data)}"
     return None
