@@ -64,12 +64,16 @@ def inputs_of(model: ModelSource, graph: Graph, compile_options: CompileOptions)
     return [*sources_of(model, graph), *files_behind(paths)]
 
 
+def path_of(model: ModelSource) -> Path | None:
+    return Path(model) if isinstance(model, str | os.PathLike) else None
+
+
 def write_job(
     model: ModelSource, folder: Path, settings: Settings, compile_options: CompileOptions, force: bool = False
 ) -> ConfigResult:
     graph = read_model(model)
-    plan = make_plan(graph, only_profile(settings), compile_options)
-    source = Path(model) if isinstance(model, str | os.PathLike) else None
+    source = path_of(model)
+    plan = make_plan(graph, only_profile(settings), compile_options, source=source)
     return write_plan(plan, folder, source, list(sources_of(model, graph)), settings, force)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from tidlcheck.compilation.job import inputs_of, only_profile, write_plan
+from tidlcheck.compilation.job import inputs_of, only_profile, path_of, write_plan
 from tidlcheck.compilation.log import as_text, report_on_log
 from tidlcheck.errors import Option, SettingsError
 from tidlcheck.findings import VERDICTS, Report, finding, verdict_of
@@ -55,7 +55,7 @@ def import_model(
     if not timeout > 0:
         raise SettingsError(f"the time limit is {timeout}; it must be above 0")
     graph = read_model(model)
-    plan, outcomes = _fixed_plan(graph, settings, compile_options, fix)
+    plan, outcomes = _fixed_plan(graph, settings, compile_options, fix, path_of(model))
     applied = tuple(change.name for outcome in outcomes for change in outcome.applied)
     protected = [*inputs_of(model, graph, compile_options), *settings.sources]
     log = folder / LOG
@@ -116,7 +116,7 @@ def _standalone(settings: Settings) -> Settings:
 
 
 def _fixed_plan(
-    graph: Graph, settings: Settings, compile_options: CompileOptions, fix: bool
+    graph: Graph, settings: Settings, compile_options: CompileOptions, fix: bool, source: Path | None
 ) -> tuple[CompilePlan, list[Outcome]]:
     outcomes: list[Outcome] = []
 
@@ -125,7 +125,7 @@ def _fixed_plan(
         return outcomes[0].graph
 
     profile = only_profile(settings)
-    plan = make_plan(graph, profile, compile_options, fixed if fix else None)
+    plan = make_plan(graph, profile, compile_options, fixed if fix else None, source)
     changed = (outcome.verification for outcome in outcomes if outcome.changed)
     unverified = (verification.reason for verification in changed if not verification.verified)
     notes = [*plan.notes, *(f"The fixes are UNVERIFIED: {reason}." for reason in unverified)]

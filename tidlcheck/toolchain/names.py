@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
 import msgspec
 
@@ -25,10 +25,15 @@ def with_safe_names(graph: Graph) -> tuple[Graph, dict[str, str]]:
     renames: dict[str, str] = {}
     for name in dict.fromkeys(name for name in names if not is_safe_name(name) and name not in nested):
         renames[name] = fresh_name(graph, re.sub(r"[^\w./:-]", "_", name), renames.values())
+    return with_names(graph, renames), renames
+
+
+def with_names(graph: Graph, renames: Mapping[str, str]) -> Graph:
+    """The graph with new names for these nodes and tensors."""
     if not renames:
-        return graph, {}
+        return graph
     nodes = (msgspec.structs.replace(renamed(n, renames), name=renames.get(n.name, n.name)) for n in graph.nodes)
-    changed = dataclasses.replace(
+    return dataclasses.replace(
         graph,
         nodes=tuple(nodes),
         inputs=tuple(renames.get(name, name) for name in graph.inputs),
@@ -36,4 +41,3 @@ def with_safe_names(graph: Graph) -> tuple[Graph, dict[str, str]]:
         constants={renames.get(name, name): value for name, value in graph.constants.items()},
         stored={renames.get(name, name): given for name, given in graph.stored.items()},
     )
-    return changed, renames

@@ -10,22 +10,14 @@ from tidlcheck.analysis.detectors.decoding import BINS, Decoding
 from tidlcheck.analysis.detectors.fit import fit
 from tidlcheck.analysis.detectors.heads import Head, find_heads, levels_of
 from tidlcheck.analysis.detectors.probe import HeadLayout, Probe
+from tidlcheck.analysis.detectors.suppression import Suppression, suppression_of
 from tidlcheck.analysis.detectors.tail import Tail
 from tidlcheck.analysis.shapes import InferredShapes
-from tidlcheck.graph import UNKNOWN, Graph, Node
+from tidlcheck.graph import UNKNOWN, Graph
 
 _MAX_ANCHORS = 16
 _MAX_HEAD_VALUES = 2**26
 _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Exp", "Pow", "Conv", "MatMul"})
-
-
-@dataclass(frozen=True)
-class Suppression:
-    """None where the graph does not say."""
-
-    score_threshold: float | None = None
-    iou_threshold: float | None = None
-    max_detections: int | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +52,7 @@ def find_detector(graph: Graph, inferred: InferredShapes) -> Detector | None:
     decoding = _decoding(tail, levels, image, inferred) if levels and computes and is_small else None
     if decoding is None and len({head.shape[2:] for head in heads}) < 2:
         return None
-    return Detector(image, levels, computes, decoding, _suppression(tail.nodes, inferred))
+    return Detector(image, levels, computes, decoding, suppression_of(graph, tail.nodes, inferred))
 
 
 def _decoding(
@@ -103,30 +95,3 @@ def layouts(levels: Sequence[Sequence[Head]]) -> Iterator[HeadLayout]:
                 counts = [boxes // 4 for boxes, _ in channels]
                 if max(counts) <= _MAX_ANCHORS:
                     yield HeadLayout(ordered, counts, 4, classes)
-
-
-def _suppression(nodes: Sequence[Node], inferred: InferredShapes) -> Suppression:
-    def scalar(name: str) -> float | None:
-        value = inferred.values.get(name)
-        return float(f"{value.value().item():.6g}") if value is not None and value.size == 1 else None
-
-    nms = next((node for node in nodes if node.op == "NonMaxSuppression"), None)
-    if nms is None:
-        return Suppression()
-    most, iou, score = (scalar(nms.input(at)) for at in (2, 3, 4))
-    before, after = nodes[: nodes.index(nms)], nodes[nodes.index(nms) :]
-    bounds = [score, *(scalar(node.input(1)) for node in before if node.op in ("Greater", "GreaterOrEqual"))]
-    counts = [scalar(node.input({"TopK": 1, "Slice": 2}[node.op])) for node in after if _cuts_rows(node, inferred)]
-    plausible = [int(count) for count in (most, *counts) if count is not None and 1 <= count < 2**16]
-    return Suppression(
-        max((bound for bound in bounds if bound is not None and 0 < bound < 1), default=None),
-        iou,
-        min(plausible, default=None),
-    )
-
-
-def _cuts_rows(node: Node, inferred: InferredShapes) -> bool:
-    """Whether the node keeps the first so many of a list whose length is not fixed."""
-    dims = inferred.types.get(node.input(0), UNKNOWN).dims
-    is_open_list = dims is not None and len(dims) == 1 and not isinstance(dims[0], int)
-    return node.op == "TopK" or (node.op == "Slice" and is_open_list)

@@ -12,6 +12,7 @@ from tidlcheck.fixes.driver.record import Change, Skip
 from tidlcheck.fixes.driver.run import Outcome, fix_graph
 from tidlcheck.fixes.driver.selection import PassSelection
 from tidlcheck.fixes.driver.verify import Verification
+from tidlcheck.formats.postprocessing import marked_as_pair
 from tidlcheck.frames.loader import Sources, load_frames
 from tidlcheck.graph import Graph, Types
 from tidlcheck.runtimes.errors import CannotRun
@@ -48,10 +49,13 @@ def cut_and_fix(
         _compare(whole, backbone, tail, inferred.types, data)
     except CannotRun as obstacle:
         verification = Verification(False, obstacle.reason, obstacle.remedy) if verification.verified else verification
-    detail = f"{len(backbone.outputs)} heads are the outputs, and {len(tail.nodes)} nodes the tail"
+    detail = f"{len(backbone.outputs)} heads are the outputs, and {len(tail.nodes)} nodes go to the second model"
     change = Change(_NAME, "exact", "Move the post-processing to a second model", 1, (), detail)
-    applied, tail = (change, *outcome.applied), backend_for("onnx").as_written(tail)
-    return dataclasses.replace(outcome, applied=applied, verification=verification, changed=True, tail=tail)
+    applied = (change, *outcome.applied)
+    graph, tail = marked_as_pair(outcome.graph, backend_for("onnx").as_written(tail))
+    return dataclasses.replace(
+        outcome, graph=graph, applied=applied, verification=verification, changed=True, tail=tail
+    )
 
 
 def _compare(whole: Graph, backbone: Graph, tail: Graph, types: Types, data: Sources | None) -> None:

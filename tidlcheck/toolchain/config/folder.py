@@ -10,6 +10,7 @@ from tidlcheck.formats.marks import is_marked
 from tidlcheck.formats.output import SUFFIXES, staged_folder
 from tidlcheck.toolchain.config.osrt import SCRIPT, SCRIPT_ASIDE, script_text, write_osrt
 from tidlcheck.toolchain.config.plan import CompilePlan
+from tidlcheck.toolchain.config.postprocessing import POSTPROCESSING
 from tidlcheck.toolchain.config.standalone import META_ARCH, NETWORK, RAW_FRAMES, standalone_files, write_raw_frames
 from tidlcheck.toolchain.files import is_safe_name, is_safe_path
 
@@ -38,6 +39,8 @@ def write_folder(
 ) -> list[Path]:
     """Writes all the files or none, and returns them. A stand-alone config may name `source`, the given model."""
     protected = [*protected, *map(str, plan.frames.files)]
+    if plan.postprocessing is not None:
+        protected.append(str(plan.postprocessing.path))
     in_place = None
     if source is not None and not plan.is_changed and not plan.profile.is_osrt:
         in_place = _in_config(source)
@@ -48,6 +51,8 @@ def write_folder(
             write_osrt(plan, scratch, model_name(plan), _frames_folder(plan, folder), _script_name(folder, force))
         else:
             _write_standalone(plan, scratch, folder, in_place)
+        if plan.postprocessing is not None:
+            backend_for("onnx").save(plan.postprocessing.graph, scratch / POSTPROCESSING, ())
         if plan.meta_arch is not None:
             (scratch / META_ARCH).write_bytes(plan.meta_arch.text.encode())
         return [folder / path.relative_to(scratch) for path in sorted(scratch.rglob("*")) if path.is_file()]

@@ -23,6 +23,8 @@ class Job(msgspec.Struct, frozen=True):
     frames: tuple[str, ...]
     preprocessing: Preprocessing | msgspec.UnsetType = msgspec.UNSET
     """What has been applied to `frames`, and is applied to those that are named to the script."""
+    postprocessing: str | None = None
+    """The second model, if the post-processing was cut off. It takes the outputs of `model`, or its inputs."""
     ort_optimizer: Literal["on", "off"] = "off"
     failure_messages: tuple[str, ...] = ()
     pc_only_messages: tuple[str, ...] = ()

@@ -14,6 +14,7 @@ from tidlcheck.graph import Graph
 from tidlcheck.importer.frontends.deny_lists import is_listable, type_names
 from tidlcheck.toolchain.config.job import JOB, Job
 from tidlcheck.toolchain.config.plan import CompilePlan
+from tidlcheck.toolchain.config.postprocessing import POSTPROCESSING
 from tidlcheck.toolchain.config.quantization import runtime_options
 from tidlcheck.toolchain.config.standalone import META_ARCH
 from tidlcheck.toolchain.facts import config_facts
@@ -82,6 +83,7 @@ def write_osrt(plan: CompilePlan, folder: Path, model: str, frames_folder: str, 
         inputs=tuple(plan.feeding.inputs),
         frames=tuple(names),
         preprocessing=plan.compile_options.preprocessing,
+        postprocessing=POSTPROCESSING if plan.postprocessing else None,
         ort_optimizer=plan.profile.options.ort_optimizer or "on",
         failure_messages=config_facts().failure_messages,
         pc_only_messages=config_facts().pc_only_messages,

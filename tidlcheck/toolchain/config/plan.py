@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -26,6 +27,7 @@ from tidlcheck.quantization.hazards import find_hazards
 from tidlcheck.target import Profile
 from tidlcheck.target.profile import Options
 from tidlcheck.toolchain.config.calibration import InputFeeding, calibration_frames, plan_feeding
+from tidlcheck.toolchain.config.postprocessing import SecondModel, plan_cut
 from tidlcheck.toolchain.facts import config_facts
 from tidlcheck.toolchain.meta_arch.assume import DetectorOptions
 from tidlcheck.toolchain.meta_arch.write import MetaArch, describe
@@ -60,12 +62,20 @@ class CompilePlan:
     feeding: InputFeeding
     meta_arch: MetaArch | None
     notes: Sequence[str]
+    postprocessing: SecondModel | None = None
 
 
 def make_plan(
-    given: Graph, profile: Profile, compile_options: CompileOptions, fix: Callable[[Graph], Graph] | None = None
+    given: Graph,
+    profile: Profile,
+    compile_options: CompileOptions,
+    fix: Callable[[Graph], Graph] | None = None,
+    source: Path | None = None,
 ) -> CompilePlan:
-    """`fix` gets a detector's backbone alone, after its decoding has been read, and any other model whole."""
+    """`fix` gets a detector's backbone alone, after its decoding has been read, and any other model whole.
+
+    `source` is the model's file, beside which the post-processing lies if it was cut off.
+    """
     # Nothing that we write runs shape inference, so the model is judged with the shapes that it is written with.
     profile = profile.for_format(given.format).with_options(shape_inference=False)
     profile = dataclasses.replace(with_carried(profile, given), is_float=compile_options.as_float)
@@ -76,13 +86,15 @@ def make_plan(
         raise ModelError(f"the input {open_input!r} is not a tensor of fixed shape")
     renames: dict[str, str] = {}
     meta_arch, is_changed = None, False
+    postprocessing = None
     if graph.format == "onnx":
         if not profile.is_osrt:
             graph = _without_unread_inputs(graph, notes)
         graph, renames = with_safe_names(graph)
         notes += _renaming_notes(given, renames)
         graph = carrying(graph, _renamed_in(carried_by(graph), renames))
-        meta_arch = describe(graph, compile_options.detector_options, profile.is_osrt, notes)
+        postprocessing, detector_options = plan_cut(given, source, renames, compile_options.detector_options, notes)
+        meta_arch = describe(graph, detector_options, profile.is_osrt, notes)
         graph = meta_arch.graph if meta_arch else graph
         # The runtime infers no shapes for TIDL, and the stand-alone importer reads those that are stored.
         if is_changed := graph is not given or profile.is_osrt:
@@ -112,7 +124,7 @@ def make_plan(
     if any(any(normalisation.mean) for normalisation in feeding.in_network.values()):
         # Folded into a Conv that pads, the mean would shift the padding too.
         profile = profile.with_options(pre_batchnorm_fold=0)
-    return CompilePlan(graph, is_changed, profile, compile_options, frames, feeding, meta_arch, notes)
+    return CompilePlan(graph, is_changed, profile, compile_options, frames, feeding, meta_arch, notes, postprocessing)
 
 
 def _without_unread_inputs(graph: Graph, notes: list[str]) -> Graph:

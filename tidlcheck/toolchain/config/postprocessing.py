@@ -1,0 +1,64 @@
+"""What becomes of a detector's post-processing in a compilation: TIDL's detection layer, or a second model."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tidlcheck.analysis.detectors.suppression import suppression_of
+from tidlcheck.analysis.shapes import infer_shapes
+from tidlcheck.errors import Option, SettingsError
+from tidlcheck.formats.postprocessing import SUFFIX, cut_mark, find_postprocessing
+from tidlcheck.graph import Graph
+from tidlcheck.toolchain.meta_arch.assume import DetectorOptions
+from tidlcheck.toolchain.names import with_names
+
+POSTPROCESSING = f"tidl_model{SUFFIX}"
+"""The second model's name in a job folder."""
+
+
+@dataclass(frozen=True)
+class SecondModel:
+    """The post-processing that `fix` cut off. It runs on the CPU, on the outputs of the compiled model."""
+
+    path: Path
+    graph: Graph
+
+
+def plan_cut(
+    given: Graph, source: Path | None, renames: Mapping[str, str], options: DetectorOptions, notes: list[str]
+) -> tuple[SecondModel | None, DetectorOptions]:
+    """The second model that goes into the job, and the options under which a prototxt is written, or is not.
+
+    `renames` are the new names that the copy of the first model has.
+    """
+    found = None if source is None else find_postprocessing(given, source)
+    if found is None and not cut_mark(given):
+        return None, options
+    if options.detector not in (None, "none"):
+        notes.append("As --detector is given, TIDL's detection layer replaces the post-processing that was cut off.")
+        return None, options if found is None else _with_thresholds_of(found[1], options)
+    for name, value in dataclasses.asdict(options).items():
+        if name != "detector" and value not in (None, (), []):
+            raise SettingsError(
+                Option(name),
+                " is for a prototxt, and the post-processing was cut off. Leave it out, or give the whole model",
+            )
+    without_prototxt = DetectorOptions(detector="none")
+    if found is None:
+        wanted = f"NAME{SUFFIX}" if source is None else source.with_suffix(SUFFIX)
+        notes.append(
+            "The post-processing was cut off, so there is no prototxt and the outputs are the raw heads. "
+            f"The job lacks the second model, which must lie beside the first as {wanted}."
+        )
+        return None, without_prototxt
+    path, graph = found
+    notes.append(
+        f"The post-processing was cut off, so there is no prototxt: run {POSTPROCESSING} on the outputs, on the CPU."
+    )
+    return SecondModel(path, with_names(graph, renames)), without_prototxt
+
+
+def _with_thresholds_of(graph: Graph, options: DetectorOptions) -> DetectorOptions:
+    held = dataclasses.asdict(suppression_of(graph, graph.nodes, infer_shapes(graph)))
+    return dataclasses.replace(options, **{name: held[name] for name in held if getattr(options, name) is None})
