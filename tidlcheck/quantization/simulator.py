@@ -83,7 +83,7 @@ class Simulator:
             for layer, _, values in walk(subgraph, inputs, run_float):
                 statistics[subgraph].add_range(layer, float_range(values))
                 if layer.kind in WEIGHTED or (layer.kind is Kind.MATMUL and self.scheme.asymmetric and layer.shape):
-                    statistics[subgraph].add_means(layer, channel_means(layer, values))
+                    statistics[subgraph].add_means(layer, channel_means(layer, values, in_order=True))
                 if layer in subgraph.last_layers:
                     results[layer.output] = values
             return results

@@ -80,8 +80,12 @@ def float_range(values: Array) -> Range:
     return span
 
 
-def channel_means(layer: Layer, values: Array) -> Array:
-    """Shaped like the layer's bias, but for an affine whose bias is one value."""
+def channel_means(layer: Layer, values: Array, *, in_order: bool = False) -> Array:
+    """Shaped like the layer's bias, but for an affine whose bias is one value.
+
+    `in_order` adds a plane's values one after the other, with TIDL's rounding errors. It is slower, and makes no
+    difference to sums of small integers.
+    """
     if layer.kind in (Kind.DENSE, Kind.MATMUL):
         columns = layer.shape[-1] if layer.parameters is None else layer.parameters.weights.shape[1]
         return np.asarray(values.reshape(-1, columns).mean(axis=0))
@@ -91,7 +95,8 @@ def channel_means(layer: Layer, values: Array) -> Array:
         terms = np.broadcast_shapes(layer.parameters.weights.shape, layer.parameters.bias.shape, (1,) * values.ndim)
         return np.asarray(values.mean(axis=tuple(axis for axis, size in enumerate(terms) if size == 1), keepdims=True))
     planes = values.reshape(*layer.shape[:2], -1)
-    return np.asarray(np.einsum("ncp->c", planes) / np.float32(planes.shape[0] * planes.shape[-1]))
+    sums = np.cumsum(planes, axis=-1)[..., -1].sum(axis=0) if in_order else np.einsum("ncp->c", planes)
+    return np.asarray(sums / np.float32(planes.shape[0] * planes.shape[-1]))
 
 
 def integer_range(integers: Array, format: Format, clips: bool) -> Range:
