@@ -427,6 +427,9 @@ TRIGGERS |= {
         "Batch Norm Layer n's coeff cannot be found, Random bias will be generated only for evaluation"
     ),
     "calibration-hang": log_of(PARSED.format(0) + "===== [Quantization & Calibration for subgraph_0 Started] =====\n"),
+    "board-run": log_of("libtidl_onnxrt_EP loaded\n"),
+    "board-error": log_of("IPC: ERROR: no channel\n"),
+    "crash-after-import": log_of(CLEAN + "\nfree(): invalid pointer\n"),
     "no-meta-arch": log_with("Running post processing in ARM mode"),
     "lost-output": log_with("Couldn't find corresponding ioBuf tensor"),
 }

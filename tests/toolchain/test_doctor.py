@@ -3,6 +3,8 @@
 import importlib.util
 import json
 import platform
+import shutil
+import struct
 import types
 
 import pytest
@@ -46,7 +48,7 @@ def dangle(path):
 
 def test_a_ready_machine_passes_and_nothing_is_run(machine, capsys):
     status, out, _ = command(capsys, "doctor")
-    assert status == 0 and "TI's 1.15.0, which goes with tools 10_01_00_01 to 11_02_10_00" in out
+    assert status == 0 and "TI's 1.15.0, which goes with tools 10_01_00_01 to 11_02_16_00" in out
     assert json.loads(command(capsys, "doctor", "--format", "json")[1])["findings"] == []
     assert not (machine.tools / "seen.json").exists()
 
@@ -67,7 +69,7 @@ def test_a_ready_machine_passes_and_nothing_is_run(machine, capsys):
         (lambda m: m.library.write_bytes(b"stock"), "has overwritten TI's"),
         (
             lambda m: m.record.write_text("Name: onnxruntime-tidl\nVersion: 1.14.0+10000005\n"),
-            "the target is 11_02_04_00",
+            "tidlcheck assumes 11_02_04_00",
         ),
         (lambda m: m.patch.setattr(importlib.util, "find_spec", lambda _: None), "no ONNX Runtime"),
         (lambda m: (m.root / "cpuinfo").write_text("flags : avx\n"), "lacks AVX2, FMA"),
@@ -143,3 +145,67 @@ def test_the_stand_alone_importer_s_files_serve_no_runtime(tmp_path):
         (tmp_path / name).write_text("binary")
     assert not messages(artifacts=tmp_path, flow="standalone")
     assert "--flow standalone" in tidlcheck.doctor(artifacts=tmp_path, config=False).findings[0].help
+
+
+def effects(**more):
+    return [(found.name, found.effect) for found in tidlcheck.doctor(config=False, **more).findings]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("version.yaml", "release_id: 11_02_16_00\nversion: '11.2'\n"),
+        ("versions.txt", "Firmware: 11_02_00_00\r\n\r\nTIDL TOOLS: 11.02.16.00\r\n"),
+    ],
+)
+def test_the_tools_own_version_decides_which_runtime_fits(machine, name, text):
+    (machine.tools / name).write_text(text)
+    machine.record.write_text("Name: onnxruntime_tidl\nVersion: 1.23.0\n")
+    assert effects(release="11_02_16_00") == []
+    assert effects() == [("release-mismatch", "warning")]
+    assert effects(release="10.1") == [("release-mismatch", "fails")]
+    machine.record.write_text("Name: onnxruntime_tidl\nVersion: 1.14.0\n")
+    assert effects(release="11_02_16_00") == [("wrong-runtime", "fails")]
+
+
+def test_a_runtime_of_other_tools_fails_only_against_a_release_that_was_given(machine):
+    machine.record.write_text("Name: onnxruntime_tidl\nVersion: 1.23.0\n")
+    assert effects() == [("wrong-runtime", "warning")]
+    assert effects(release="11_02_04_00") == [("wrong-runtime", "fails")]
+
+
+@pytest.mark.parametrize(
+    ("stamp", "device", "board", "effect"),
+    [
+        (0x20251208, 0, {"release": "11.2", "device": "tda4vm"}, None),
+        (0x20211201, 4, {"release": "8.2"}, None),
+        (0x20211201, 0, {"release": "11.2"}, "fails"),
+        (0x20211201, 0, {}, "warning"),
+        (0x20251208, 0, {"release": "9.2"}, "fails"),
+        (0x20240401, 0, {"release": "9.2"}, "warning"),
+        (0x20240401, 0, {"release": "8.6"}, "fails"),
+        (0x20260423, 0, {"release": "11_02_04_00"}, "warning"),
+        (0x20251208, 0x104, {"device": "tda4vm"}, "fails"),
+        (0x20251208, 0x104, {"device": "am62a", "release": "11.2"}, None),
+        (0x20251208, 0, {"device": "am68a"}, "fails"),
+    ],
+)
+def test_artifacts_are_held_against_the_board(artifacts, stamp, device, board, effect):
+    for network in artifacts.glob("*_net.bin"):
+        network.write_bytes(struct.pack("<II", stamp, device))
+    assert effects(artifacts=artifacts, **board) == ([("release-mismatch", effect)] if effect else [])
+
+
+def test_networks_of_two_releases_in_one_folder(artifacts):
+    for network, stamp in zip(artifacts.glob("*_net.bin"), (0x20211201, 0x20251208), strict=True):
+        network.write_bytes(struct.pack("<II", stamp, 0))
+    assert messages(artifacts=artifacts) == ["the folder mixes networks of release 8.2 and release 11.2"]
+
+
+def test_a_model_folder_is_looked_into(artifacts, tmp_path_factory):
+    zoo = tmp_path_factory.mktemp("zoo")
+    shutil.copytree(artifacts, zoo / "first" / "artifacts")
+    assert effects(artifacts=zoo / "first") == effects(artifacts=zoo) == []
+    shutil.copytree(artifacts, zoo / "second" / "artifacts")
+    with pytest.raises(tidlcheck.SettingsError, match="2 models; name one"):
+        effects(artifacts=zoo)

@@ -34,5 +34,5 @@ def log(
     if file is not None:
         path = os.fspath(file)
         text = as_text(read_bytes(file))
-    is_release_given = keywords.get("release") is not None
+    is_release_given = "release" in settings.given
     return report_on_log(text or "", settings, read_named(model), path, is_release_given=is_release_given)

@@ -38,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
         name, data = "<stdin>", _standard_input()
     else:
         name, data = args.file, read_bytes(args.file)
-    report = report_on_log(as_text(data), settings, read_named(args.model), name, is_release_given=bool(args.release))
+    is_release_given = "release" in settings.given
+    report = report_on_log(as_text(data), settings, read_named(args.model), name, is_release_given=is_release_given)
     emit(render_reports([report]) if args.format == "json" else render_report(report, args.verbose))
     return PASSED if report.passes(settings.fail_on) else FINDINGS

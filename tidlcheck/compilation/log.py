@@ -12,10 +12,15 @@ from tidlcheck.linting.ignoring import with_findings
 from tidlcheck.linting.report import report_on
 from tidlcheck.target import Target, resolve
 from tidlcheck.target.settings import Settings
-from tidlcheck.toolchain.logs.naming import predicted_causes, settled, unlogged_faults, with_names
+from tidlcheck.toolchain.logs.naming import predicted_causes, settled, unlogged_faults, with_help, with_names
 from tidlcheck.toolchain.logs.outcome import Entry, in_order, read_log
 
 UNKNOWN_RELEASE = "unknown"
+_NAME_THE_RELEASE = "The log names no release. Give it with --release, and the causes known for it are looked up."
+_UNKNOWN_TO_LINT = (
+    "No fault of this model is known for this release. Check that the model and options are those of the log; "
+    "'tidlcheck bisect' then finds the nodes behind it."
+)
 
 
 def as_text(data: bytes) -> str:
@@ -44,7 +49,9 @@ def report_on_log(
     entries = list(reading.entries)
     if graph is not None:
         settings = replace(settings, profile=replace(settings.profile, is_float=is_float or reading.bits == 32))
-        entries = _with_model(entries, graph, target, settings)
+        has_failed_to_run = reading.is_run and any(entry.finding.effect == "fails" for entry in entries)
+        if not has_failed_to_run:  # lint predicts nothing of a board's state.
+            entries = _with_model(entries, graph, target, settings)
     verdict = verdict_of(entry.finding for entry in entries)
     report = Report(path=path, target=target, verdict=verdict, subgraphs=reading.subgraphs)
     return with_findings(report, in_order(entries), settings)
@@ -55,7 +62,7 @@ def _with_model(entries: list[Entry], graph: Graph, target: Target, settings: Se
     remark = ""
     if target.release == UNKNOWN_RELEASE:
         if has_failed:  # A cause from another release's rules would mislead.
-            return with_names(entries, graph)
+            return with_help(with_names(entries, graph), _NAME_THE_RELEASE)
         target = msgspec.structs.replace(target, release=settings.profile.target.release)
         remark = f" (on {target.release}; the log names no release, so give --release if it is another)"
     try:
@@ -66,6 +73,8 @@ def _with_model(entries: list[Entry], graph: Graph, target: Target, settings: Se
         return with_names(entries, graph) + unchecked
     everything = predicted.findings + predicted.ignored
     entries = with_names(settled(entries, everything), graph)
+    if predicted.verdict == "accelerated":
+        entries = with_help(entries, _UNKNOWN_TO_LINT)
     if has_failed:
         return predicted_causes(entries, everything) + entries
     return unlogged_faults(entries, predicted.findings, remark) + entries

@@ -66,6 +66,8 @@ class Settings:
     """The settings file in force."""
     sources: tuple[str, ...] = ()
     """The files that these settings were read from, which no output may replace: `file` and the user's rules."""
+    given: frozenset[str] = frozenset()
+    """The keys that the user gave, in the file or as keywords, as opposed to those left at their defaults."""
 
     @property
     def profiles(self) -> tuple[Profile, ...]:
@@ -98,6 +100,7 @@ def load_settings(config: File | Literal[False] | None = None, **keywords: Any) 
         has_user_rules=rules is not None,
         file=None if path is None else str(path),
         sources=tuple(os.path.realpath(source) for source in (path, rules) if source is not None),
+        given=frozenset(values),
         **pick(GateKeywords, values),
     )
 

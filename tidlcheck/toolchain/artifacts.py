@@ -34,9 +34,21 @@ def subgraphs_in(folder: Path) -> list[list[int]] | None:
     return groups
 
 
-def check_artifacts(folder: Path, is_osrt: bool, format: str | None) -> Iterator[Result]:
+def find_artifacts(folder: Path) -> Path:
+    """The folder itself, or the one inside it, as in TI's model folders and in a job's."""
     if not os.path.isdir(folder):
         raise SettingsError(f"{folder}: is not a folder")
+    if os.path.exists(folder / "allowedNode.txt") or any(folder.glob("*net*.bin")):
+        return folder
+    if os.path.isdir(folder / "artifacts"):
+        return folder / "artifacts"
+    inner = sorted(path.parent for at in ("*", "*/artifacts") for path in folder.glob(f"{at}/allowedNode.txt"))
+    if len(inner) > 1:
+        raise SettingsError(f"{folder}: holds the artefacts of {len(inner)} models; name one, such as {inner[0]}")
+    return inner[0] if inner else folder
+
+
+def check_artifacts(folder: Path, is_osrt: bool, format: str | None) -> Iterator[Result]:
     whole = {path.name for path in folder.glob("*.bin") if path.is_file() and path.stat().st_size}
     if not os.path.exists(folder / "allowedNode.txt"):
         yield _without_placement(whole, is_osrt)

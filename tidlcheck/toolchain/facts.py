@@ -69,7 +69,11 @@ class LogPatterns(Table, frozen=True):
     placement: tuple[str, ...]
     refusals: str
     started: str
-    next_import: str = ""
+    next_import: str
+    run: str
+    compilation: str
+    float_pass: str
+    shut_down: str
 
 
 class LogMessage(Table, frozen=True):
@@ -81,6 +85,7 @@ class LogMessage(Table, frozen=True):
     says: str = ""
     help: str | None = None
     needs_context: bool = False
+    in_run: bool = False
 
 
 class LogFacts(Fact, frozen=True, kw_only=True):
@@ -100,6 +105,9 @@ class InstallationFacts(Fact, frozen=True, kw_only=True):
     files: dict[str, ToolFile]
     runtimes: dict[str, tuple[str, str]]
     device_numbers: dict[str, int]
+    version_files: tuple[str, ...]
+    stamps: dict[str, int]
+    device_stamp: int
 
 
 @cache

@@ -12,11 +12,15 @@ from typing import TypeAlias
 
 from tidlcheck.findings import Effect, Finding, finding
 from tidlcheck.target import Profile
+from tidlcheck.target.tags import Tag, full_tag
 from tidlcheck.toolchain.facts import installation_facts
 
 Result: TypeAlias = Finding | str
 """A fault, or what was found in order."""
 _X86_64 = b"\x3e\x00"
+_DEVICE_BITS = 0xFF
+"""Of a device's number. The others are flags."""
+_TAG = re.compile(r"(?<!\d)\d\d[._]\d\d[._]\d\d[._]\d\d(?!\d)")
 CPU_INFO = Path("/proc/cpuinfo")
 
 
@@ -83,15 +87,50 @@ def file_fault(path: Path) -> str | None:
 
 
 def _check_device(path: Path, profile: Profile) -> Iterator[Result]:
-    numbers, device = installation_facts().device_numbers, profile.target.device
+    device = profile.target.device
     text = "" if file_fault(path) else path.read_text(errors="replace")
-    if given := re.search(r"^\s*DEVICE_NAME\s+=\s+(\d{1,9})", text, re.MULTILINE):
-        owners = [name for name, number in numbers.items() if number == int(given[1]) & 0xFF]
-        if device not in owners and (owners or device in numbers):
-            message = (
-                f"the tools are for {' or '.join(map(str.upper, owners)) or 'another device'}, not {device.upper()}"
-            )
-            yield fault("tools-folder", message, "Each device has tools of its own. Set SOC and run TI's setup again.")
+    given = re.search(r"^\s*DEVICE_NAME\s+=\s+(\d{1,9})", text, re.MULTILINE)
+    if given and (other := other_device(int(given[1]), device)):
+        message = f"the tools are for {other}, not {device.upper()}"
+        yield fault("tools-folder", message, "Each device has tools of its own. Set SOC and run TI's setup again.")
+
+
+def other_device(number: int, device: str) -> str | None:
+    """The device that TIDL means by this number, if that cannot be `device`."""
+    numbers = installation_facts().device_numbers
+    owners = [name for name in numbers if numbers[name] == number & _DEVICE_BITS]
+    if device in owners or (not owners and device not in numbers):
+        return None
+    return " or ".join(map(str.upper, owners)) or "another device"
+
+
+def tools_tag(folder: Path) -> Tag | None:
+    """The tools' own version. A file may list firmware and runtimes too, so a line on the tools comes first."""
+    for name in installation_facts().version_files:
+        lines = [] if file_fault(folder / name) else (folder / name).read_text(errors="replace").splitlines()
+        on_the_tools = [line for line in lines if re.search("tools|release_id", line, re.IGNORECASE)]
+        for candidates in (on_the_tools, lines):
+            tags = {full_tag(tag) for line in candidates for tag in _TAG.findall(line)}
+            if len(tags) == 1:
+                return tags.pop()
+    return None
+
+
+def check_tools_tag(tag: Tag, profile: Profile, is_release_given: bool) -> Iterator[Result]:
+    version, target = f"the tools are {spelt(tag)}", spelt(profile.tools)
+    if tag[:3] == profile.tools[:3] or (is_release_given and tag[:2] == profile.tools[:2]):
+        yield version
+    elif not is_release_given:
+        help = f'Set release = "{spelt(tag)}" in tidlcheck.toml, or give --release.'
+        yield fault("release-mismatch", f"{version}, and tidlcheck assumes {target}", help, "warning")
+    else:
+        help = "Install the tools of the board's release. If these are back-ported to it, give their tag as --release."
+        yield fault("release-mismatch", f"{version}, and the target is release {profile.target.release}", help)
+
+
+def spelt(tag: Tag) -> str:
+    """As TI writes it: 11_02_04_00."""
+    return "_".join(f"{part:02}" for part in tag)
 
 
 def _check_paths(folder: Path, use: str) -> Iterator[Result]:
@@ -114,8 +153,11 @@ def _has_runtime_library(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, "libvx_tidl_rt.so"))
 
 
-def check_runtime(profile: Profile) -> Iterator[Result]:
-    """Whose files own the module is read from its library, as two packages can both claim it."""
+def check_runtime(tools: Tag, is_sure: bool) -> Iterator[Result]:
+    """Whether TI's ONNX Runtime is installed, and goes with the tools. Unless `is_sure`, their tag is only assumed.
+
+    Whose files own the module is read from its library, as two packages can both claim it.
+    """
     spec, facts = importlib.util.find_spec("onnxruntime"), installation_facts()
     if spec is None or spec.origin is None:
         yield fault("wrong-runtime", "no ONNX Runtime is installed", "Install TI's, with edgeai-tidl-tools' setup.")
@@ -134,14 +176,18 @@ def check_runtime(profile: Profile) -> Iterator[Result]:
         return
     version = ours or next(iter(versions.values()), "")
     span = facts.runtimes.get(version) or facts.runtimes.get(version.partition("+")[0])
-    tools = "_".join(f"{part:02}" for part in profile.tools)
     if span is None:
         yield fault("wrong-runtime", f"which tools go with TI's ONNX Runtime {version} is not known", effect="warning")
-    elif span[0] <= tools <= span[1]:
-        yield f"ONNX Runtime is TI's {version}, which goes with tools {span[0]} to {span[1]}"
+        return
+    first, last = span
+    if first <= spelt(tools) <= last:
+        yield f"ONNX Runtime is TI's {version}, which goes with tools {first} to {last}"
+    elif is_sure:
+        message = f"TI's ONNX Runtime {version} goes with tools {first} to {last}, not with {spelt(tools)}"
+        yield fault("wrong-runtime", message, "Install the wheel of these tools, with edgeai-tidl-tools' setup.")
     else:
-        message = f"TI's ONNX Runtime {version} goes with tools {span[0]} to {span[1]}, and the target is {tools}"
-        yield fault("wrong-runtime", message, "Give your tools' tag with --release, or install that release's wheel.")
+        message = f"TI's ONNX Runtime {version} goes with tools {first} to {last}, and tidlcheck assumes {spelt(tools)}"
+        yield fault("wrong-runtime", message, "Give your tools' tag with --release.", "warning")
 
 
 def _holds(path: Path, text: bytes) -> bool:

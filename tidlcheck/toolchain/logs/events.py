@@ -17,11 +17,10 @@ _COLOURS = re.compile(
 _QUOTING = re.compile(r"^(?:[ \t]*>)+ ?|^\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,Z]*\]? ", re.MULTILINE)
 _MARKUP = re.compile(r"<br ?/?>|</?(?:p|pre|code|div)>|\\(?=[][_*|])")
 _PREFIX = re.compile(
-    r"^.*?\[TIDL Import\]\s*(?:\[\w+\])?\s*(?:[A-Z ]+:)?|^\W*(?:ERROR|UNSUPPORTED)\s*:|--\s*\[\S+, \d+\].*"
+    r"^.*?\[TIDL Import\]\s*(?:\[\w+\])?\s*(?:[A-Z ]+:)?|^\W*(?:ERROR|UNSUPPORTED)\s*:|"
+    r"--\s*(?:\[\S+, \d+\]|file info).*"
 )
-_NAMED = re.compile(
-    r"Layer name - (\S+) :|TIDL_\w+Layer '(.+?)'|(?:Convolution layer|Resize layer -) (\S+?):? |file info - (\S+)"
-)
+_NAMED = re.compile(r"Layer name - (\S+) :|TIDL_\w+Layer '(.+?)'|(?:Convolution layer|Resize layer -) (\S+?):? ")
 # Where a line must have begun, for a paste that lost its line ends.
 _RUN_TOGETHER = re.compile(
     r"(?P<prefix>(?:\]|\bFATAL|_OVX:) {0,3}(?:WARNING|ERROR) ?:)|\[TIDL Import\]|(?<= )(?:WARNING|ERROR) ?:|"
@@ -56,14 +55,17 @@ def cleaned(text: str) -> str:
     return "\n".join(filter(None, lines)) + "\n"
 
 
-def find_events(text: str, is_tidl: bool) -> list[Event]:
+def find_events(text: str, is_tidl: bool, is_run: bool) -> list[Event]:
     """In the order of the log. Each line means one thing, that of the first row which matches it."""
     starts = [0, *(found.end() for found in re.finditer("\n", text))]
     rows = list(_refusal_rows(text))
     taken = {bisect_right(starts, row.at) for row in rows}
     events: list[Event] = []
     for rule in log_facts().messages:
-        for found in pattern(rule.match).finditer(text) if is_tidl or events or not rule.needs_context else ():
+        lacks_context = rule.needs_context and not is_tidl and not events
+        if lacks_context or (rule.in_run and not is_run):
+            continue
+        for found in pattern(rule.match).finditer(text):
             first, last = (bisect_right(starts, at) for at in (found.start(), found.end() - 1))
             if last not in taken:
                 taken.update((first, last))

@@ -21,6 +21,19 @@ _OPS = {
     "reshape": ("Reshape", "RESHAPE"),
 }
 _WITH_CHANNELS = ("BatchNormalization", "Conv", "ConvTranspose")
+_CURED_BY_LINT = ("import-error", "importer-crash", "refused-node", "broken-graph", "cpu-nodes")
+"""The findings whose usual help is to ask lint."""
+
+
+def with_help(entries: Sequence[Entry], help: str) -> list[Entry]:
+    """Other help in place of "ask lint", for when lint has nothing to say."""
+    helped = []
+    for entry in entries:
+        has_own_help = entry.event is not None and entry.event.rule.help is not None
+        if entry.finding.name in _CURED_BY_LINT and not has_own_help:
+            entry = replace(entry, finding=msgspec.structs.replace(entry.finding, help=help))
+        helped.append(entry)
+    return helped
 
 
 def with_names(entries: Sequence[Entry], graph: Graph) -> list[Entry]:

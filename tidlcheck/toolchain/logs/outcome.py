@@ -28,24 +28,28 @@ class Entry:
 
 @dataclass(frozen=True)
 class Reading:
-    """None where the log does not say."""
+    """What one log shows. A field is None where the log does not say."""
 
     release: str | None
     flow: Flow | None
     bits: int | None
     subgraphs: int
     entries: Sequence[Entry]
+    is_run: bool = False
+    """Whether it is the log of a run, on the board or in PC emulation, and not of a compilation."""
 
 
 def read_log(raw: str, is_float: bool = False) -> Reading:
     """A float import is for the PC, so it needs no network compiler."""
     text, patterns = cleaned(raw), log_facts().patterns
+    if pattern(patterns.run).search(text) and not pattern(patterns.compilation).search(text):
+        return _read_run(text)
     flow: Flow | None = None
     if pattern(patterns.osrt).search(text):
         flow = "osrt"
     elif pattern(patterns.standalone).search(text):
         flow = "standalone"
-    starts = [found.start() for found in pattern(patterns.next_import).finditer(text)][1:]
+    starts = _starts(patterns.next_import, text)[1:]
     if not starts:
         return _read_import(text, flow, is_float)
     parts = [text[start:end] + "\n" for start, end in zip([0, *starts], [*starts, len(text)], strict=True)]
@@ -80,33 +84,88 @@ def _is_unfinished(entry: Entry) -> bool:
 
 def _read_import(text: str, flow: Flow | None, is_float: bool) -> Reading:
     patterns = log_facts().patterns
-    successes = [found.start() for found in pattern(patterns.success).finditer(text)]
-    counts = {
-        name: int(value)
-        for source in reversed(patterns.placement)
-        for found in pattern(source).finditer(text)
-        for name, value in found.groupdict().items()
-        if value
-    }
+    successes = _starts(patterns.success, text)
+    counts = _counts(text)
     is_tidl = flow is not None or bool(successes) or "tidl" in text.lower()
-    events = _with_reasons(find_events(text, is_tidl))
+    events = _with_reasons(find_events(text, is_tidl, is_run=False))
     if not is_tidl and all(event.rule.finding in ("importer-crash", "import-error") for event in events):
         events = []  # Any program can crash.
-    release, bits = pattern(patterns.release).search(text), pattern(patterns.bits).search(text)
+    bits = pattern(patterns.bits).search(text)
     if is_float or (bits and bits[1] == "32"):
         # Its final check ends with that complaint, in place of a verdict.
-        successes += [found.start() for found in pattern(patterns.float_checked).finditer(text)]
+        successes += _starts(patterns.float_checked, text)
         events = [event for event in events if not _is_for_fixed_point(event)]
+    else:
+        float_passes = [range(*found.span()) for found in pattern(patterns.float_pass).finditer(text)]
+        successes = [at for at in successes if not any(at in span for span in float_passes)]
+        events = [event for event in events if not _is_float_pass_complaint(event, float_passes)]
+    started = set(pattern(patterns.started).findall(text))
+    subgraphs = counts.get("subgraphs", len(started) or min(len(successes), 1))
     is_done = bool(successes) or counts.get("subgraphs") == 0
     entries = [_entry(event, flow, is_done, max(successes, default=-1)) for event in events]
-    entries += _placement(counts, entries)
-    subgraphs = counts.get("subgraphs", len(set(pattern(patterns.started).findall(text))) or min(len(successes), 1))
+    if successes and len(successes) >= subgraphs:
+        entries = _with_crash_at_exit(entries, text, max(successes))
+    entries += _placement(counts)
     is_all_on_cpu = counts.get("subgraphs") == 0 or any(e.finding.name == "incomplete-artifacts" for e in entries)
     if not is_all_on_cpu and not any(entry.finding.effect == "fails" for entry in entries):
         entries += _unfinished(is_tidl or bool(events), len(successes), subgraphs)
-    return Reading(
-        release and f"{int(release[1])}.{int(release[2])}", flow, int(bits[1]) if bits else None, subgraphs, entries
-    )
+    return Reading(_release(text), flow, int(bits[1]) if bits else None, subgraphs, entries)
+
+
+def _read_run(text: str) -> Reading:
+    """A run prints no success of its own. It went well if it names its subgraphs and shows no error."""
+    counts = _counts(text)
+    entries = [_entry(event, "osrt", False, -1) for event in find_events(text, is_tidl=True, is_run=True)]
+    entries += _placement(counts)
+    message = "this is the log of a run, not of a compilation"
+    if "offloaded" in counts:
+        message += f"; {counts['offloaded']} of {counts['offloaded'] + _on_cpu(counts)} nodes are offloaded"
+    elif not any(entry.finding.severity in ("error", "fallback") for entry in entries):
+        help = "Give the output from the start of the program, standard error too."
+        unsaid = finding("no-outcome", "unknown", None, "it does not say what is offloaded", "reported", help=help)
+        entries.append(Entry(unsaid, "symptom"))
+    entries.append(Entry(finding("board-run", "note", None, message, "reported")))
+    return Reading(_release(text), "osrt", None, counts.get("subgraphs", 0), entries, is_run=True)
+
+
+def _starts(source: str, text: str) -> list[int]:
+    return [found.start() for found in pattern(source).finditer(text)]
+
+
+def _release(text: str) -> str | None:
+    named = pattern(log_facts().patterns.release).search(text)
+    return None if named is None else f"{int(named[1])}.{int(named[2])}"
+
+
+def _counts(text: str) -> dict[str, int]:
+    """The numbers of `subgraphs`, and of nodes `offloaded`, on the `cpu` and in `total`, as far as the log has them."""
+    counts: dict[str, int] = {}
+    for source in reversed(log_facts().patterns.placement):
+        for found in pattern(source).finditer(text):
+            counts.update((name, int(value)) for name, value in found.groupdict().items() if value)
+    return counts
+
+
+def _on_cpu(counts: dict[str, int]) -> int:
+    return counts.get("cpu", counts.get("total", counts["offloaded"]) - counts["offloaded"])
+
+
+def _is_float_pass_complaint(event: Event, float_passes: Sequence[range]) -> bool:
+    """The float pass runs no network compiler, and some releases warn that it gave no plan."""
+    return event.rule.finding == "not-compiled" and any(event.at in span for span in float_passes)
+
+
+def _with_crash_at_exit(entries: Sequence[Entry], text: str, last_success: int) -> list[Entry]:
+    """A crash after the last subgraph's final check comes too late to harm the artefacts."""
+    late = [e for e in entries if e.finding.name == "importer-crash" and e.event and e.event.at > last_success]
+    others = [entry for entry in entries if entry not in late]
+    if not late or any(entry.finding.severity == "error" for entry in others):
+        return list(entries)
+    if pattern(log_facts().patterns.shut_down).search(text, last_success):
+        message = "the process died at exit, after the final check; the artefacts were probably written whole"
+        return [*others, Entry(finding("crash-after-import", "warning", None, message, "reported"))]
+    message = "the process died after the final check, perhaps in what the script did next"
+    return [*others, Entry(finding("crash-after-import", "unknown", None, message, "inferred"))]
 
 
 def _is_for_fixed_point(event: Event) -> bool:
@@ -153,11 +212,11 @@ def _entry(event: Event, flow: Flow | None, is_done: bool, last_success: int) ->
     return Entry(msgspec.structs.replace(found, node=node, op=op, output=tensor), rule.role, event)
 
 
-def _placement(counts: dict[str, int], entries: Sequence[Entry]) -> Iterator[Entry]:
+def _placement(counts: dict[str, int]) -> Iterator[Entry]:
     if "offloaded" not in counts:
         return
     offloaded, subgraphs = counts["offloaded"], counts["subgraphs"]
-    on_cpu = counts.get("cpu", counts.get("total", offloaded) - offloaded)
+    on_cpu = _on_cpu(counts)
     if on_cpu > 0 or not offloaded:
         message = "no node is offloaded: all run on the CPU"
         if offloaded:
