@@ -85,7 +85,7 @@ def test_a_norm_is_unsigned_through_pools_and_reshapes(activation):
     net = Net()
     x = net(activation[0], stem(net), *activation[1:])
     x = net("Reshape", net("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2]), [1, 4, 16])
-    net("LayerNormalization", x, net.random(16), net.random(16))
+    net("LayerNormalization", x, net.random(16), net.random(16), axis=-1)
     assert found(net) == {("unsigned-norm", "wrong")}
 
 
