@@ -21,6 +21,8 @@ _SMALL_FLOOR_RANGE = 4.0
 _SUMS = AVERAGES | PRODUCTS | {"ReduceSum", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceMax"}
 _KEEP_THE_SPREAD = MOVES | {"Add", "Max", "Mul", "Div", "Sqrt", "Pow", "Clip", "Relu", "LeakyRelu"}
 _LONGEST_CHAIN = 12
+_BEYOND_ACTIVATIONS = 64
+_MANY_TERMS = 8
 
 
 def check_norms(survey: Survey) -> None:
@@ -77,6 +79,8 @@ def _check_pole(survey: Survey, layer: Layer, node: Node, operand: str) -> None:
     origin = _origin(survey.graph, operand)
     if origin is not None and origin.op in _SUMS and _is_a_length(survey, origin):
         return
+    if least * steps >= _BEYOND_ACTIVATIONS and (origin is None or origin.op != "Exp"):
+        return
     if origin is not None and _reaches_zero(survey.graph, origin) and least * steps < 1:
         message = f"the small values of {origin.op} '{origin.label}' round to 0, where its result is infinite"
         survey.report(faults.INFINITE_RESULT, node, message)
@@ -110,6 +114,9 @@ def _reaches_zero(graph: Graph, node: Node) -> bool:
 
 def _is_a_length(survey: Survey, total: Node) -> bool:
     """A sum of many terms of one sign varies little, and so stays away from 0."""
+    site = Site(survey.graph, total, survey.inferred.types)
+    if total.op not in PRODUCTS and math.prod(site.shape() or ()) < _MANY_TERMS * math.prod(site.out_shape() or ()):
+        return False
     operands = total.inputs[:2] if total.op in PRODUCTS else total.inputs[:1]
     return total.op.startswith("ReduceL") or all(survey.bounds(name).low >= 0 for name in operands)
 

@@ -1,6 +1,6 @@
 """Attention masks: a large negative constant before Softmax sets the scale of the scores that it is added to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tidlcheck.analysis.roles import MOVES, PICKS
 from tidlcheck.analysis.shapes import InferredShapes
@@ -11,6 +11,8 @@ from tidlcheck.quantization.hazards.survey import Survey
 from tidlcheck.quantization.layers import Kind
 
 _CARRY = MOVES | PICKS | {"Cast"}
+_MASKING = ("Add", "Sub", "Where", "Concat")
+"""A Concat with a constant, and a Gather behind it, is how `fix` writes a Where."""
 _LONGEST_CHAIN = 12
 _LARGEST_MASK = 2**22
 _POOR_STEP = 0.125
@@ -49,7 +51,7 @@ def masked_tensors(graph: Graph, inferred: InferredShapes) -> Mapping[str, float
         path = _path_to(graph, inferred, softmax.input(0))
         size = 0.0
         for node in reversed(path):
-            if node.op in ("Add", "Sub", "Where"):
+            if node.op in _MASKING:
                 size = max(size, _mask_size(graph, inferred, node))
             if size:
                 masked[node.output] = max(size, masked.get(node.output, 0.0))
@@ -61,7 +63,7 @@ def _path_to(graph: Graph, inferred: InferredShapes, tensor: str) -> list[Node]:
     path: list[Node] = []
     while len(path) < _LONGEST_CHAIN and tensor in graph.producers and tensor not in inferred.values:
         node = graph.producers[tensor]
-        if node.op not in _CARRY and node.op not in ("Add", "Sub", "Where"):
+        if node.op not in _CARRY and node.op not in _MASKING:
             break
         path.append(node)
         operands = node.inputs[1:] if node.op == "Where" else node.inputs
@@ -80,13 +82,23 @@ def _penalty(graph: Graph, inferred: InferredShapes, tensor: str, sign: int) -> 
     """The largest value of that sign in a constant, or in a mask that is computed from one; 0 for other tensors."""
     for _ in range(_LONGEST_CHAIN):
         node = graph.producers.get(tensor)
-        if tensor in inferred.values or node is None or node.op not in _CARRY:
+        if tensor in inferred.values or node is None:
+            break
+        if node.op == "Sub" and node.input(1) in inferred.values:
+            return _largest(inferred, [node.input(1)], -sign)
+        is_gate = node.op == "Mul" and _largest(inferred, node.inputs[1:], 1) == 1
+        if node.op not in _CARRY and not is_gate:
             break
         tensor = node.input(0)
     names = [tensor]
     node = graph.producers.get(tensor)
-    if tensor not in inferred.values and node is not None and node.op in ("Where", "Mul"):
+    if tensor not in inferred.values and node is not None and node.op in ("Where", "Mul", "Add"):
         names = list(node.inputs[-2:])
+    return _largest(inferred, names, sign)
+
+
+def _largest(inferred: InferredShapes, names: Sequence[str], sign: int) -> float:
+    """Among those of these tensors that are constant."""
     constants = (inferred.values[name] for name in names if name in inferred.values)
     sizes = (
         float((sign * constant.value()).max())

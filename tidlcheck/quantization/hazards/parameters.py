@@ -20,10 +20,11 @@ _NOTICEABLE_CLIPPING = 0.1
 _UNEVEN_FILTERS = 32
 """With this spread, a quarter of the filters have weights of 4 steps or fewer."""
 _HARMLESS_BIAS_RATIO = 2
-_LIKELY_CUT_RATIO = {True: 32, False: 16}
+_LIKELY_CUT_RATIO = {True: 32, False: 6}
 """For an input of a few units; by whether the producer gives up bits for the bias."""
 _SURELY_CUT = {True: 4, False: 1.25}
 """How many times the bias must exceed its room. Giving up bits makes good only the root of that."""
+_OVERFLOW_MARGIN = 1.05
 _CONVOLUTIONS = (Kind.CONVOLUTION, Kind.DECONVOLUTION)
 _LINEAR_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
@@ -40,6 +41,8 @@ def check_weights(survey: Survey) -> None:
             _check_clipping(survey, layer, weights, span)
         if layer.parameters.bias is not None and span.magnitude >= NEGLIGIBLE:
             _check_bias(survey, layer, float(np.abs(layer.parameters.bias).max(initial=0)) / span.magnitude)
+        if layer.kind is Kind.AFFINE and survey.widths[layer].weights == 16:
+            _check_overflow(survey, layer)
         if layer.group > 1 and layer.is_depthwise:
             _check_filters(survey, layer, weights)
 
@@ -102,6 +105,18 @@ def _check_bias(survey: Survey, layer: Layer, ratio: float) -> None:
     if is_likely:
         message = f"its bias is {ratio:.3g} times its largest weight, and is cut unless the input is about that large"
         survey.report(faults.CUT_BIAS, node, message, effect="warning")
+
+
+def _check_overflow(survey: Survey, layer: Layer) -> None:
+    """At 16 bits, an unsigned input times the largest weight fills the 32-bit accumulator before the bias is added."""
+    assert layer.parameters is not None
+    source, weights, bias = survey.source(layer), layer.parameters.weights, layer.parameters.bias
+    if bias is None or not bias.any() or survey.signed[source] or survey.bits(source) < 16:
+        return
+    high = survey.bounds(source.output).high
+    if math.isfinite(high) and np.abs(weights * high + bias).max() > _OVERFLOW_MARGIN * np.abs(weights).max() * high:
+        message = "at 16 bits its bias can overflow the accumulator, which its unsigned input may fill"
+        survey.report(faults.CUT_BIAS, node_of(layer, "Add", "Sub", "BatchNormalization"), message, effect="warning")
 
 
 def _check_filters(survey: Survey, layer: Layer, weights: Array) -> None:

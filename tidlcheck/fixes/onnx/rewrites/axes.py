@@ -6,6 +6,7 @@ from tidlcheck.checks import rules_with_check
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_if_non_finite
 from tidlcheck.fixes.onnx.layout import Layout, around, require_float, shapes
+from tidlcheck.fixes.onnx.losses import loss_of_ranking, loss_of_steps
 from tidlcheck.fixes.onnx.masking import is_positive
 from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require
@@ -71,7 +72,7 @@ def expand_log_softmax(match: Match) -> Build:
     return build
 
 
-@rewrite("expand-hardmax", cures=["unsupported-operator"], ops=["Hardmax"], priority=10)
+@rewrite("expand-hardmax", cures=["unsupported-operator"], ops=["Hardmax"], priority=10, loss=loss_of_steps)
 def expand_hardmax(match: Match) -> Build:
     """Write Hardmax as a comparison with the maximum, and a matrix product that keeps the first of equals."""
     folded, (shape, _) = _normalised_axis(match), shapes(match)
@@ -107,7 +108,13 @@ def cumsum_as_matmul(match: Match) -> Build:
     return build
 
 
-@rewrite("arg-on-channels", cures=[*_AXIS_FAULTS, "missing-attribute"], ops=["ArgMax", "ArgMin"], priority=10)
+@rewrite(
+    "arg-on-channels",
+    cures=[*_AXIS_FAULTS, "missing-attribute"],
+    ops=["ArgMax", "ArgMin"],
+    priority=10,
+    loss=loss_of_ranking,
+)
 def arg_on_channels(match: Match) -> Build:
     """Run ArgMax and ArgMin over the channels of a 4-D tensor, keeping the axis."""
     node, (shape, result) = match.node, shapes(match)

@@ -119,7 +119,7 @@ def expand_batch_norm(match: Match) -> Build:
 
 @rewrite("expand-lp-norm", cures=["unsupported-operator"], ops=["LpNormalization"], priority=10)
 def expand_lp_norm(match: Match) -> Build:
-    """Write LpNormalization as a division by a summed length."""
+    """Write LpNormalization as a product with the inverse of a summed length."""
     require_float(match)
     shape, _ = shapes(match)
     folded, is_euclidean = around(shape, match.attr("axis", -1)), match.attr("p", 2) == 2
@@ -129,8 +129,9 @@ def expand_lp_norm(match: Match) -> Build:
         x = layout.view(match.node.inputs[0], folded if folded[2] > 1 else (1, *folded[:2]))
         total = b.reduce("ReduceSum", b.op("Mul", x, x) if is_euclidean else b.op("Abs", x), 1 if folded[2] > 1 else 2)
         length, least = (b.op("Sqrt", total), _LEAST_ROOT) if is_euclidean else (total, _LEAST_SUM)
-        length = b.clip(length, least, float(np.finfo(np.float32).max))
-        b.replace(layout.view(b.op("Div", x, length), shape))
+        # In fixed point, a Max with so small a constant shrinks the length, and a Div has too few steps.
+        inverse = b.op("Pow", b.op("Add", length, least), -1.0)
+        b.replace(layout.view(b.op("Mul", x, inverse), shape))
 
     return build
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.layout import Layout, fixed_shape, require_float
+from tidlcheck.fixes.onnx.losses import loss_of_recurrence
 from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import Array, Graph, Site, Types
@@ -154,7 +155,13 @@ def _unrolled_nodes(graph: Graph, types: Types) -> int:
     return cast("int", graph.analyses[_unrolled_nodes])
 
 
-@rewrite("unroll-recurrence", cures=["unsupported-operator", "unknown-shape"], ops=_GATES, priority=10)
+@rewrite(
+    "unroll-recurrence",
+    cures=["unsupported-operator", "unknown-shape"],
+    ops=_GATES,
+    priority=10,
+    loss=loss_of_recurrence,
+)
 def unroll_recurrence(match: Match) -> Build:
     """Unroll a short RNN, GRU or LSTM into matrix products and gates."""
     require_float(match)

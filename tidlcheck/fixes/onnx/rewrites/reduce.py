@@ -2,6 +2,7 @@
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_at_infinity
+from tidlcheck.fixes.onnx.losses import loss_of_reduction
 from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.onnx.spatial.axes import Axes
 from tidlcheck.fixes.onnx.spatial.reduction import reduce
@@ -25,6 +26,7 @@ def reshape_after_reduction(match: Match) -> Build:
     cures=["reduce-form", "rank-limit", "unsupported-operator", "pattern-only"],
     ops=_PLAIN + _COMPOUND,
     priority=10,
+    loss=loss_of_reduction,
 )
 def reduce_from_supported(match: Match) -> Build:
     """Reduce over any axes with a global pool, a matrix product, or a Reshape and a reduction over H."""
