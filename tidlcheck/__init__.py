@@ -48,6 +48,8 @@ if TYPE_CHECKING:
     from tidlcheck.findings import Report as Report
     from tidlcheck.findings import Tensor as Tensor
     from tidlcheck.findings import Work as Work
+    from tidlcheck.fixes.accuracy.results import Accuracy as Accuracy
+    from tidlcheck.fixes.accuracy.results import AccuracyStep as AccuracyStep
     from tidlcheck.fixes.driver.record import Change as Change
     from tidlcheck.fixes.driver.record import Skip as Skip
     from tidlcheck.fixes.driver.verify import Verification as Verification
@@ -127,6 +129,7 @@ _EXPORTS = {
         "Tensor",
         "Work",
     ],
+    "tidlcheck.fixes.accuracy.results": ["Accuracy", "AccuracyStep"],
     "tidlcheck.fixes.driver.record": ["Change", "Skip"],
     "tidlcheck.fixes.driver.verify": ["Verification"],
     "tidlcheck.fixes.result": ["FixResult"],

@@ -1,6 +1,10 @@
 """`tidlcheck fix`"""
 
 import argparse
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +24,6 @@ from tidlcheck.cli.values import (
     add_input_shape_argument,
     add_preprocessing_arguments,
     input_shapes_from,
-    preprocessing_keywords,
 )
 from tidlcheck.errors import ModelError, SettingsError
 
@@ -47,6 +50,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--select", action="append", default=[], metavar="NAME,...", help="use only these steps and rewrites")
     add("--skip", action="append", default=[], metavar="NAME,...", help="leave out these steps and rewrites")
     add("--data", action="append", metavar="PATH", help=f"frames to verify on: {FRAME_SOURCES}")
+    add(
+        "--calibration",
+        action="append",
+        metavar="PATH",
+        help="frames with which to make the model accurate at the target's bits, in the forms that --data takes",
+    )
+    add(
+        "--max-16bit",
+        type=_share,
+        metavar="SHARE",
+        help="the most multiply-accumulates to run at 16 bits, such as 0.25 or 25%% (default: a third)",
+    )
+    add(
+        "--min-snr",
+        type=float,
+        metavar="DB",
+        help="the signal-to-noise ratio that --calibration aims for (default: 20)",
+    )
     add_require_verified_argument(parser)
     add("--format", choices=FORMATS, help="the form of the report (default: by the suffix of --report, or text)")
     add("--report", metavar="FILE", help="write the report to this file too; html shows the model before and after")
@@ -55,12 +76,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_target_arguments(parser)
 
 
+def _share(text: str) -> float:
+    number = text.strip()
+    try:
+        return float(Fraction(number.removesuffix("%")) / (100 if number.endswith("%") else 1))
+    except (ValueError, ZeroDivisionError, OverflowError):
+        raise argparse.ArgumentTypeError(f"{text!r} is no share, such as 0.25, 1/4 or 25%") from None
+
+
+@contextmanager
+def _progress_by_step(work: str) -> Iterator[Callable[[str], None]]:
+    """A line of progress that names `work` at first, and then each step that is reported."""
+    start = time.monotonic()
+    with ExitStack() as line:
+        line.enter_context(progress(work, start))
+
+        def report(step: str) -> None:
+            line.close()
+            line.enter_context(progress(step, start))
+
+        yield report
+
+
 def run(args: argparse.Namespace) -> int:
-    from tidlcheck.api.fix import fix_with
+    from tidlcheck.api.fix import accuracy_request, fix_with
     from tidlcheck.fixes.driver.selection import FixOptions
     from tidlcheck.formats.output import refuse_to_overwrite
     from tidlcheck.frames.files import files_behind
-    from tidlcheck.frames.preprocessing import preprocessing
+    from tidlcheck.frames.preprocessing import preprocessing_from
 
     written = None if args.dry_run else args.output
     if not args.dry_run and not written:
@@ -68,15 +111,16 @@ def run(args: argparse.Namespace) -> int:
     shapes = input_shapes_from(args)
     settings = settings_from(args)
     choice = FixOptions(args.select, args.skip, args.unsafe, args.prelu_to_relu, args.simplify, args.cut_postprocessing)
-    how = preprocessing(**preprocessing_keywords(args))
-    inputs = [args.model, *files_behind(args.data or ()), *settings.sources]
+    how = preprocessing_from(vars(args))
+    inputs = [args.model, *files_behind([*(args.data or ()), *(args.calibration or ())]), *settings.sources]
     if written:
         refuse_to_overwrite(Path(written), inputs, force=args.force)  # Saving checks again; this spares the wait.
     destination = Destination(args.format, args.report, [*inputs, *filter(None, [written])], force=args.force)
     destination.protect_external_data([args.model])
     try:
-        with progress(f"fixing and verifying {args.model}"):
-            result = fix_with(args.model, settings, choice, shapes, args.data, written or args.model, how)
+        with _progress_by_step(f"fixing and verifying {args.model}") as report:
+            request = accuracy_request(args.calibration, args.max_16bit, args.min_snr, report)
+            result = fix_with(args.model, settings, choice, shapes, args.data, written or args.model, how, request)
     except ModelError as error:
         raise ModelError(f"{args.model}: ", *error.args) from error
     if written:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tidlcheck.errors import ModelError
 from tidlcheck.findings import Report, worst
+from tidlcheck.fixes.accuracy.results import Accuracy, Tuning
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.driver.run import Outcome
 from tidlcheck.formats.output import refuse_to_overwrite
@@ -31,7 +32,11 @@ class FixResult:
         fail_on: FailOn = "fallback",
         require_verified: bool = True,
         notes: Sequence[str] = (),
+        tuning: Tuning | None = None,
     ) -> None:
+        self.accuracy: Accuracy | None = None if tuning is None else tuning.accuracy
+        """With calibration frames: the simulated accuracy before and after, and what each step won."""
+        self._tuning = tuning
         self.notes = tuple(notes)
         """What the user should know of how the frames were read."""
         self.changed = outcome.changed
@@ -54,7 +59,9 @@ class FixResult:
         self.require_verified = require_verified
 
     def passes(self) -> bool:
-        """Whether the command would exit 0: the model passes `lint`, and any change to it is verified."""
+        """Whether the command would exit 0: the model passes `lint`, any change is verified, and any goal is met."""
+        if self.accuracy is not None and (self.accuracy.doubts or not self.accuracy.is_met):
+            return False
         if self.require_verified and self._has_unverified_changes:
             return False
         return all(report.passes(self._fail_on) for report in self.reports)
@@ -67,6 +74,11 @@ class FixResult:
     def graph(self) -> Graph:
         """The fixed model in tidlcheck's own form, which is no part of the public interface."""
         return self._graph
+
+    @property
+    def tuning(self) -> Tuning | None:
+        """What the page draws the accuracy from, which is no part of the public interface."""
+        return self._tuning
 
     @property
     def verified(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from tidlcheck.errors import plain
 from tidlcheck.fixes.driver.record import Change, Skip
 from tidlcheck.fixes.result import FixResult
+from tidlcheck.render.accuracy import accuracy_lines
 from tidlcheck.render.json import SCHEMA, dumps
 from tidlcheck.render.text import render_report
 
@@ -17,6 +18,8 @@ def render_fix(result: FixResult, written: str | None) -> str:
     if written and (tail := result.tail_path(written)):
         lines.insert(1, f"Wrote {tail}, which turns its outputs into the original's")
     lines += [*change_lines(result), "", *outcome_lines(result), ""]
+    if result.accuracy is not None:
+        lines += [*accuracy_lines(result.accuracy), ""]
     advice = ["", *deny_lines(result)] if result.deny_nodes else []
     return "\n".join([*map(plain, lines), "\n\n".join(map(render_report, result.reports)), *map(plain, advice)])
 
@@ -51,6 +54,7 @@ def render_fix_json(result: FixResult, written: str | None) -> str:
         "skipped": result.skipped,
         "multiply_accumulates": {"before": before, "after": after, "growth": result.growth},
         "weight_bytes": dict(zip(("before", "after"), result.weight_bytes, strict=True)),
+        "accuracy": result.accuracy,
         "deny_nodes": result.deny_nodes,
         "notes": result.notes,
         "models": result.reports,

@@ -1,0 +1,309 @@
+"""Fitting the factors to TIDL's integers, layer by layer, on a run in fixed point.
+
+Two things are left to gain once the factors are balanced. A layer reaches its output's scale by a shift, which wastes up
+to a bit; raising the channels fills that. And the rounding of a channel's weights and bias leaves an offset, which
+changes erratically with its factor. Among a few dozen nearby factors, one all but cancels the offset that the channel
+has, with that of the layers before it. So biases are corrected, and the float function stays as it is.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tidlcheck.fixes.accuracy.balance import bound_of, owners
+from tidlcheck.fixes.accuracy.channels import Channels
+from tidlcheck.fixes.accuracy.survey import ChannelFacts
+from tidlcheck.fixes.accuracy.trials import ActivationTrial, weight_errors
+from tidlcheck.fixes.accuracy.weights import along_channels, channel_biases, grouped, has_channel_weights, ungrouped
+from tidlcheck.frames.frame import Frame
+from tidlcheck.graph import Array
+from tidlcheck.importer.layers.parameters import Parameters
+from tidlcheck.quantization.fixed import FixedLayer
+from tidlcheck.quantization.kernels import kernel_of
+from tidlcheck.quantization.layers import Kind, Layer, Subgraph
+from tidlcheck.quantization.numbers import Format, Range
+from tidlcheck.quantization.precision import output_is_signed, widths
+from tidlcheck.quantization.scheme import Scheme
+from tidlcheck.quantization.symmetric import SymmetricQuantizer
+
+_FULLEST = 0.92
+_EMPTIEST = 0.56
+"""Of a type's range. Between these, other calibration frames are unlikely to give another shift."""
+_DENSE_HEADROOM = 1.25
+_CANDIDATES = 48
+_WHOLE_CANDIDATES = 6
+_LOWEST_CANDIDATE = 0.78
+_ACTIVATION_KINDS = frozenset({Kind.AFFINE, Kind.TABLE, Kind.MUL, Kind.MIN})
+_BELOW_A_WHOLE_RATIO = 1 - 2e-5
+"""A multiplier is rounded down, so float32's own rounding must not leave it just short."""
+
+
+class _ScaledParameters(Parameters):
+    """A layer's parameters under factors that are still being chosen."""
+
+    def __init__(self, layer: Layer, inputs: Array, outputs: Array, factors: Array) -> None:
+        self._layer = layer
+        self._inputs = inputs
+        self._outputs = outputs
+        self._factors = factors
+        self._cached_for = b""
+        self._cached: Array
+
+    @property
+    def weights(self) -> Array:
+        layer = self._layer
+        assert layer.parameters is not None
+        inputs, outputs = self._factors[self._inputs], self._factors[self._outputs]
+        if layer.kind is Kind.CONSTANT:
+            return np.asarray(layer.parameters.weights * outputs.reshape(-1, 1, 1), np.float32)
+        if self._cached_for != (key := inputs.tobytes() + outputs.tobytes()):
+            weights = grouped(layer, layer.parameters.weights)
+            ratios = outputs.reshape(len(weights), -1, 1, 1) / inputs.reshape(len(weights), 1, -1, 1)
+            self._cached_for, self._cached = key, ungrouped(layer, (weights * ratios).astype(np.float32))
+        return self._cached
+
+    @property
+    def bias(self) -> Array | None:
+        layer = self._layer
+        assert layer.parameters is not None
+        if layer.parameters.bias is None:
+            return None
+        bias = (channel_biases(layer) * self._factors[self._outputs]).astype(np.float32)
+        return bias.reshape(along_channels(layer)) if layer.kind is Kind.AFFINE else bias
+
+
+class Fitter:
+    """One pass over a subgraph. It changes `factors` in place."""
+
+    def __init__(
+        self,
+        subgraph: Subgraph,
+        channels: Channels,
+        facts: Mapping[Layer, ChannelFacts],
+        scheme: Scheme,
+        factors: Array,
+    ) -> None:
+        self._channels = channels
+        self._scheme = scheme
+        self._factors = factors
+        scaled = {layer: self._scaled(subgraph, layer) for layer in subgraph.layers}
+        self._subgraph = dataclasses.replace(subgraph, layers=tuple(scaled.values()))
+        self._facts = {scaled[layer]: facts[layer] for layer in subgraph.layers}
+        self._owners = {scaled[layer] for layer in owners(subgraph, channels)}
+        self._widths = widths(self._subgraph, scheme)
+        self._order = _constants_just_in_time(self._subgraph)
+        self._fixed: dict[Layer, FixedLayer] = {}
+
+    def _variables(self, layer: Layer) -> Array:
+        return self._channels.of(layer.output, layer.shape)
+
+    def _scaled(self, subgraph: Subgraph, layer: Layer) -> Layer:
+        if layer.kind is Kind.CONSTANT and subgraph.consumers[layer]:
+            consumer = subgraph.consumers[layer][0]
+            inputs = outputs = self._variables(consumer)
+            if consumer.kind not in (Kind.ADD, Kind.MIN, Kind.MAX) or layer.shape[1:] != (len(outputs), 1, 1):
+                return layer
+        elif layer.inputs and has_channel_weights(layer, subgraph.sources(layer)[0]):
+            inputs, outputs = self._variables(subgraph.sources(layer)[0]), self._variables(layer)
+        else:
+            return layer
+        return dataclasses.replace(layer, parameters=_ScaledParameters(layer, inputs, outputs, self._factors))
+
+    def run(self, frames: Sequence[Frame]) -> None:
+        """`frames` are the subgraph's inputs."""
+        subgraph = self._subgraph
+        held: dict[Layer, list[Array]] = {}
+        last_consumers = {source: layer for layer in self._order for source in subgraph.sources(layer)}
+        with np.errstate(all="ignore"):
+            for layer in self._order:
+                sources = subgraph.sources(layer)
+                if layer in self._owners:
+                    self._fit(layer, held[sources[0]])
+                self._fixed[layer] = self._quantized(layer)
+                kernel = kernel_of(self._fixed[layer], self._scheme.device, {})
+                if sources or layer.kind is Kind.CONSTANT:
+                    held[layer] = [kernel([held[source][at] for source in sources]) for at in range(len(frames))]
+                else:
+                    held[layer] = [kernel([frame[layer.output]]) for frame in frames]
+                for source in sources:
+                    if last_consumers[source] is layer:
+                        held.pop(source, None)
+
+    def _range(self, layer: Layer) -> Range:
+        """As TIDL's calibration will find it."""
+        if layer.activation is not None and layer.activation.is_clip:
+            return Range(layer.activation.low, layer.activation.high)
+        if layer.kind is Kind.CONSTANT and layer.parameters is not None:
+            return Range.of(layer.parameters.weights)
+        facts, factors = self._facts[layer], self._factors[self._variables(layer)]
+        lows, highs = (facts.lows * factors).min(axis=1), (facts.highs * factors).max(axis=1)
+        if self._scheme.true_extremes or layer.kind is Kind.INPUT:
+            return Range(float(lows.min()), float(highs.max()))
+        return Range(float(lows.mean()), float(highs.mean()))
+
+    def _quantized(self, layer: Layer) -> FixedLayer:
+        subgraph, width = self._subgraph, self._widths[layer]
+        sources = subgraph.sources(layer)
+        formats = [self._fixed[source].format for source in sources]
+        for at, source in enumerate(sources):
+            if source in width.converted_sources:
+                formats[at] = dataclasses.replace(formats[at], bits=16)
+        is_signed = output_is_signed(layer, layer.activation, [format.is_signed for format in formats])
+        draft = FixedLayer(
+            layer, Format(width.output, is_signed), tuple(formats), self._range(layer), width.weights, layer.activation
+        )
+        biases = {
+            one: bias
+            for one in (layer, *subgraph.consumers[layer])
+            if one.parameters is not None and (bias := one.parameters.bias) is not None
+        }
+        ranges = {source: self._fixed[source].range for source in sources}
+        return SymmetricQuantizer(subgraph, self._scheme, self._widths).quantize(draft, ranges, biases)
+
+    def _fit(self, layer: Layer, inputs: Sequence[Array]) -> None:
+        variables = self._variables(layer)
+        self._align_bound(layer)
+        ceilings, is_held = self._ceilings(layer)
+        self._factors[variables] *= np.where(is_held, 1, np.minimum(self._growth(layer), ceilings))
+        if layer.kind is Kind.DECONVOLUTION:
+            return
+        chain = self._chain(layer)
+        for one in (layer, *chain):
+            self._fixed[one] = self._quantized(one)
+        candidates = self._candidates(layer, chain)
+        costs = np.nan_to_num(self._costs(layer, chain, inputs, candidates), nan=np.inf)
+        best = np.take_along_axis(candidates, costs.argmin(axis=0)[None], axis=0)[0]
+        self._factors[variables] *= np.where(is_held, 1, best)
+
+    def _peaks(self, layer: Layer) -> tuple[Array, Array]:
+        """The largest weight of each channel, and the size of its bias."""
+        assert layer.parameters is not None
+        weights = np.abs(grouped(layer, layer.parameters.weights)).max(axis=(2, 3)).ravel()
+        return weights.astype(np.float64), np.abs(channel_biases(layer)).astype(np.float64)
+
+    def _ceilings(self, layer: Layer) -> tuple[Array, Array]:
+        """How far each channel can rise without changing a step size, and which channels set one and so must stay."""
+        ceilings = np.full(layer.shape[1], np.inf)
+        is_held = np.zeros(layer.shape[1], bool)
+        for peaks in (*self._peaks(layer), bound_of(self._subgraph, layer)):
+            if peaks is not None and peaks.any():
+                ceilings = np.minimum(ceilings, peaks.max() / peaks)
+                is_held[peaks.argmax()] = True
+        return ceilings, is_held
+
+    def _growth(self, layer: Layer) -> float:
+        """The factor that fills the output's type."""
+        fixed, facts = self._quantized(layer), self._facts[layer]
+        span = fixed.range
+        if layer.kind is Kind.DENSE:
+            span = Range(span.low, span.high * _DENSE_HEADROOM)
+        limit = fixed.format.limit / (fixed.format.scale * 2**fixed.guard_bits)
+        reach = float((facts.reach * self._factors[self._variables(layer)]).max())
+        if not span.magnitude or not reach or not fixed.shift:
+            return 1.0
+        # The fewer the frames, the further others will go beyond them.
+        margin = 1 + 0.6 / len(facts.highs)
+        fill = span.magnitude / limit
+        return min(max(limit / (reach * margin), _EMPTIEST / fill), _FULLEST / fill)
+
+    def _align_bound(self, layer: Layer) -> None:
+        """Make the scales of a Min's two operands differ by a power of two, as its whole multipliers need."""
+        variables = self._variables(layer)
+        for _ in range(8):
+            bound = bound_of(self._subgraph, layer)
+            if bound is None:
+                return
+            fixed = self._quantized(layer)
+            excess = 2 ** (math.log2(fixed.format.scale * float(bound.max()) / _BELOW_A_WHOLE_RATIO) % 1)
+            if min(excess - 1, 2 - excess) < 4e-6:
+                return
+            weights, biases = self._peaks(layer)
+            source = fixed.inputs[0]
+            loads = weights if layer.kind is Kind.AFFINE else np.maximum(weights, biases * source.scale / source.limit)
+            loads /= loads.max()
+            heights = bound.astype(np.float64) / bound.max()
+            can_lower_bounds = heights[loads.argmax()] <= 1 / excess
+            can_lower_loads = loads[heights.argmax()] <= excess / 2
+            if can_lower_loads and (excess > math.sqrt(2) or not can_lower_bounds):
+                self._factors[variables] *= np.minimum(1, excess / 2 / loads)
+            elif can_lower_bounds or (heights / loads).min() <= 1 / excess:
+                # Where one channel sets both, lower it until another sets the weights' scale.
+                level = (loads[heights / loads <= 1 / excess]).max() / excess
+                self._factors[variables] *= np.minimum(1, level / heights)
+            else:
+                lightest = (heights / loads).argmax()
+                lowered = np.minimum(heights[lightest] / heights, heights[lightest] * excess / 2 / loads)
+                self._factors[variables] *= np.minimum(1, lowered)
+
+    def _chain(self, layer: Layer) -> list[Layer]:
+        """The layers of the activation that follows, up to the last one that carries the layer's factors."""
+        variables = self._variables(layer)
+        chain: list[Layer] = []
+        for one in self._order[self._order.index(layer) + 1 :]:
+            sources = self._subgraph.sources(one)
+            constants = [
+                source for source in sources if isinstance(source.parameters, _ScaledParameters) and not source.inputs
+            ]
+            if one.kind not in _ACTIVATION_KINDS or one.shape != layer.shape or len(constants) == len(sources):
+                continue
+            if not all(source is layer or source in chain or source in constants for source in sources):
+                continue
+            if one.kind is Kind.AFFINE and not self._is_activation_step(one, variables):
+                continue
+            chain += [*constants, one]
+        while chain and not np.array_equal(self._variables(chain[-1]), variables):
+            chain.pop()
+        return chain
+
+    def _is_activation_step(self, affine: Layer, variables: Array) -> bool:
+        """Whether it is part of a gate, or hands the factors on as a PRelu does."""
+        own = self._variables(affine)
+        if not isinstance(affine.parameters, _ScaledParameters):
+            return False
+        return not own.any() or (np.array_equal(own, variables) and not channel_biases(affine).any())
+
+    def _gate_steps(self, chain: Sequence[Layer]) -> Array | None:
+        """The weights that divide the factors out for a gate, in steps, before they are rounded."""
+        for gate in chain:
+            if gate.kind is Kind.AFFINE and gate.parameters is not None and not self._variables(gate).any():
+                steps = np.abs(gate.parameters.weights.ravel()) * self._fixed[gate].weight_scale
+                return np.asarray(steps, np.float64)
+        return None
+
+    def _candidates(self, layer: Layer, chain: Sequence[Layer]) -> Array:
+        """Further factors to try, as [candidates, channels]."""
+        candidates = np.linspace(1, _LOWEST_CANDIDATE, _CANDIDATES)[:, None].repeat(layer.shape[1], axis=1)
+        steps = self._gate_steps(chain)
+        if steps is None:
+            return candidates
+        # A small weight is far off unless it is whole.
+        whole = np.ceil(steps) + np.arange(_WHOLE_CANDIDATES)[:, None]
+        candidates[1 :: _CANDIDATES // _WHOLE_CANDIDATES] = steps / whole
+        # The gate's largest weight sets its step size, and must stay the largest.
+        return np.maximum(np.nan_to_num(candidates, nan=1), steps / steps.max())
+
+    def _costs(self, layer: Layer, chain: Sequence[Layer], inputs: Sequence[Array], candidates: Array) -> Array:
+        """The error of each channel at the end of the chain, under each candidate."""
+        fixed, last = self._fixed[layer], [layer, *chain][-1]
+        producer = self._subgraph.sources(layer)[0]
+        input_variance = self._facts[producer].variance * self._factors[self._variables(producer)] ** 2
+        offsets, variances = weight_errors(fixed, inputs, input_variance, candidates, self._scheme)
+        carriers = {one for one in (layer, *chain) if one.kind is Kind.CONSTANT or self._variables(one).any()}
+        trial = ActivationTrial(fixed, [self._fixed[one] for one in chain], carriers, inputs, self._scheme.device)
+        offsets, noise = trial.errors(candidates, offsets)
+        facts = self._facts[last]
+        offsets += trial.mean - facts.mean * self._factors[self._variables(last)]
+        noise_share = np.nan_to_num(np.median(facts.noise_weight / facts.offset_weight), nan=1)
+        # The errors of weights follow the signal, so they lie between noise and an offset.
+        return np.asarray(offsets**2 + math.sqrt(noise_share) * (variances * trial.gain + noise))
+
+
+def _constants_just_in_time(subgraph: Subgraph) -> list[Layer]:
+    """The layers, with each constant right before its consumer: by then its factors are chosen."""
+    ordered: dict[Layer, None] = {}
+    for layer in subgraph.layers:
+        if layer.kind is not Kind.CONSTANT:
+            ordered.update(dict.fromkeys([*subgraph.sources(layer), layer]))
+    return list(ordered)
