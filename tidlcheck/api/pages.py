@@ -49,6 +49,10 @@ def page_of_reports(linted: Sequence[tuple[ModelSource | None, Sequence[Report]]
 def page_of_fix(model: ModelSource, result: "FixResult", settings: Settings) -> str:
     before = _read_views(model, reports_on(model, settings), "before")
     after = [with_changes(view, result) for view in _views(result.graph, result.reports, "after")]
+    if result.tuning is not None:
+        simulated_before, simulated_after = result.tuning.simulations()
+        gain = view_of_gain(simulated_before, result.tuning.graph_before, simulated_after, result.graph)
+        return render_document([*before, *after, gain], len(before) + len(after))
     return render_document([*before, *after], len(before) + result.reports.index(result.report))
 
 

@@ -21,7 +21,8 @@ def render_fix(result: FixResult, written: str | None) -> str:
     if result.accuracy is not None:
         lines += [*accuracy_lines(result.accuracy), ""]
     advice = ["", *deny_lines(result)] if result.deny_nodes else []
-    return "\n".join([*map(plain, lines), "\n\n".join(map(render_report, result.reports)), *map(plain, advice)])
+    reports = (render_report(report, is_simulated=result.accuracy is not None) for report in result.reports)
+    return "\n".join([*map(plain, lines), "\n\n".join(reports), *map(plain, advice)])
 
 
 def change_lines(result: FixResult) -> list[str]:

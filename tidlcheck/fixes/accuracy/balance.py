@@ -1,7 +1,7 @@
 """The factors at which a model of TIDL's rounding errors is least.
 
 A tensor, a layer's weights and its biases each have one step size, set by their largest value. Raising a channel makes
-its own rounding matter less, and may coarsen the step of all others and of the weights that read it. Every such error is
+its own rounding matter less, and may coarsen the step of all others and of the weights that read it. Each such error is
 a product of sums of powers of the factors, once a maximum is softened to a p-norm. Their total is minimised by moving
 each factor towards the balance of the terms that pull it up and those that pull it down.
 """

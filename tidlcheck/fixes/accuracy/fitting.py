@@ -1,6 +1,6 @@
 """Fitting the factors to TIDL's integers, layer by layer, on a run in fixed point.
 
-Two things are left to gain once the factors are balanced. A layer reaches its output's scale by a shift, which wastes up
+Two things are left to gain from balanced factors. A layer reaches its output's scale by a shift, which wastes up
 to a bit; raising the channels fills that. And the rounding of a channel's weights and bias leaves an offset, which
 changes erratically with its factor. Among a few dozen nearby factors, one all but cancels the offset that the channel
 has, with that of the layers before it. So biases are corrected, and the float function stays as it is.

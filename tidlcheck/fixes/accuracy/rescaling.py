@@ -8,7 +8,7 @@ import numpy as np
 from tidlcheck.edit.apply import renamed
 from tidlcheck.edit.base import EditContext, safe_stem
 from tidlcheck.fixes.accuracy.balance import balanced_factors
-from tidlcheck.fixes.accuracy.channels import PINNED, find_channels
+from tidlcheck.fixes.accuracy.channels import PINNED, Channels, find_channels
 from tidlcheck.fixes.accuracy.fitting import Fitter
 from tidlcheck.fixes.accuracy.gates import Activation, find_activations, opened
 from tidlcheck.fixes.accuracy.survey import ChannelFacts, survey

@@ -18,11 +18,11 @@ from tidlcheck.fixes.driver.run import Outcome
 from tidlcheck.formats.carried import CarriedOptions, carrying, with_carried
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Graph
-from tidlcheck.importer import Prediction
+from tidlcheck.quantization import hazards
 from tidlcheck.quantization.fitness import frame_problems
 from tidlcheck.runtimes.errors import CannotRun
 from tidlcheck.runtimes.session import loadable
-from tidlcheck.target.profile import Profile
+from tidlcheck.target.profile import Options, Profile
 from tidlcheck.verification.edits.reference import Check, Reference
 
 _VERIFIED_FRAMES = 4
@@ -33,7 +33,7 @@ _UNSAFE_STEP = "correct-biases"
 def make_accurate(
     outcome: Outcome, profiles: Sequence[Profile], frames: Sequence[Frame], goal: Goal, progress: Progress
 ) -> tuple[Outcome, Tuning]:
-    """The result must import under every profile, and is simulated under the last. Raises ModelError if it cannot be."""
+    """The result must import under every profile. It is simulated under the last, or ModelError says why not."""
     try:
         return _make_accurate(
             outcome, [with_carried(profile, outcome.graph) for profile in profiles], frames, goal, progress
@@ -53,7 +53,7 @@ def _make_accurate(
     if not judge.first.program.subgraphs:
         raise ModelError("none of it runs on the accelerator, so there is nothing to calibrate; see what lint says")
     analyses = AnalysisCache(*profiles)
-    guard = _Guard(outcome.graph, analyses, judge.held_out[:_VERIFIED_FRAMES])
+    guard = _Guard(outcome.graph, profiles, analyses, judge.held_out[:_VERIFIED_FRAMES])
     search = Search(judge, analyses, goal, guard.accepts, reporter.begin)
     steps, with_all_frames = search.run()
 
@@ -102,36 +102,39 @@ class _Reporter:
 
 
 class _Guard:
-    """Lets a rescaled graph through only if it imports as well as the first, and computes the same in float."""
+    """Lets a candidate through only if `lint` finds no more in it than in the first, and it is the same in float."""
 
-    def __init__(self, graph: Graph, analyses: AnalysisCache, frames: Sequence[Frame]) -> None:
-        self._graph = graph
+    def __init__(
+        self, graph: Graph, profiles: Sequence[Profile], analyses: AnalysisCache, frames: Sequence[Frame]
+    ) -> None:
+        self._profiles = profiles
         self._analyses = analyses
-        self._faults = _faults(analyses.judge(graph))
+        self._faults = self._faults_of(graph, profiles[-1].options)
+        self._verified = [graph]
         self.reference = Reference(graph, analyses.types(graph), frames)
         self.refusals: list[Skip] = []
 
-    def accepts(self, graph: Graph) -> bool:
-        if graph is self._graph:
-            return True
-        written = self._analyses.with_shapes(graph)
-        if new := _faults(self._analyses.judge(written)) - self._faults:
-            self.refusals.append(Skip("equalize", "worse", f"the model would then have the finding {next(iter(new))}"))
+    def _faults_of(self, graph: Graph, options: Options) -> Counter[str]:
+        predictions = (hazards.judge(graph, dataclasses.replace(one, options=options)) for one in self._profiles)
+        findings = (finding for prediction in predictions for finding in prediction.findings)
+        return Counter(finding.name for finding in findings if finding.effect not in ("warning", "note"))
+
+    def accepts(self, step: str, graph: Graph, options: Options) -> bool:
+        if new := self._faults_of(graph, options) - self._faults:
+            self.refusals.append(Skip(step, "worse", f"the model would then have the finding {next(iter(new))}"))
             return False
+        if graph in self._verified:
+            return True
         check = self.check(graph)
         if check.mismatch:
             reason = f"it failed the comparison with the original: {check.mismatch}"
-            self.refusals.append(Skip("equalize", "mismatch", reason))
-        return not check.mismatch
+            self.refusals.append(Skip(step, "mismatch", reason))
+            return False
+        self._verified.append(graph)
+        return True
 
     def check(self, graph: Graph) -> Check:
         return self.reference.check(loadable(self._analyses.with_shapes(graph), keep_shapes=True))
-
-
-def _faults(prediction: Prediction) -> Counter[str]:
-    return Counter(
-        finding.name for finding in prediction.findings if finding.effect in ("fails", "wrong", "unknown", "partial")
-    )
 
 
 def _with_steps(outcome: Outcome, steps: Sequence[Taken], guard: _Guard, analyses: AnalysisCache) -> Outcome:

@@ -63,7 +63,7 @@ class Search:
         judge: Judge,
         analyses: AnalysisCache,
         goal: Goal,
-        is_acceptable: Callable[[Graph], bool],
+        is_acceptable: Callable[[str, Graph, Options], bool],
         on_step: Callable[[str], None],
     ) -> None:
         """`is_acceptable` says whether a graph imports as well as the first, and computes the same."""
@@ -135,7 +135,7 @@ class Search:
         """Take the candidate if it is better. A second one of the same step replaces the first."""
         if candidate.merit < self._best.merit + least_gain or not self._is_no_worse(candidate):
             return False
-        if candidate.graph is not self._best.graph and not self._is_acceptable(candidate.graph):
+        if not self._is_acceptable(name, candidate.graph, candidate.options):
             return False
         if self._taken[-1].name == name:
             self._taken.pop()
@@ -157,7 +157,7 @@ class Search:
         closed = Rescaler(self._given, self._judge.first.profile, self._analyses, frames)
         candidate = self._rescaled(closed, options)
         count = closed.channels.count - 1
-        if count and self._offer("equalize", f"a factor on each of {count:,} channels", candidate):
+        if count and self._offer("equalize", f"factors on {count:,} channels", candidate):
             self._rescaler = closed
         if self._best.snr >= self._target:
             return
@@ -175,7 +175,7 @@ class Search:
         if rescaler is None:
             return False
         candidate = self._rescaled(rescaler, options)
-        summary = f"a factor on each of {rescaler.channels.count - 1:,} channels, with {len(activations)} activations rewritten"
+        summary = f"factors on {rescaler.channels.count - 1:,} channels, with {len(activations)} activations rewritten"
         if is_fewer and candidate.snr < self._target:
             return False
         if not self._offer("equalize-activations", summary, candidate, -math.inf if is_fewer else _LEAST_COSTLY_GAIN):

@@ -14,7 +14,7 @@ import numpy as np
 from tidlcheck.fixes.accuracy.losses import Loss
 from tidlcheck.graph import Array
 from tidlcheck.quantization.layers import WEIGHTED, Kind, Layer, Subgraph
-from tidlcheck.quantization.precision import can_change_width, share_16bit, skipped_tables, widths
+from tidlcheck.quantization.precision import can_change_width, share_16bit, skipped_tables, unrunnable_pools, widths
 from tidlcheck.quantization.scheme import Scheme
 
 _LONGEST_RUN = 12
@@ -48,7 +48,8 @@ def widenings(
         widened = dataclasses.replace(scheme, outputs_16bit=outputs, params_16bit=params)
         spread = {layer: width for subgraph in subgraphs for layer, width in widths(subgraph, widened).items()}
         share = share_16bit(spread)
-        if share <= budget and not any(skipped_tables(subgraph, spread) for subgraph in subgraphs):
+        is_broken = unrunnable_pools(spread) or any(skipped_tables(subgraph, spread) for subgraph in subgraphs)
+        if share <= budget and not is_broken:
             found.append(Widening(outputs, params, share, gain))
     return found
 
