@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--max-16bit",
-        type=_share,
+        type=share,
         metavar="SHARE",
         help="the most multiply-accumulates to run at 16 bits, such as 0.25 or 25%% (default: a third)",
     )
@@ -76,7 +76,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_target_arguments(parser)
 
 
-def _share(text: str) -> float:
+def share(text: str) -> float:
     number = text.strip()
     try:
         return float(Fraction(number.removesuffix("%")) / (100 if number.endswith("%") else 1))

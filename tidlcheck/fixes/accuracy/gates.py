@@ -10,15 +10,16 @@ A gate is flat far from 0, so a Clip before it changes nothing in float. It keep
 however large the input gets, and fixes that of its output. The gates of squeeze-and-excite get such a Clip too.
 """
 
+import dataclasses
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from tidlcheck.edit.apply import apply_edits
-from tidlcheck.edit.base import Edit, EditContext
+from tidlcheck.edit.apply import apply_edits, renamed
+from tidlcheck.edit.base import Edit, EditContext, safe_stem
 from tidlcheck.edit.builder import Builder
 from tidlcheck.graph import Graph, Node, Site, Types
 from tidlcheck.graph.views import clip_bounds
@@ -57,7 +58,7 @@ def find_activations(graph: Graph, types: Types) -> Iterator[Activation]:
             product = graph.sole_reader(node.output)
             if product is not None and product.op == "Mul" and source in product.inputs:
                 yield Activation("SiLU" if node.op == "Sigmoid" else "HardSwish", node, source, product.output)
-            elif _follows_a_conv(graph, source):
+            elif _follows_a_conv(graph, source) and node.output not in graph.output_set:
                 yield Activation("Gate", node, source, node.output)
         elif node.op == "Add" and (product := _spelled_out_gate(site)) is not None:
             yield Activation("HardSwish", node, source, product.output)
@@ -95,7 +96,20 @@ def opened(graph: Graph, types: Types, activations: Collection[Activation], peak
         _open(Builder(context, one.node), Site(graph, one.node, types), one, peaks.get(one.input, 0.0))
         for one in activations
     ]
-    return apply_edits(graph, edits)
+    result = apply_edits(graph, edits)
+    # Under its old name, a gate's clipped input would be taken for the original's, and compared with that.
+    gates = (one.node.output for one in activations if one.node.op in ("Sigmoid", "HardSigmoid"))
+    return with_suffix(result, gates, "/gate")
+
+
+def with_suffix(graph: Graph, tensors: Iterable[str], suffix: str) -> Graph:
+    """The graph with these inner tensors renamed."""
+    context = EditContext(graph, {})
+    names = {name: context.fresh_name(safe_stem(name) + suffix) for name in tensors}
+    if not names:
+        return graph
+    stored = {names.get(name, name): type_ for name, type_ in graph.stored.items()}
+    return dataclasses.replace(graph, nodes=tuple(renamed(node, names) for node in graph.nodes), stored=stored)
 
 
 def _open(builder: Builder, site: Site, activation: Activation, peak: float) -> Edit:

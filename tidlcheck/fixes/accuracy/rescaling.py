@@ -1,16 +1,13 @@
 """From a graph to one that computes the same with better scales."""
 
-import dataclasses
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from tidlcheck.edit.apply import renamed
-from tidlcheck.edit.base import EditContext, safe_stem
 from tidlcheck.fixes.accuracy.balance import balanced_factors
 from tidlcheck.fixes.accuracy.channels import PINNED, Channels, find_channels
 from tidlcheck.fixes.accuracy.fitting import Fitter
-from tidlcheck.fixes.accuracy.gates import Activation, find_activations, opened
+from tidlcheck.fixes.accuracy.gates import Activation, find_activations, opened, with_suffix
 from tidlcheck.fixes.accuracy.survey import ChannelFacts, survey
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.frames.frame import Frame
@@ -63,7 +60,7 @@ class Rescaler:
         graph = self.simulator.graph
         on_accelerator = {node.output for layer in self._facts for node in layer.nodes}
         found = [one for one in find_activations(graph, self._analyses.types(graph)) if one.output in on_accelerator]
-        return self._freed(found)
+        return self._freed([one for one in found if one.node.output not in self._pinned])
 
     def _freed(self, activations: Collection[Activation]) -> list[Activation]:
         graph = self._opened(activations)
@@ -92,13 +89,7 @@ class Rescaler:
 
 def _with_free_tensors_renamed(channels: Channels) -> Graph:
     """A tensor whose values change must lose its name, or `verify` would compare it with the original's."""
-    graph, context = channels.graph, EditContext(channels.graph, channels.types)
-    old_names = (name for name in channels.variables if not name.endswith(_SUFFIX))
-    names = {name: context.fresh_name(safe_stem(name) + _SUFFIX) for name in old_names}
-    if not names:
-        return graph
-    stored = {names.get(name, name): type_ for name, type_ in graph.stored.items()}
-    return dataclasses.replace(graph, nodes=tuple(renamed(node, names) for node in graph.nodes), stored=stored)
+    return with_suffix(channels.graph, (name for name in channels.variables if not name.endswith(_SUFFIX)), _SUFFIX)
 
 
 def _opaque_tensors(program: Program) -> Iterator[str]:

@@ -208,6 +208,8 @@ class Search:
 
     def _widened(self, narrow: Candidate, plan: Widening) -> Candidate:
         options = msgspec.structs.replace(narrow.options, outputs_16bit=plan.outputs, params_16bit=plan.params)
+        if self._judge.scheme(options).passes > self._iterations():
+            options = tidl_options.changed(self._profile, options, calibration_iterations=self._iterations())
         return self._rescaled(self._rescaler, options)
 
     def _widen(self) -> None:
