@@ -5,9 +5,12 @@ from collections.abc import Callable, Sequence
 
 import onnx
 
+from tidlcheck.formats.onnx.nodes import schema_for
 from tidlcheck.graph import UNKNOWN, Dim, Node, TensorType, format_shape
 
 Dims = tuple[Dim, ...] | None
+GEMM_OF_ANY_RANK = 29
+"""From this opset on, a Gemm's first operand need not be a matrix, and `onnx`'s own inference checks the shapes."""
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
 # onnx 1.13, which TI's SDK 9.1 to 10.0 pin, spells two fields of an operator's input in camel case.
 if hasattr(onnx.defs.OpSchema.FormalParameter, "type_str"):
@@ -18,13 +21,26 @@ else:
 
 def invalid_operands(node: Node, types: Sequence[TensorType], schema: onnx.defs.OpSchema, opset: int) -> str | None:
     """What is wrong with a standard node, if anything."""
-    if opset <= onnx.defs.onnx_opset_version() and (fault := _signature(node, types, schema)):
+    is_defined = opset <= onnx.defs.onnx_opset_version()
+    if fault := (signature_fault(node, types, schema) if is_defined else _removed_attribute(node, schema)):
         return fault
+    if node.op == "Gemm" and opset >= GEMM_OF_ANY_RANK:
+        return None
     check = _CHECKS.get(node.op)
     return check(node, [tensor.dims for tensor in (*types, *[UNKNOWN] * 5)]) if check else None
 
 
-def _signature(node: Node, types: Sequence[TensorType], schema: onnx.defs.OpSchema) -> str | None:
+def _removed_attribute(node: Node, schema: onnx.defs.OpSchema) -> str | None:
+    """An opset that the installed `onnx` does not know may add attributes, but brings back none that was removed."""
+    for name in sorted(node.attrs.keys() - schema.attributes.keys()):
+        older = (schema_for(node.op, "", opset) for opset in range(1, schema.since_version))
+        if any(earlier is not None and name in earlier.attributes for earlier in older):
+            return f"{node.op} has no attribute {name!r} at this opset"
+    return None
+
+
+def signature_fault(node: Node, types: Sequence[TensorType], schema: onnx.defs.OpSchema) -> str | None:
+    """Where the node's inputs, outputs or attributes are not those that the schema lists."""
     if not schema.min_input <= len(node.inputs) <= schema.max_input:
         return f"it has {len(node.inputs)} inputs, which {node.op} does not take"
     if not schema.min_output <= len(node.outputs) <= schema.max_output:
@@ -102,7 +118,10 @@ def _per_channel(node: Node, dims: list[Dims]) -> str | None:
         return f"its input {format_shape(data)} has no spatial axis"
     if node.attrs.get("spatial", 1) == 0:
         return None
-    channels = data[1] if data is not None and len(data) > 1 else None
+    if data == ():
+        return "its input is a scalar"
+    # ONNX takes a vector for a batch with one channel.
+    channels = None if data is None else (*data, 1)[1]
     for name, shape in zip(node.inputs[1:], dims[1:], strict=False):
         if shape is not None and (len(shape) != 1 or _differ(shape[0], channels)):
             return f"its parameter {name!r} is {format_shape(shape)}, for an input of {format_shape(data)}"
@@ -164,6 +183,8 @@ def _slice(node: Node, dims: list[Dims]) -> str | None:
     """Up to opset 9, where the axes are an attribute, `onnx` does not test them."""
     data = dims[0]
     axes = node.attrs.get("axes")
+    if axes is None and isinstance(starts := node.attrs.get("starts"), tuple):
+        axes = tuple(range(len(starts)))
     # Beyond the opsets that `onnx` knows, nothing has tested the attribute's type.
     if data is None or not isinstance(axes, tuple) or not all(isinstance(axis, int) for axis in axes):
         return None

@@ -86,6 +86,7 @@ class Rewrite:
         """How to rewrite the matched node. Raises Declined, or Inexact where only `unsafe` admits the result."""
         if self.ops:
             _require_standard_operator(match)
+        _require_known_form(match)
         _require_reasonable_size(match)
         build = self.function(match)
         if self.safety != "exact":
@@ -108,11 +109,26 @@ def _require_standard_operator(match: Match) -> None:
     require(is_standard and (node.domain, node.op) not in match.graph.functions, "it is not the standard operator")
 
 
+def _require_known_form(match: Match) -> None:
+    """A rewrite reads a node as the installed `onnx` defines it. One of a newer opset may hold anything else."""
+    graph, node = match.graph, match.node
+    if graph.format != "onnx" or node.domain:
+        return
+    from tidlcheck.analysis.validity import signature_fault
+    from tidlcheck.formats.onnx.nodes import schema_for
+
+    if (schema := schema_for(node.op, "", graph.opset)) is not None:
+        fault = signature_fault(node, [match.type_of(name) for name in node.inputs], schema)
+        require(not fault, f"the installed onnx does not know this form: {fault}")
+
+
 def _require_reasonable_size(match: Match) -> None:
     """Rewrites make lists and constants as long as an axis or a window, and a file can claim any size."""
     node = match.node
     sizes = [dim for name in node.reads + node.outputs for dim in match.type_of(name).shape or ()]
-    windows = [abs(size) for name in _WINDOW_ATTRIBUTES for size in match.attr(name, ())]
+    # Another domain's node may have attributes of these names, and of any kind.
+    lists = [value for value in map(node.attrs.get, _WINDOW_ATTRIBUTES) if isinstance(value, tuple)]
+    windows = [abs(size) for value in lists for size in value if isinstance(size, int)]
     require(max(sizes, default=0) <= _MAX_AXIS and max(windows, default=0) <= _MAX_WINDOW, "it is too large to rewrite")
 
 

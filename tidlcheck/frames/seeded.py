@@ -48,6 +48,11 @@ _WHOLE_RANGES: dict[Kind, tuple[int, int]] = {
 }
 _MAX_INPUT_BYTES = 2**30
 _KEEP_VALUES = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Identity", "Slice", "Cast"})
+_SIZING_INPUTS = {
+    "ConstantOfShape": (0,),
+    "Resize": (1, 2, 3),
+    **dict.fromkeys(("CenterCropPad", "Expand", "Pad", "Tile", "Upsample"), (1,)),
+}
 _DIVISIONS = frozenset({"Div", "Mod", "DIV", "FLOOR_DIV", "FLOOR_MOD", "RealDiv", "FloorDiv", "FloorMod"})
 
 
@@ -72,7 +77,10 @@ def seeded_frame(graph: Graph, types: Types, kind: Kind = "signed", seed: int = 
     frame: Frame = {}
     for name in graph.inputs:
         dtype, shape = _declared_type(graph, name)
-        if dtype.kind == "f":
+        if kind == "pixels" and _sets_a_size(graph, name):
+            # Four scales of up to 255 would ask for more memory than there is.
+            values = rng.integers(1, 4, shape)
+        elif dtype.kind == "f":
             values = _floats(rng, kind, shape)
         elif kind == "zeros" and dtype.kind == "b":
             values = np.zeros(shape)
@@ -140,6 +148,11 @@ def _may_divide_integers(graph: Graph, types: Types) -> bool:
             if not is_float and divisor not in graph.constants:
                 return True
     return False
+
+
+def _sets_a_size(graph: Graph, name: str) -> bool:
+    consumers = graph.readers(name)
+    return any(node.input(index) == name for node in consumers for index in _SIZING_INPUTS.get(node.op, ()))
 
 
 def _indexed_size(graph: Graph, types: Types, name: str) -> int | None:

@@ -122,6 +122,43 @@ def _dft(site: Site, builder: Builder) -> None:
     builder.update(site.node, tuple(filter(None, site.node.inputs[:2])), axis=axis % known(site.rank()))
 
 
+def _gemm(site: Site, builder: Builder) -> None:
+    """Before opset 29, its first operand is a matrix, and a `beta` of 0 does not shield it from a bias of NaN."""
+    a, b, bias = map(site.node.input, range(3))
+    alpha, beta, rank = site.attr("alpha", 1.0), site.attr("beta", 1.0), known(site.rank())
+    if rank == 2:
+        return builder.update(site.node, (a, b) if beta == 0 else site.node.inputs)
+    if site.attr("transA") and rank > 2:
+        a = builder.transpose(a, (*range(rank - 2), rank - 1, rank - 2))
+    if site.attr("transB"):
+        b = builder.transpose(b, (1, 0))
+    result = builder.op("MatMul", a, b)
+    if alpha != 1:
+        result = builder.op("Mul", result, alpha)
+    if bias and beta != 0:
+        result = builder.op("Add", result, bias if beta == 1 else builder.op("Mul", bias, beta))
+    return builder.replace(result)
+
+
+def _hamming_window(site: Site, builder: Builder) -> None:
+    """Opset 29 changed the default coefficients."""
+    coefficients = site.attr("alpha", 0.54), site.attr("beta", 0.46)
+    require(np.allclose(coefficients, (25 / 46, 21 / 46), rtol=1e-6), "its coefficients need opset 29")
+    builder.update(site.node, alpha=None, beta=None)
+
+
+def _mod(site: Site, builder: Builder) -> None:
+    is_float = "float" in known(site.dtype())
+    require(site.attr("fmod") or not is_float, "a remainder of floats with the divisor's sign needs opset 28")
+    builder.update(site.node)
+
+
+def _mean_variance_norm(site: Site, builder: Builder) -> None:
+    require(math.isclose(site.attr("epsilon", 1e-9), 1e-9, rel_tol=1e-6), "its epsilon needs opset 29")
+    require(site.attr("axes") != (), "its empty list of axes needs opset 29")
+    builder.update(site.node, epsilon=None)
+
+
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")
 _FORMS: Mapping[str, tuple[int, Form]] = {
     **{f"Reduce{kind}": (18, _reduce) for kind in _REDUCTIONS},
@@ -135,6 +172,10 @@ _FORMS: Mapping[str, tuple[int, Form]] = {
     "GroupNormalization": (21, _group_norm),
     "RMSNormalization": (23, _rms_norm),
     "Swish": (24, _swish),
+    "Mod": (28, _mod),
+    "Gemm": (29, _gemm),
+    "HammingWindow": (29, _hamming_window),
+    "MeanVarianceNormalization": (29, _mean_variance_norm),
 }
 
 

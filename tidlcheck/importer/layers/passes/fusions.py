@@ -202,8 +202,10 @@ def _patch_branches(network: Network, reshape: Layer) -> list[list[Layer]] | Non
         return None
     branches = []
     for consumer in consumers:
+        if consumer.kind is LayerKind.OUTPUT or consumer.node.op != "Slice":
+            return None
         branch = _follow(network, consumer, LayerKind.SLICE, LayerKind.CONCAT)
-        if consumer.node.op != "Slice" or branch is None:
+        if branch is None:
             return None
         branches.append(branch)
     concat = branches[0][-1]

@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from functools import cache, partial
 
-from tidlcheck.analysis.evaluate import evaluate
+from tidlcheck.analysis.evaluate import evaluate, is_foldable
 from tidlcheck.formats.onnx.nodes import attribute_defaults, has_nested_graphs
-from tidlcheck.graph import Array, Constant
+from tidlcheck.graph import Array, Constant, Node
 from tidlcheck.importer.frontends.onnx.optimizer.changes import Kind
 from tidlcheck.importer.frontends.onnx.optimizer.working import Op, WorkingGraph, touch
 
@@ -60,6 +60,8 @@ def _folded_values(work: WorkingGraph, op: Op) -> dict[str, Constant] | None:
         return {name: work.inferred.values[name] for name in names}
     if op.type == "Identity":
         return {names[0]: work.constants[op.inputs[0]]}
+    if op.source is not None and _was_not_computable(work, op.source):
+        return None
     node = op.as_node()
     results = [work.type_of(name) for name in op.outputs]
     operands = {name: work.constants[name] for name in node.reads if name in work.constants}
@@ -82,6 +84,12 @@ def _folded_values(work: WorkingGraph, op: Op) -> dict[str, Constant] | None:
             return None
         folded[name] = work.derived(result.dtype, result.shape, partial(output, index), operands.values())
     return folded
+
+
+def _was_not_computable(work: WorkingGraph, node: Node) -> bool:
+    """Whether shape inference has tried to fold the node already, as it does all small ones, and failed."""
+    inferred = work.inferred
+    return is_foldable(node, inferred.types, inferred.values) and node not in inferred.too_large
 
 
 def _remove_with_feeders(work: WorkingGraph, op: Op) -> None:
