@@ -79,7 +79,7 @@ def deconv():
     return single("ConvTranspose", (1, 2, 4, 4), weights, kernel_shape=[2, 2], strides=[2, 2], pads=[0] * 4)
 
 
-SMALL = {"device": "am62a"}
+SMALL = {"device": "am62a", "release": "11.2"}
 LIMITS = {
     "conv kernel": (conv(7), conv(9), {}, "partial", "conv-shape"),
     "conv stride": (conv(3, 3), conv(3, 4), {}, "partial", "conv-shape"),
@@ -173,8 +173,8 @@ def test_a_message_gives_the_value_seen_and_the_limit():
 
 def test_sixteen_bits_widen_an_index_and_cost_small_devices_their_deconvolution():
     assert outcome(arg_max(257), bits=16) == PASS
-    assert outcome(deconv(), device="am62a") == outcome(deconv(), bits=16) == PASS
-    assert outcome(deconv(), device="am62a", bits=16) == ("partial", {"deconv-shape"})
+    assert outcome(deconv(), device="am62a", release="11.2") == outcome(deconv(), bits=16) == PASS
+    assert outcome(deconv(), device="am62a", release="11.2", bits=16) == ("partial", {"deconv-shape"})
 
 
 def test_what_was_only_read_in_the_source_is_called_likely():

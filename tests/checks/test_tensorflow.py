@@ -191,7 +191,7 @@ def test_a_hazard_is_only_likely():
 @pytest.mark.parametrize(
     ("body", "strict", "lenient"),
     [
-        (lambda n, x: n.conv(x, 4, 4, 3, 3), {"device": "am62a"}, {}),
+        (lambda n, x: n.conv(x, 4, 4, 3, 3), {"device": "am62a", "release": "11.2"}, {}),
         (lambda n, x: n.pool("MaxPool", x, 5, 1, "SAME"), {}, {"bits": 16}),
     ],
 )

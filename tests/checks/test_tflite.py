@@ -124,8 +124,8 @@ def test_two_packs_and_a_reshape_are_taken_for_an_upsampling(axes, expected):
 @pytest.mark.parametrize(
     ("settings", "dilation", "expected"),
     [
-        ({"device": "am62a"}, 32, PASS),
-        ({"device": "am62a"}, 33, partial("conv-padding")),
+        ({"device": "am62a", "release": "11.2"}, 32, PASS),
+        ({"device": "am62a", "release": "11.2"}, 33, partial("conv-padding")),
         ({"bits": 16}, 32, PASS),
         ({"bits": 16}, 33, fails("conv-padding")),
     ],

@@ -90,7 +90,7 @@ def test_json_has_every_model_even_if_one_is_unreadable(capsys):
     ("net", "flags", "statuses"),
     [
         (single("Relu", (1, 4)), [], [0, 0, 0]),
-        (single("Relu", (1, 4)), ["--device", "am62a"], [0, 0, 1]),
+        (single("Relu", (1, 4)), ["--device", "am62a", "--release", "11.2"], [0, 0, 1]),
         (single("Softplus", (1, 4)), [], [0, 1, 1]),
         (single("Softplus", (1, 4)), ["--flow", "standalone"], [1, 1, 1]),
         (single("Gather", (4, 4), [0, 2]), [], [1, 1, 1]),

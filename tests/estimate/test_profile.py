@@ -60,7 +60,11 @@ def test_shared_and_quantised_weights_count_once():
     [
         *((224, {}, "L2"), (225, {}, "L3"), (3968, {}, "L3"), (3969, {}, "DDR")),
         *((112, {"bits": 16}, "L2"), (113, {"bits": 16}, "L3")),
-        *((512, {"device": "am62a"}, "L3"), (513, {"device": "am62a"}, "DDR"), (1, {"device": "am68a"}, "unknown")),
+        *(
+            (512, {"device": "am62a", "release": "11.2"}, "L3"),
+            (513, {"device": "am62a", "release": "11.2"}, "DDR"),
+            (1, {"device": "am68a"}, "unknown"),
+        ),
     ],
 )
 def test_activations_against_memory(rows, settings, fits):

@@ -74,7 +74,7 @@ def is_right(archive, name, recorded, report):
 @pytest.mark.parametrize(("archive", "profile"), RECORDED)
 def test_lint_agrees_with_the_importer_and_the_snapshot(archive, profile):
     flow, device, bits = profile.split("/")
-    settings = {"flow": flow, "device": device, "bits": int(bits)}
+    settings = {"flow": flow, "device": device, "release": "11.2", "bits": int(bits)}
     if flow == "osrt" and archive != "tflite":
         settings |= {"shape_inference": True, "ort_optimizer": "off"}
     if device != "tda4vm":

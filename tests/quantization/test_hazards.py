@@ -58,7 +58,7 @@ def test_the_simulator_agrees_with_an_error(name):
         ("uneven-concat", {"bits": 16}),
         ("uneven-concat", {"deny_types": ["Concat"]}),
         ("straightened-floor", {"bits": 8}),
-        ("straightened-floor", {"device": "am62a"}),
+        ("straightened-floor", {"device": "am62a", "release": "11.2"}),
         ("skipped-table", {"outputs_16bit": ["t0", "t1"]}),
         ("uneven-weights", {"accuracy_level": 9, "channel_wise_quantization": True}),
         ("uneven-weights", {"params_16bit": ["t1"]}),

@@ -100,7 +100,9 @@ def test_scale_type_4_gives_a_zero_point_only_where_every_consumer_takes_one():
 def test_the_later_devices_keep_a_scalar_factor_exact():
     net = Net()
     net("Mul", net.input(*SHAPE), 3.0)
-    first, later = (layers(simulate(net, device=device))["t0"].facts.weight_snr for device in ("tda4vm", "am62a"))
+    first, later = (
+        layers(simulate(net, device=device, release="11.2"))["t0"].facts.weight_snr for device in ("tda4vm", "am62a")
+    )
     assert first < 45 < 100 < later
 
 

@@ -49,7 +49,7 @@ def test_a_device_answers_to_all_its_names(name, family):
 
 
 def test_a_device_that_the_release_lacks_is_said_to_be_so_and_still_judged():
-    report = lint(islands(1, 1), device="am67a")
+    report = lint(islands(1, 1), device="am67a", release="11.2")
     assert [found.severity for found in named(report, "unsupported-device")] == ["warning"]
     assert placements(report) == [0, None, 1]
     assert not named(lint(islands(1), device="am69a"), "unsupported-device")
@@ -142,5 +142,4 @@ def test_the_best_cure_is_the_one_that_wins_the_most_work():
     assert work.accelerated_share == pytest.approx(0.1)
     assert [(cure.name, cure.accelerated_share, cure.subgraphs) for cure in work.cures] == [
         ("conv-shape", 1, 2),
-        ("unsupported-operator", pytest.approx(0.1), 2),
     ]

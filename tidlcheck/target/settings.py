@@ -86,6 +86,8 @@ def load_settings(config: File | Literal[False] | None = None, **keywords: Any) 
         values["rules"] = str(path.parent / values["rules"])
     values |= _validated(keywords, "settings")
     target = _filled(Target, values)
+    if "release" not in values:
+        target = msgspec.structs.replace(target, release=_release_for_device(target))
     options = _filled(Options, values)
     rules = Path(values["rules"]) if "rules" in values else None
     profiles = [
@@ -114,6 +116,15 @@ def _validated(given: Mapping[str, Any], origin: str) -> dict[str, Any]:
 
 def _filled(kind: type[T], values: Mapping[str, Any]) -> T:
     return kind(**{name: values[name] for name in kind.__struct_fields__ if name in values})
+
+
+def _release_for_device(target: Target) -> str:
+    """The default release, or for a device that it does not support, the newest release that does."""
+    device = tables.device_key(target.device)
+    for name in (target.release, *reversed(tables.releases())):
+        if device in tables.release(name).devices.supported:
+            return name
+    return target.release
 
 
 def _releases(target: Target, flow_is_chosen: bool) -> list[tuple[str, bool]]:

@@ -92,8 +92,8 @@ def test_rules_of_the_small_devices(width, settings):
     def conv_findings(report):
         return [found for found in report.findings if found.op == "Conv" and found.severity == "fallback"]
 
-    result = tidlcheck.fix(net.model(), device="am62a")
-    assert conv_findings(tidlcheck.lint(net.model(), device="am62a"))
+    result = tidlcheck.fix(net.model(), device="am62a", release="11.2")
+    assert conv_findings(tidlcheck.lint(net.model(), device="am62a", release="11.2"))
     assert not conv_findings(result.report)
     assert_same_results(net.model(), result.model)
 
