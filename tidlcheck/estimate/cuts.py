@@ -12,6 +12,8 @@ from tidlcheck.importer.partition import partitioner_for
 from tidlcheck.importer.prediction import Prediction
 
 _MAX_CURES = 8
+_LEAST_GAIN = 0.01
+"""Of all multiply-accumulates. A cure that wins less, and saves no subgraph, is not worth naming."""
 
 
 class _Obstacle(NamedTuple):
@@ -78,30 +80,33 @@ def measure_work(prediction: Prediction) -> Work:
     return Work(total, share, _cures(prediction, costs, total) if context.profile.is_osrt else ())
 
 
-def _obstacle(prediction: Prediction, refusal: Finding) -> _Obstacle:
-    """One folding of constants cures many findings, on any operator."""
+def _obstacle(prediction: Prediction, refusal: Finding, folding: _Obstacle) -> _Obstacle:
+    """One folding of constants cures many findings, on any operator, and `folding` stands for them all."""
     context = prediction.context
     parameters = context.graph.producers[refusal.output or ""].reads[1:]
     folds = refusal.name == "computed-parameter" and all(name in context.inferred.values for name in parameters)
     if folds or refusal.name == "unfolded-arithmetic":
-        return _Obstacle(codes()["unfolded-arithmetic"].code, "unfolded-arithmetic", None)
+        return folding
     return _Obstacle(refusal.code, refusal.name, refusal.op)
 
 
 def _obstacles_by_node(prediction: Prediction) -> dict[str | None, set[_Obstacle]]:
     """For each refused node, by its first output. A refusal that follows from another counts as that one."""
+    has_arithmetic = any(finding.name == "unfolded-arithmetic" for finding in prediction.findings)
+    name = "unfolded-arithmetic" if has_arithmetic else "computed-parameter"
+    folding = _Obstacle(codes()[name].code, name, None)
     refusals = []
     roots: dict[str | None, _Obstacle] = {}
     for finding in prediction.findings:
         if finding.effect == "partial" and finding.output and finding.name not in PARTITION_EFFECTS:
             refusals.append(finding)
             if finding.cause is None:
-                roots[finding.output] = _obstacle(prediction, finding)
+                roots[finding.output] = _obstacle(prediction, finding, folding)
         elif finding.name == "dynamic-input":
             roots[finding.cause] = _Obstacle(finding.code, finding.name, None)
     obstacles: dict[str | None, set[_Obstacle]] = {}
     for refusal in refusals:
-        obstacle = _obstacle(prediction, refusal)
+        obstacle = _obstacle(prediction, refusal, folding)
         if refusal.cause is not None:
             obstacle = roots.get(refusal.cause, obstacle)
         obstacles.setdefault(refusal.output, set()).add(obstacle)
@@ -119,11 +124,17 @@ def _cures(prediction: Prediction, costs: Mapping[Node, int], total: int) -> tup
             held_back.setdefault(obstacle, []).append(costs[node])
     costliest = sorted(held_back, key=lambda obstacle: (-sum(held_back[obstacle]), -len(held_back[obstacle])))
     partitioner = partitioner_for(prediction.context, prediction.patterns)
+    accelerated = sum(costs[node] for group in prediction.subgraphs for node in group)
     cures = []
     for obstacle in costliest[:_MAX_CURES]:
+        # Nodes are denied for a reason, such as a wrong result, that their finding does not show.
+        if obstacle.name == "denied-node":
+            continue
         still_refused = {output for output, of_the_node in obstacles.items() if of_the_node != {obstacle}}
         subgraphs = partitioner.partition(still_refused).subgraphs
-        share = sum(costs[node] for group in subgraphs for node in group) / total
-        count = len(held_back[obstacle])
-        cures.append(Cure(*obstacle, nodes=count, accelerated_share=share, subgraphs=len(subgraphs)))
+        work = sum(costs[node] for group in subgraphs for node in group)
+        has_fewer_subgraphs = work >= accelerated and len(subgraphs) < len(prediction.subgraphs)
+        if work - accelerated >= _LEAST_GAIN * total or has_fewer_subgraphs:
+            count = len(held_back[obstacle])
+            cures.append(Cure(*obstacle, nodes=count, accelerated_share=work / total, subgraphs=len(subgraphs)))
     return tuple(sorted(cures, key=lambda cure: (-round(cure.accelerated_share, 4), cure.subgraphs)))

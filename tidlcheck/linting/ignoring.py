@@ -17,7 +17,14 @@ def with_findings(report: Report, findings: Iterable[Finding], settings: Setting
             ignored.append(finding)
         else:
             kept.append(finding)
-    return msgspec.structs.replace(report, findings=tuple(kept), ignored=tuple(ignored), settings_file=settings.file)
+    work = report.work
+    if work is not None:
+        reported = {(finding.name, op) for finding in kept for op in (finding.op, None)}
+        cures = tuple(cure for cure in work.cures if (cure.name, cure.op) in reported)
+        work = msgspec.structs.replace(work, cures=cures)
+    return msgspec.structs.replace(
+        report, findings=tuple(kept), ignored=tuple(ignored), work=work, settings_file=settings.file
+    )
 
 
 def _is_ignored(finding: Finding, settings: Settings) -> bool:
