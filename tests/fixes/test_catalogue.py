@@ -3,6 +3,7 @@
 The tests of each family go over shapes and attributes. This table is what makes sure that none is left out.
 """
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ import pytest
 import tidlcheck
 from support import corpus, graphdefs, models, tflite_models
 from support.extremes import assert_exact, unbounded
+from support.fixing import float_target
 from support.hazards import HAZARDS
 from support.models import Net
 from tidlcheck.fixes.backend import backend_for
@@ -31,6 +33,11 @@ class Case:
 
     build: Any
     settings: dict = field(default_factory=dict)
+    is_for_fixed_point: bool = False
+    """The others are judged in float. benchmarks/rewrite_accuracy.py runs all through the simulator."""
+
+    def target(self):
+        return nullcontext() if self.is_for_fixed_point else float_target()
 
 
 def recorded(name, flow="standalone", **settings):
@@ -148,7 +155,7 @@ def with_too_new_operator(_):
 
 def hazard(name, **settings):
     build, usual = HAZARDS[name]
-    return Case(lambda _: build(True), {**usual, **settings})
+    return Case(lambda _: build(True), {**usual, **settings}, is_for_fixed_point=True)
 
 
 ONNX = {
@@ -375,7 +382,8 @@ BEYOND_RUNTIME_1_15 = {"fold-branches", "drop-empty-attributes"}
 @pytest.mark.parametrize(("format", "name"), [(format, name) for format, cases in CASES.items() for name in cases])
 def test_it_is_applied_and_the_model_then_passes(format, name, tmp_path):
     case = CASES[format][name]
-    result = tidlcheck.fix(case.build(tmp_path), config=False, **case.settings)
+    with case.target():
+        result = tidlcheck.fix(case.build(tmp_path), config=False, **case.settings)
     assert name in [change.name for change in result.applied], result.skipped
     assert result.report.verdict == "accelerated", result.report.findings
     # The driver would hide a faulty rewrite by dropping it.
@@ -436,5 +444,6 @@ def test_an_exact_one_is_applied_and_keeps_the_results_at_extreme_values(format,
         # What needs `unsafe` for a model's unbounded input is exact for the finite ones that are tried here.
         settings = {key: value for key, value in case.settings.items() if key != "unsafe"}
         without = RUNTIME_IS_NO_GUIDE.get(name, ())
-        applied = assert_exact(unbounded(model), models.run, without=without, integers=True, **settings)
+        with case.target():
+            applied = assert_exact(unbounded(model), models.run, without=without, integers=True, **settings)
     assert name in applied

@@ -7,8 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-import tidlcheck
-from support.hazards import HAZARDS, SHAPE, attention, head, stem
+from support.hazards import HAZARDS, SHAPE, attention, head, stem, worst_snr
 from support.linting import lint, named
 from support.models import Net
 from tidlcheck.render.text import render_report
@@ -18,13 +17,6 @@ WARNINGS = {"uneven-weights", "prequantized-depthwise", "coarse-coordinates"}
 
 def found(model, **settings):
     return {(one.name, one.effect) for one in lint(model, **settings).findings if one.group == "quantization"}
-
-
-def worst_snr(model, **settings):
-    shape = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
-    frames = np.random.default_rng(0).normal(size=(4, *shape)).astype("float32")
-    run = tidlcheck.simulate(model, frames, config=False, calibration_iterations=1, **settings)
-    return min(output.snr for output in run.outputs)
 
 
 @pytest.mark.parametrize("name", HAZARDS)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support.simulating import frames, healthy, joined_head, simulate, uneven_depthwise, with_step
+from tidlcheck.findings import codes
 from tidlcheck.formats.carried import METADATA_KEY
 from tidlcheck.quantization.advice import _ADVICE
 from tidlcheck.quantization.results import Cause
@@ -76,3 +77,9 @@ def test_the_options_that_a_model_carries_are_used():
 def test_blank_frames_prove_nothing():
     blank = frames() * 0
     assert simulate(healthy(), blank, blank, min_snr=0).outcome() == "unknown"
+
+
+def test_the_causes_that_lint_knows_have_its_codes():
+    need_data = {"doubled-bound", "uneven-channels", "coarse-bias", "clipped-range", "coarse-multiplier", "bias-guard"}
+    assert {cause.value for cause in Cause} - set(codes()) == need_data
+    assert simulate(joined_head()).culprits[0].reasons[0].code == "Q811"

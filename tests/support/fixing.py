@@ -1,9 +1,22 @@
 """The one standard that every rewrite is held to."""
 
+import dataclasses
+from unittest import mock
+
 import onnx
 
 import tidlcheck
 from support.models import assert_same_results
+from tidlcheck.target.profile import resolve
+
+
+def float_target():
+    """A context in which models are judged for an import in float, where no rewrite is held back for its accuracy."""
+
+    def resolve_in_float(*arguments):
+        return dataclasses.replace(resolve(*arguments), is_float=True)
+
+    return mock.patch("tidlcheck.target.settings.resolve", resolve_in_float)
 
 
 def assert_cured(model, by=None, *, flows=("osrt", "standalone"), feeds=None, **settings):

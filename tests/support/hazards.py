@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import tidlcheck
 from support.models import Net
 
 SHAPE = (1, 4, 8, 8)
@@ -20,6 +21,13 @@ def hazard(name, **settings):
         return body
 
     return register
+
+
+def worst_snr(model, **settings):
+    shape = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
+    frames = np.random.default_rng(0).normal(size=(4, *shape)).astype("float32")
+    run = tidlcheck.simulate(model, frames, config=False, calibration_iterations=1, **settings)
+    return min(output.snr for output in run.outputs)
 
 
 def stem(net, shape=SHAPE):

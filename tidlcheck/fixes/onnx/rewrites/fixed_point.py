@@ -41,6 +41,11 @@ def signed_norm_input(match: Match) -> Build:
     return build
 
 
+def _bounded(b: Builder, op: str, x: str, bound: float) -> str:
+    """Max and Min broadcast only from opset 8 on."""
+    return b.op(op, x, bound if b.opset >= 8 else np.full(b.shape(x), bound))
+
+
 @rewrite("drop-wide-bound", ops=["Clip"], priority=5)
 def drop_wide_bound(match: Match) -> Build:
     """Drop the bounds of a Clip that no value reaches, and write what is left as Relu, Max or Min."""
@@ -51,14 +56,13 @@ def drop_wide_bound(match: Match) -> Build:
     keeps_low = low >= -BEYOND_ANY_DATA and values.low < low
     keeps_high = high <= BEYOND_ANY_DATA and values.high > high
     require(not (keeps_low and keeps_high), "its values may reach both bounds")
-    require(match.graph.opset >= 8 or not keeps_high, "Min does not broadcast in this opset")
 
     def build(b: Builder) -> None:
         b.edit.is_proven = True
         if keeps_low:
-            b.replace(b.op("Max", x, low) if low else b.op("Relu", x))
+            b.replace(_bounded(b, "Max", x, low) if low else b.op("Relu", x))
         elif keeps_high:
-            b.replace(b.op("Min", x, high))
+            b.replace(_bounded(b, "Min", x, high))
         else:
             b.replace(b.barrier(x))
 
@@ -79,17 +83,16 @@ def clip_from_zero(match: Match) -> Build:
     x = match.node.inputs[0]
     # The shift back is a bias, which must not be larger than the range that it is added to.
     shifts = low < 0 < high and -low <= _LARGEST_SHIFT and not doubt_near_zero(match)
-    require(shifts or match.graph.opset >= 8, "Max and Min do not broadcast in this opset")
 
     def build(b: Builder) -> None:
         if shifts:
             b.replace(b.op("Add", b.clip(b.op("Add", x, -low), 0.0, high - low), low))
         elif low > 0:
-            b.replace(b.op("Max", b.clip(x, 0.0, high), low))
+            b.replace(_bounded(b, "Max", b.clip(x, 0.0, high), low))
         elif -low > high:
-            b.replace(b.op("Min", b.clip(x, low, -low), high))
+            b.replace(_bounded(b, "Min", b.clip(x, low, -low), high))
         else:
-            b.replace(b.op("Max", b.clip(x, -high, high), low))
+            b.replace(_bounded(b, "Max", b.clip(x, -high, high), low))
 
     return build
 

@@ -1,0 +1,170 @@
+"""`fix` without data: each finding on quantisation gets its cure, and no rewrite is worse than the CPU."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tidlcheck
+from support.hazards import HAZARDS, attention, head, stem, worst_snr
+from support.linting import lint, named
+from support.models import Net, assert_same_results
+from tidlcheck.formats import read_model
+from tidlcheck.formats.carried import carried_by
+
+few = settings(max_examples=6)
+USABLE = 20
+
+
+def fix(model, **keywords):
+    return tidlcheck.fix(model.model() if isinstance(model, Net) else model, config=False, **keywords)
+
+
+def carried(result):
+    return carried_by(read_model(result.model)).as_dict()
+
+
+@pytest.mark.parametrize(
+    ("name", "cure", "verdict"),
+    [
+        ("unsigned-norm", "signed-norm-input", "accelerated"),
+        ("unapplied-clip", "clip-from-zero", "accelerated"),
+        ("wide-clip", "drop-wide-bound", "accelerated"),
+        ("clipped-weights", "carry-options", "accelerated"),
+        ("large-constant", "carry-options", "accelerated"),
+        ("cut-bias", "bias-as-tensor", "accelerated"),
+        ("unapplied-clip-on-sum", "barrier", "accelerated"),
+        ("coarse-reciprocal", "multiply-by-inverse", "accelerated"),
+        ("infinite-result", "carry-options", "partial"),
+        ("tiny-constant", "carry-options", "partial"),
+        ("pool-gain", "pool-in-steps", "accelerated"),
+        ("straightened-floor", "carry-options", "partial"),
+        ("scatter-scales", "carry-options", "partial"),
+        ("lost-indices", "carry-options", "partial"),
+    ],
+)
+def test_an_error_is_cured(name, cure, verdict):
+    build, keywords = HAZARDS[name]
+    model = build(True)
+    result = fix(model, **keywords)
+    assert cure in [change.name for change in result.applied]
+    assert result.report.verdict == verdict
+    assert_same_results(model, result.model)
+    assert worst_snr(result.model, **keywords) > worst_snr(model, **keywords) + 6
+    assert fix(result.model, **keywords).model.SerializeToString() == result.model.SerializeToString()
+
+
+@few
+@given(
+    st.sampled_from([(0.1, 0.6), (-0.5, 0.0), (-0.7, -0.2), (-0.3, 0.9), (-20.0, 1.0)]), st.sampled_from([7, 11, 17])
+)
+def test_any_clip_is_applied_afterwards(bounds, opset):
+    net = Net(opset)
+    x = stem(net)
+    head(net, net("Clip", x, *bounds) if opset >= 11 else net("Clip", x, min=bounds[0], max=bounds[1]))
+    result = fix(net, flow="standalone")
+    assert result.report.verdict == "accelerated"
+    assert_same_results(net.model(), result.model)
+
+
+@few
+@given(st.sampled_from([(30, 30), (28, 28), (29, 31), (1, 907), (23, 41)]), st.sampled_from(["osrt", "standalone"]))
+def test_any_global_average_keeps_its_size(plane, flow):
+    net = Net()
+    net("GlobalAveragePool", net("Sigmoid", stem(net, (1, 1, *plane))))
+    result = fix(net, flow=flow)
+    assert result.report.verdict == "accelerated"
+    assert_same_results(net.model(), result.model)
+    assert worst_snr(result.model, flow=flow) > 30
+
+
+def test_a_written_out_layer_norm_gets_one_sign_for_both_its_readers():
+    net = Net()
+    x = net("Relu", net("MatMul", net.input(1, 16, 16), net.random(16, 16)))
+    centred = net("Sub", x, net("ReduceMean", x, axes=[-1]))
+    variance = net("ReduceMean", net("Pow", centred, 2.0), axes=[-1])
+    net("Div", centred, net("Sqrt", net("Add", variance, 1e-5)))
+    assert named(lint(net), "unsigned-norm")
+    result = fix(net)
+    assert result.report.verdict == "accelerated"
+    assert worst_snr(result.model) > USABLE
+
+
+def test_a_finite_bound_is_dropped_only_on_request():
+    net = Net()
+    head(net, net("Clip", stem(net), -65504.0, 65504.0))
+    assert carried(fix(net)) == {"deny_nodes": ("Clip_1",)}
+    assert fix(net, unsafe=True).report.verdict == "accelerated"
+
+
+@pytest.mark.parametrize(("penalty", "verdict"), [(-100, "accelerated"), (-1e4, "accelerated"), (-3e38, "partial")])
+def test_a_mask_gets_16_bits_where_those_hold_it(penalty, verdict):
+    net = Net()
+    attention(net, penalty)
+    result = fix(net)
+    assert result.report.verdict == verdict
+    assert worst_snr(result.model) > 15
+
+
+@pytest.mark.parametrize("flow", ["osrt", "standalone"])
+@pytest.mark.parametrize("name", ["join", "", "a, b"])
+def test_joined_scores_survive_with_the_same_interface(flow, name):
+    model = HAZARDS["uneven-concat"][0](True)
+    model.graph.node[-1].name = name
+    result = fix(model, flow=flow)
+    assert list(carried(result)) == ["deny_nodes" if flow == "osrt" else "outputs_16bit"]
+    assert "right only with" in named(result.report, "carried-options")[0].message
+    frames = np.random.default_rng(0).normal(size=(4, 1, 4, 8, 8)).astype("float32")
+
+    def scores(model, **keywords):
+        run = tidlcheck.simulate(model, frames, config=False, calibration_iterations=1, flow=flow, **keywords)
+        return run.arrays[model.graph.output[0].name][:, :, 4:]
+
+    exact = scores(HAZARDS["uneven-concat"][0](False), bits=16)
+    assert np.abs(scores(result.model) - exact).mean() < 0.03
+    assert np.abs(scores(model) - exact).mean() > 0.2
+
+
+def test_the_users_own_options_are_not_replaced():
+    result = fix(HAZARDS["clipped-weights"][0](True), accuracy_level=1)
+    assert "accuracy_level" not in carried(result)
+
+
+FORMS = {
+    **{
+        op: (lambda net, x, op=op: net(op, x))
+        for op in ("Celu", "Hardmax", "LogSoftmax", "Reciprocal", "Round", "Sign")
+    },
+    "Softplus": lambda net, x: net("Softplus", x),
+    "Softsign": lambda net, x: net("Softsign", x),
+    "long LpNormalization": lambda net, x: net("LpNormalization", x, axis=-1),
+    "short LpNormalization": lambda net, x: net("LpNormalization", x, axis=1),
+    "ReduceProd": lambda net, x: net("ReduceProd", x, axes=[1]),
+    "masked Softmax": lambda net, x: net("Softmax", net("Where", np.tri(8, dtype=bool), x, -np.inf), axis=-1),
+    "GRU": lambda net, x: net(
+        "GRU", net("Reshape", x, [4, 1, 64]), net.random(1, 24, 64) / 8, net.random(1, 24, 8) / 3, hidden_size=8
+    ),
+}
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_node_leaves_the_cpu_only_for_a_form_that_keeps_its_accuracy(form, bits):
+    net = Net()
+    FORMS[form](net, stem(net))
+    result = fix(net, bits=bits)
+    assert worst_snr(result.model, bits=bits) > min(USABLE, worst_snr(net.model(), bits=bits) - 3)
+
+
+@pytest.mark.parametrize(
+    ("form", "bits", "rewrite"),
+    [("GRU", 8, "unroll-recurrence"), ("Round", 8, "expand-activation"), ("Reciprocal", 8, "expand-activation")],
+)
+def test_a_lossy_rewrite_says_why_and_can_be_forced(form, bits, rewrite):
+    net = Net()
+    FORMS[form](net, stem(net))
+    result = fix(net, bits=bits)
+    assert result.report.verdict == "partial"
+    assert [skip for skip in result.skipped if skip.name == rewrite and f"at {bits} bits" in skip.reason]
+    for force in ({"unsafe": True}, {"select": [rewrite]}):
+        assert rewrite in [change.name for change in fix(net, bits=bits, **force).applied]
