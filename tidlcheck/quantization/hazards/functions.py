@@ -76,7 +76,8 @@ def _check_pole(survey: Survey, layer: Layer, node: Node, operand: str) -> None:
     if least * steps >= values.magnitude:
         return
     bits = survey.bits(layer)
-    origin = _origin(survey.graph, operand)
+    chain = _chain_to(survey.graph, operand)
+    origin = chain[-1] if chain else None
     if origin is not None and origin.op in _SUMS and _is_a_length(survey, origin):
         return
     if least * steps >= _BEYOND_ACTIVATIONS and (origin is None or origin.op != "Exp"):
@@ -84,22 +85,29 @@ def _check_pole(survey: Survey, layer: Layer, node: Node, operand: str) -> None:
     if origin is not None and _reaches_zero(survey.graph, origin) and least * steps < 1:
         message = f"the small values of {origin.op} '{origin.label}' round to 0, where its result is infinite"
         survey.report(faults.INFINITE_RESULT, node, message)
+        # With that node alone on the CPU, it would still be given the zeros.
+        offloaded = {member for other in survey.subgraph.layers for member in other.nodes}
+        for member in chain:
+            if member in offloaded and member.op not in ("Relu", "Abs"):
+                survey.report(
+                    faults.INFINITE_RESULT, member, f"it rounds small values to 0 for {node.op} '{node.label}'"
+                )
     elif bits == 8 or not least:
         message = f"an input that rounds to 0 at {bits} bits gives the lowest value of the type"
         survey.report(faults.INFINITE_RESULT, node, message, effect="warning")
 
 
-def _origin(graph: Graph, tensor: str) -> Node | None:
-    """The node that decides how near to 0 a tensor comes, behind offsets, factors and roots."""
-    node = graph.producers.get(tensor)
-    for _ in range(_LONGEST_CHAIN):
-        if node is None or node.op not in _KEEP_THE_SPREAD or _reaches_zero(graph, node):
-            break
+def _chain_to(graph: Graph, tensor: str) -> list[Node]:
+    """The offsets, factors and roots that make a tensor, last first, and the node that decides how near 0 it comes."""
+    chain: list[Node] = []
+    while tensor in graph.producers and len(chain) < _LONGEST_CHAIN:
+        node = graph.producers[tensor]
+        chain.append(node)
         variables = [name for name in node.reads if name not in graph.constants]
-        if len(variables) != 1:
+        if node.op not in _KEEP_THE_SPREAD or _reaches_zero(graph, node) or len(variables) != 1:
             break
-        node = graph.producers.get(variables[0])
-    return node
+        tensor = variables[0]
+    return chain
 
 
 def _reaches_zero(graph: Graph, node: Node) -> bool:

@@ -68,13 +68,6 @@ def _check_parts(survey: Survey, layer: Layer, holder: Layer, contents: Contents
     return is_lost
 
 
-def _check_arg_extreme(survey: Survey, layer: Layer, indices: Part) -> None:
-    bits = survey.bits(layer)
-    if indices.is_index and indices.size >= 2**bits:
-        message = f"its indices reach {indices.size:,.0f}, and its {bits}-bit output wraps round at {2**bits:,}"
-        survey.report(faults.LOST_INDICES, layer.nodes[0], message)
-
-
 def _check_coordinates(survey: Survey, layer: Layer, part: Part) -> None:
     if part.size < _SURELY_LARGE or part.origin in survey.inferred.values:
         return
