@@ -68,6 +68,21 @@ def unsupported_device(on):
 
 
 @trigger
+def lost_batch(on):
+    return lint(one("Relu", shape=(2, 4, 8, 8)), release=either(on, "8.1", "8.2"), flow="osrt")
+
+
+@trigger
+def batch_of_large_maps(on):
+    return lint(one("Relu", shape=(2, 1, 448, either(on, 513, 512))), release="8.2")
+
+
+@trigger
+def reported_failure(on):
+    return lint(one("Sigmoid"), release=either(on, "8.2", "8.6"))
+
+
+@trigger
 def dead_node(on):
     net, x = start()
     kept, other = net("Exp", x), net("Relu", x)

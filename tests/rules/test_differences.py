@@ -111,6 +111,16 @@ def after(first, op, *operands, **attrs):
     return net
 
 
+def transposed(shape, perm):
+    net = Net(11, ir_version=7)
+    net("Transpose", net("Reshape", net("Relu", net.input(*IMAGE)), shape), perm=perm)
+    return net
+
+
+def recurrent(op, gates, **attrs):
+    return one(op, (1, 4 * gates, 3), (1, 4 * gates, 4), shape=(5, 1, 3), hidden_size=4, **attrs)
+
+
 def quantized():
     net = Net(11, ir_version=7)
     net(
@@ -159,10 +169,11 @@ CASES = {
     # Convolutions
     "dilation 4": (conv(3, dilations=[4, 4], pads=[4] * 4, opset=9), "1.0 accelerated"),
     "dilation 8": (conv(3, dilations=[8, 8], pads=[8] * 4, opset=9), "1.0 warned, 8.2 accelerated, 9.2 accelerated"),
-    "2x2": (conv(2, 2, pads=[0] * 4), "9.1 partial, 9.2 accelerated"),
-    "3x3 s3": (conv(3, 3, pads=[0] * 4), "9.0 partial, 9.2 accelerated"),
+    "2x2": (conv(2, 2, pads=[0] * 4), "8.2 partial, 8.6 accelerated, 9.2 accelerated"),
+    "2x2 s1": (conv(2, pads=[0] * 4), "8.2 partial, 8.6 accelerated, 9.0 accelerated"),
+    "3x3 s3": (conv(3, 3, pads=[0] * 4), "8.2 partial, 8.6 accelerated, 9.2 accelerated"),
     "7x7 s2": (conv(7, 2), "8.2 accelerated"),
-    "11x11 s4": (conv(11, 4, pads=[2] * 4, shape=(1, 4, 27, 27)), "8.2 accelerated, 9.1 accelerated, 9.2 partial"),
+    "11x11 s4": (conv(11, 4, pads=[2] * 4, shape=(1, 4, 27, 27)), "8.2 accelerated, 8.6 partial, 9.2 partial"),
     "patches": (conv(4, 4, pads=[0] * 4), "9.0 partial, 9.1 accelerated"),
     "ragged patches": (conv(5, 5, pads=[0] * 4), "9.2 accelerated, 11.2 partial"),
     "9x9": (conv(9), "9.2 partial"),
@@ -179,18 +190,18 @@ CASES = {
     ),
     "deconv 4x4": (deconv(4, 1), "8.2 accelerated, 11.0 accelerated"),
     "deconv 2x2": (deconv(2, 0), "1.0 unknown, 8.2 accelerated"),
-    "deconv 8x8": (deconv(8, 3), "9.1 accelerated, 9.2 partial"),
+    "deconv 8x8": (deconv(8, 3), "8.2 accelerated, 8.6 partial, 9.2 partial"),
     "deconv 3x3": (
         deconv(3, 1, output_padding=[1, 1]),
-        "9.1 partial, 9.2 accelerated, 10.1 accelerated, 11.0 partial, 11.2 accelerated",
+        "8.2 partial, 9.1 accelerated, 10.1 accelerated, 11.0 partial, 11.2 accelerated",
     ),
     "deconv 5x5": (deconv(5, 1, 4, output_padding=[1, 1]), "11.0 partial, 11.2 accelerated"),
     "deconv groups": (deconv(4, 1, group=4), "10.1 accelerated, 11.0 partial"),
     "output_padding": (deconv(4, 1, output_padding=[1, 1]), "9.0 wrong, 9.1 accelerated"),
     "wide deconv on a small device": (deconv(4, 1), "8.6 accelerated, 9.0 partial", SMALL | WIDE),
     # Pools
-    "2x2 s1": (pool("MaxPool", 2, 1), "9.1 accelerated, 9.2 partial, 11.0 accelerated, 11.2 partial"),
-    "unpadded 3x3 s1": (pool("AveragePool", 3, 1), "9.1 accelerated, 9.2 partial, 10.0 accelerated"),
+    "2x2 pool s1": (pool("MaxPool", 2, 1), "8.2 accelerated, 8.6 partial, 9.2 partial, 11.0 accelerated, 11.2 partial"),
+    "unpadded 3x3 s1": (pool("AveragePool", 3, 1), "8.2 accelerated, 8.6 partial, 9.2 partial, 10.0 accelerated"),
     "padded 3x3 s1": (pool("MaxPool", 3, 1, 1), "9.2 accelerated"),
     "oblong max": (pool("MaxPool", [1, 2], [1, 2]), "9.1 partial, 9.2 accelerated"),
     "5x5 at 16 bits": (pool("MaxPool", 5, 1, 2), "9.1 partial, 9.2 accelerated, 10.0 partial", WIDE),
@@ -205,6 +216,8 @@ CASES = {
     # Arithmetic
     "Add of a constant": (one("Add", (4, 1, 1)), "1.0 unknown, 8.2 unknown, 8.6 accelerated"),
     "Add of a plane": (one("Add", IMAGE), "9.0 unknown, 9.1 accelerated"),
+    "Add of vectors": (one("Add", shape=(1, 6), variables=[(1, 6)]), "8.6 partial, 9.1 accelerated"),
+    "Add of vectors alone": (one("Add", shape=(1, 6), variables=[(1, 6)]), "8.6 accelerated", ALONE),
     "Sum": (one("Sum", variables=[IMAGE]), "8.2 partial, 8.6 accelerated"),
     "gate": (one("Mul", variables=[(1, 4, 1, 1)]), "9.1 partial, 09_02_00_05 partial, 09_02_06_00 accelerated"),
     "broadcast along W": (one("Mul", variables=[(1, 4, 8, 1)]), "10.1 partial, 11.0 accelerated"),
@@ -224,7 +237,7 @@ CASES = {
     "Min": (one("Min", variables=[IMAGE]), "11.0 partial, 11.2 accelerated"),
     "Expand": (one("Expand", [1, 4, 8, 8], shape=(1, 4, 1, 8)), "11.0 partial, 11.2 accelerated"),
     # Activations
-    "Sigmoid": (one("Sigmoid", opset=9), "1.0 fails, 8.2 accelerated"),
+    "Sigmoid": (one("Sigmoid", opset=9), "1.0 fails, 8.2 warned, 8.5 accelerated, 8.6 accelerated"),
     "LeakyRelu": (one("LeakyRelu", alpha=0.1, opset=9), "1.0 unknown, 8.2 accelerated"),
     "Clip": (one("Clip", min=0.0, max=6.0, opset=9), "1.0 unknown, 8.2 accelerated"),
     "Clip at opset 12": (one("Clip", 0.0, 6.0, opset=12), "9.0 wrong, 9.1 accelerated"),
@@ -262,6 +275,8 @@ CASES = {
     "InstanceNormalization": (one("InstanceNormalization", (4,), (4,)), "10.1 partial, 11.0 accelerated"),
     "flat Softmax": (one("Softmax", shape=(1, 6), axis=1, opset=9), "1.0 accelerated"),
     "Softmax on W": (one("Softmax", axis=3), "9.0 partial, 9.1 accelerated"),
+    "Softmax on a board": (one("Softmax", axis=3), "9.2 accelerated, 10_00_02_00 warned, 10_00_04_00 accelerated"),
+    "Softmax on an AM68A": (one("Softmax", axis=3), "10_00_02_00 accelerated", {"device": "am68a"}),
     "Softmax on H": (one("Softmax", axis=2, opset=13), "9.1 partial, 9.2 accelerated, 10.1 partial, 11.0 accelerated"),
     "Softmax on C": (one("Softmax", axis=1, opset=13), "9.2 wrong, 11.0 partial"),
     "Softmax at 16 bits": (one("Softmax", axis=3), "9.1 partial, 09_02_07_00 partial, 09_02_09_00 accelerated", WIDE),
@@ -327,7 +342,7 @@ CASES = {
     "Slice from the end": (cut(-1), "9.0 partial, 9.2 wrong, 10.0 accelerated"),
     "Slice of the batch": (cut(0, shape=(4, 4, 8, 8)), "9.0 partial, 9.2 partial"),
     "Slice in a batch": (cut(shape=(2, 4, 8, 8)), "9.2 accelerated, 10.1 partial, 11.0 accelerated"),
-    "Slice with a step": (cut(step=2), "11.2 partial, 12.0 accelerated"),
+    "Slice with a step": (cut(step=2), "11.2 partial, 11.2.16 unknown, 12.0 accelerated"),
     "vector Slice with a step": (cut(0, 2, shape=(8,)), "12.0 partial"),
     "Split on H": (one("Split", axis=2, outputs=2), "8.2 partial, 8.6 accelerated"),
     "Split sizes as an input": (one("Split", [1, 3], axis=1, outputs=2, opset=13), "9.0 wrong, 9.1 accelerated"),
@@ -343,6 +358,8 @@ CASES = {
     "Dropout": (after("Relu", "Dropout"), "9.2 partial"),
     "Identity alone": (after("Relu", "Identity"), "9.0 fails, 9.2 accelerated", ALONE),
     "Transpose": (one("Transpose", perm=[0, 2, 3, 1]), "9.0 partial, 9.1 accelerated"),
+    "Transpose of a sequence": (transposed([1, 4, 64], [2, 0, 1]), "8.6 partial, 9.0 accelerated"),
+    "Transpose of 4 dims behind a Reshape": (transposed([1, 4, 4, 16], [0, 2, 3, 1]), "9.0 partial"),
     "Transpose of 5 dims": (
         one("Transpose", shape=(2, 2, 3, 4, 5), perm=[0, 2, 1, 3, 4]),
         "9.1 partial, 9.2 accelerated",
@@ -384,10 +401,26 @@ CASES = {
     "DeformConv": (one("DeformConv", (4, 4, 3, 3), (1, 18, 6, 6), opset=19), "10.1 fails, 11.0 unknown"),
     "names of 500 bytes": (long_outputs(500), "9.0 warned", ALONE),
     "names of 501 bytes": (long_outputs(501), "9.0 fails, 9.1 warned", ALONE),
+    "file names of 223 bytes": (long_outputs(223), "9.0 warned"),
+    "file names of 224 bytes": (long_outputs(224), "8.2 fails, 9.0 fails, 9.1 warned"),
+    "no stored shapes": (after("Relu", "Relu").model(shapes=False), "8.2 fails, 8.6 fails, 9.0 partial"),
+    "batch of large maps": (one("Relu", shape=(2, 16, 224, 224)), "8.6 warned, 9.0 accelerated"),
+    "one large map": (one("Relu", shape=(1, 16, 224, 224)), "8.6 accelerated"),
     # Newer than 11.2
-    "Tile": (one("Tile", [1, 2, 2, 2]), "11.2 partial, 11_02_12_00 unknown, 12.0 accelerated"),
+    "Tile": (one("Tile", [1, 2, 2, 2]), "11.2 partial, 11_02_08_00 unknown, 11_02_12_00 accelerated, 12.0 accelerated"),
     "Tile on four axes": (one("Tile", [2, 2, 2, 2]), "12.0 partial"),
-    "LSTM": (lstm(), "11.2 partial, 12.0 accelerated"),
+    "LSTM": (lstm(), "11_02_13_00 partial, 11_02_14_00 unknown, 11_02_16_00 accelerated, 11_02_17_00 accelerated"),
+    "GRU": (recurrent("GRU", 3, linear_before_reset=1), "11.2.12 partial, 11.2.16 accelerated"),
+    "GRU of named activations": (recurrent("GRU", 3, activations=["Sigmoid", "Tanh"]), "11.2.16 accelerated"),
+    "GRU of other activations": (recurrent("GRU", 3, activations=["Tanh", "Tanh"]), "11.2.16 partial"),
+    "RNN": (recurrent("RNN", 1, activations=["Tanh"]), "11.2.12 partial, 11.2.16 accelerated"),
+    "RNN with a Relu": (recurrent("RNN", 1, activations=["Relu"]), "11.2.16 partial"),
+    "RNN with a clip": (recurrent("RNN", 1, clip=1.0), "11.2.16 partial"),
+    "GatherND": (one("GatherND", [[0, 1]]), "11.2.12 partial, 11.2.16 accelerated"),
+    "GatherElements": (one("GatherElements", [[0, 1]], shape=(3, 2)), "11.2.12 partial, 11.2.16 accelerated"),
+    "Mod": (one("Mod", 3.0, fmod=1), "11.2 partial, 11.2.12 unknown, 11.2.16 accelerated"),
+    "Shape": (after("Relu", "Shape"), "11.2.16 accelerated", {"ort_optimizer": "off"}),
+    "Cast inside, on newer tools": (after("Relu", "Cast", to=1), "11.2.12 partial, 11.2.16 accelerated"),
     "LSTM with a clip": (lstm(clip=1.0), "12.0 partial"),
     "LSTM of whole sequences": (lstm((1, 32), np.array([5], "int32")), "12.0 accelerated"),
     "LSTM of shorter sequences": (lstm((1, 32), np.array([4], "int32")), "12.0 partial"),
@@ -397,10 +430,8 @@ CASES = {
     "IsNaN": (typed("IsNaN", "float32"), "11.2 partial, 12.0 accelerated"),
     "Where": (typed("Where", "bool", "float32", "float32"), "11.2 partial, 12.0 accelerated"),
     "Softplus": (one("Softplus"), "11.2 partial, 12.0 partial"),
-    **{
-        op: (one(op, opset=13), "11.2 partial, 12.0 unknown")
-        for op in ("Selu", "Celu", "Softsign", "Ceil", "Round", "Sign")
-    },
+    **{op: (one(op, opset=13), "11.2.16 partial, 12.0 partial") for op in ("Selu", "Celu", "Softsign", "Sign")},
+    **{op: (one(op, opset=13), "11.2.12 partial, 11.2.16 accelerated") for op in ("Ceil", "Round")},
 }
 
 
@@ -411,7 +442,9 @@ def test_verdicts_on_both_sides(name):
 
     def verdict(report):
         warnings = [
-            found for found in report.findings if found.severity == "warning" and found.name != "unvalidated-opset"
+            found
+            for found in report.findings
+            if found.severity == "warning" and found.name not in ("unvalidated-opset", "unsupported-device")
         ]
         return "warned" if report.verdict == "accelerated" and warnings else report.verdict
 
@@ -435,6 +468,8 @@ def test_gathering_from_a_constant_is_refused_from_10_1():
         ("10.0", 18, 8),
         ("10.1", 19, 9),
         ("11.1", 19, 9),
+        ("11_02_13_00", 19, 9),
+        ("11_02_14_00", 21, 10),
         ("11_02_16_00", 21, 10),
         ("12.0", 21, 10),
     ],
@@ -474,7 +509,13 @@ def test_an_opset_that_ti_does_not_name_draws_a_warning(release, opset, warns):
         ("am62a", "11.0", "10.1"),
         ("am62a", "11.2", "11.1"),
         ("am67a", "11.2", "11.1"),
-        ("am67a", "11_02_12_00", "11_02_16_00"),
+        ("am67a", "11_02_04_00", "11_02_12_00"),
+        ("tda4vm", "11_02_12_00", "11_02_13_00"),
+        ("am62a", "11_00_06_00", "11_00_07_00"),
+        ("am62a", "11_02_04_00", "11_02_05_00"),
+        ("am62a", "11_02_12_00", "11_02_14_00"),
+        ("am62a", "11_02_12_00", "11_02_16_00"),
+        ("am62a", "11_02_12_00", "11_02_17_00"),
     ],
 )
 def test_the_devices_of_each_release(device, without, within):

@@ -16,7 +16,7 @@ from tidlcheck.cli import main
 from tidlcheck.graph import FORMATS
 from tidlcheck.target import Target, resolve, tables
 
-ALL = ["1.0", "8.2", "8.6", "9.0", "9.1", "9.2", "10.0", "10.1", "11.0", "11.1", "11.2", "12.0"]
+ALL = ["1.0", "8.2", "8.6", "9.0", "9.1", "9.2", "10.0", "10.1", "11.0", "11.1", "11.2", "11.2.12", "11.2.16", "12.0"]
 
 
 def chain(*ops, opset=9):
@@ -52,6 +52,8 @@ def run(tmp_path, capsys):
         ("TIDL 11.02.04", "11.2"),
         ("10_00_07_00", "10.0"),
         ("08_05_00_11", "8.5"),
+        ("11_02_14_00", "11.2.14"),
+        ("11_02_16_00", "11.2.16"),
         ("11_02_17_00", "11.2.17"),
         ("12_00_02_00", "12.0"),
     ],
@@ -116,15 +118,15 @@ def test_the_gate_holds_for_every_release_named():
     with pytest.raises(tidlcheck.CheckFailed, match=r"TIDL 10\.0"):
         tidlcheck.check(chain("Abs"), release=["11.2", "10.0"], config=False)
     flows = [report.target.flow for report in tidlcheck.lint_releases(chain("Abs"), flow="osrt", config=False)]
-    assert flows == ["standalone", *["osrt"] * 11]
+    assert flows == ["standalone", *["osrt"] * 13]
 
 
 def test_all_releases_are_one_table(run):
     status, out, _ = run("lint", chain("Relu", "Abs", "Relu"), "--release", "all")
-    rows = {line.split()[0]: line.split()[1:] for line in out.splitlines()[4:16]}
+    rows = {line.split()[0]: line.split()[1:] for line in out.splitlines()[4:18]}
     assert (status, list(rows)) == (1, ALL)
     assert rows["10.0"] == ["osrt", "partial", "2", "documented", "O301", "Abs"]
-    assert "as it is on 10.1, 11.0, 11.1, 11.2, 12.0." in out
+    assert "as it is on 10.1, 11.0, 11.1, 11.2, 11.2.12, 11.2.16, 12.0." in out
     status, out, _ = run("lint", chain("Relu"), "--release", "all", "--format", "json")
     assert (status, [model["target"]["release"] for model in json.loads(out)["models"]]) == (0, ALL)
 

@@ -150,3 +150,11 @@ def channel_major_blocks(site: CheckSite) -> str | None:
 def few_repeats(site: CheckSite, *, most: int) -> str | None:
     count = sum(times != 1 for times in site.ints(1) or ())
     return f"it repeats {count} axes; the limit is {most}" if count > most else None
+
+
+@check("pattern-only", "it is not in a channel or pixel shuffle, nor of {rank} dims and behind a Reshape")
+def follows_reshape(site: CheckSite, *, rank: int) -> str | None:
+    producer = site.graph.producers.get(site.node.input(0))
+    if producer is not None and producer.op == "Reshape" and len(site.true.shape() or ()) == rank:
+        return None
+    return f"TIDL is known to take Transpose only inside a channel or pixel shuffle, or of {rank} dims behind a Reshape"

@@ -193,13 +193,13 @@ def not_after(site: CheckSite, *, ops: list[str], then: str) -> str | None:
 
 
 @check("attribute-value", "it has peepholes, `clip`, other activations than the default, or shortened sequences")
-def plain_lstm(site: CheckSite) -> str | None:
-    activations = site.attr("activations", ())
+def plain_lstm(site: CheckSite, *, activations: tuple[str, ...] = ("Sigmoid", "Tanh", "Tanh")) -> str | None:
+    """Also for GRU and RNN, with their default `activations` for one direction."""
+    stated = tuple(site.attr("activations", ()))
     extras = {
         "peepholes": site.node.input(7),
         "a clip": "clip" in site.node.attrs,
-        "other activations than the default": list(activations)
-        != ["Sigmoid", "Tanh", "Tanh"] * (len(activations) // 3),
+        "other activations than the default": stated not in ((), activations, activations * 2),
         "sequences shorter than its input": set(site.ints(4) or ()) - set(site.dims(0)[:1]),
     }
     return next((f"it has {what}, which TIDL refuses" for what, present in extras.items() if present), None)

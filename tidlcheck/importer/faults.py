@@ -67,6 +67,11 @@ UNRECORDED_SHAPE = _fault(
 )
 MISSING_COEFFICIENTS = _fault("missing-coefficients", "warning", cures=[])
 
+# What users saw on older releases
+SHAPES_NOT_STORED = _fault("shapes-not-stored", "fails", cures=[])
+LOST_BATCH = _fault("lost-batch", "wrong", cures=[])
+BATCH_OF_LARGE_MAPS = _fault("batch-of-large-maps", "warning", cures=[])
+
 # Late failures
 SLICED_MATMUL = _fault("sliced-matmul", "unknown", cures=["barrier"])
 DEAD_NODE = _fault("dead-node", "fails", cures=[])

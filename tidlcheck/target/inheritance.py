@@ -6,7 +6,7 @@ from typing import Any
 from tidlcheck.graph import FORMATS
 from tidlcheck.target.documents import overlay
 
-_OWN_KEYS = ("names", "later_tools_differ", "shares_source", "basis")
+_OWN_KEYS = ("names", "backports", "later_tools_differ", "shares_source", "basis")
 _OF_ONE_RELEASE = ("measured", "source")
 """What was measured on one release, or read in its source, is only inferred for another."""
 

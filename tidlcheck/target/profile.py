@@ -82,7 +82,6 @@ class Profile:
                 self,
                 target=msgspec.structs.replace(self.target, release=key),
                 release=table,
-                tools=full_tag(table.tools),
                 neighbours=(),
             )
             for key, table in self.neighbours
@@ -170,6 +169,9 @@ def resolve(
     _check_options(options, release)
     around = [load(key) for key in edition.neighbours]
     shared = _dated_facts(edition, release, around[-1]) if around else {}
+    for tag, supported in release.devices.by_tools.items():
+        if full_tag(tag)[:3] == edition.tools[:3]:
+            shared["devices"] = msgspec.structs.replace(release.devices, supported=supported)
     flows = release.readers["onnx"].flows
     profile = Profile(
         Target(device, edition.name, target.flow if flow_is_chosen else flows[0], target.bits),

@@ -96,6 +96,8 @@ class Dated(Fact, frozen=True, kw_only=True):
 
 class SupportedDevices(Dated, frozen=True, kw_only=True):
     supported: tuple[str, ...]
+    by_tools: dict[str, tuple[str, ...]] = {}
+    """The tools tags that were built for other devices than these."""
 
 
 class Versions(Dated, frozen=True, kw_only=True):
@@ -126,9 +128,13 @@ class Limits(Fact, frozen=True, kw_only=True):
     calibration_inputs: int
     outputs: int
     output_list_bytes: int | None = None
+    output_file_bytes: int | None = None
+    """Where ONNX Runtime's importer names a subgraph's files by its outputs: the bytes that those may take together."""
     name_bytes: int
     safe_name_bytes: int
     name_separators: str
+    batched_values: int
+    """Above so many values in a feature map, a batch draws `batch-of-large-maps` on the releases that have it."""
     side: int
     dim: int
     constant_types: tuple[str, ...]
@@ -174,6 +180,8 @@ class TfliteRuntime(Dated, frozen=True, kw_only=True):
 class Release(Table, frozen=True, kw_only=True):
     tools: str
     names: tuple[str, ...] = ()
+    backports: tuple[str, ...] = ()
+    """Later tags that are the same tools, built for an earlier SDK."""
     later_tools_differ: bool = False
     """Whether later tags of the same line lie between this table and the next."""
     shares_source: bool = False

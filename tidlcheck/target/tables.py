@@ -56,13 +56,18 @@ def find_release(name: str) -> Edition:
         raise SettingsError(
             f"unknown release {name!r}; there are tables from {known[0]} to {known[-1]}: {', '.join(known)}"
         )
-    key = next(key for key in reversed(known) if full_tag(key)[:2] <= tag[:2])
-    table, tools = release(key), full_tag(dotted(tag))
-    if dotted(tag[:2]) != key:
+    tools = full_tag(dotted(tag))
+    key = next(key for key in reversed(known) if full_tag(key) <= tools)
+    table = release(key)
+    if full_tag(key)[:2] != tag[:2]:
         return Edition(dotted(tag[:2]), key, tools, (key, known[known.index(key) + 1]))
+    if any(tools[:3] == full_tag(backport)[:3] for backport in table.backports):
+        return Edition(dotted(tag[:3]), key, tools, ())
     if table.later_tools_differ and tools[:3] > full_tag(table.tools)[:3]:
         return Edition(dotted(tag[:3]), key, tools, (key, known[known.index(key) + 1]))
-    return Edition(key, key, tools if len(tag) > 2 else full_tag(table.tools), table.basis.between)
+    if len(tag) == 2:
+        tools = full_tag(table.tools)
+    return Edition(key, key, tools, table.basis.between)
 
 
 @cache
@@ -141,6 +146,7 @@ def _checked(document: Mapping[str, Any], origin: str) -> Release:
         for operator in table.operators(format).values():
             scoped += operator.rules.values()
     families = {*table.devices.supported, *table.partition.no_pixel_shuffle_on}
+    families.update(*table.devices.by_tools.values())
     families.update(table.tflite_runtime.requantizing_devices)
     for fact in scoped:
         families.update(fact.devices)

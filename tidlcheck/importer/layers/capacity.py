@@ -107,9 +107,15 @@ def _check_name_lengths(network: Network, nodes: Sequence[Node]) -> None:
 
     outputs = network.outputs if profile.is_osrt else network.context.graph.outputs
     list_bytes = len(",".join(outputs).encode())
-    if limits.output_list_bytes is not None and list_bytes > limits.output_list_bytes:
+    if profile.is_osrt and limits.output_file_bytes is not None and list_bytes > limits.output_file_bytes:
+        message = (
+            f"the names of a subgraph's outputs take {list_bytes} bytes together; this release names its files by "
+            f"them, which leaves room for {limits.output_file_bytes}"
+        )
+        network.findings.report("unsafe-name", "fails", None, message, "inferred", help="Give the outputs short names.")
+    elif limits.output_list_bytes is not None and list_bytes > limits.output_list_bytes:
         message = f"the outputs' names take {list_bytes} bytes together; TIDL holds {limits.output_list_bytes}"
-        _report_limit(network, "unsafe-name", "unknown" if profile.is_osrt else "fails", None, message)
+        _report_limit(network, "unsafe-name", "fails", None, message)
 
 
 def _check_border_names(network: Network) -> None:

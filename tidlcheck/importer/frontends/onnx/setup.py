@@ -7,6 +7,7 @@ from tidlcheck.graph.views import window
 from tidlcheck.importer import faults
 from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import ImportContext
+from tidlcheck.importer.frontends.batches import check_batch
 from tidlcheck.importer.frontends.deny_lists import check_lists
 from tidlcheck.importer.frontends.device import check_device
 
@@ -22,6 +23,7 @@ def check_setup(context: ImportContext, findings: FindingCollector) -> None:
     else:
         _check_standalone_opset(context, findings)
     _check_inputs(context, findings)
+    check_batch(context, findings)
     _check_quantization(context, findings)
     check_lists(context, findings)
 

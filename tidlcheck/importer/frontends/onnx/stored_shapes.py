@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tidlcheck.findings import Effect, Finding, finding, verdict_of
 from tidlcheck.graph import UNKNOWN, Types
+from tidlcheck.importer import faults
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.prediction import Prediction
 
@@ -53,6 +54,9 @@ def _summary(inferred: Prediction, as_stored: Prediction, missing: Sequence[str]
         message = (
             f"the file has no fixed shapes for {len(missing):,} tensors, such as '{missing[0]}', and TIDL infers none"
         )
+    if crash := inferred.context.profile.fault(faults.SHAPES_NOT_STORED.name):
+        message += "; on this release, the process can die of that"
+        return finding("shapes-not-stored", faults.SHAPES_NOT_STORED.effect, None, message, crash.evidence)
     absent = set(missing)
     effect: Effect = "warning"
     if lost:

@@ -6,6 +6,7 @@ from tidlcheck.graph.tflite import File, quantization
 from tidlcheck.importer import faults
 from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import ImportContext
+from tidlcheck.importer.frontends.batches import check_batch
 from tidlcheck.importer.frontends.deny_lists import check_lists
 from tidlcheck.importer.frontends.device import check_device
 
@@ -14,6 +15,7 @@ def check_setup(context: ImportContext, findings: FindingCollector) -> None:
     check_device(context.profile, findings)
     check_lists(context, findings)
     _check_inputs(context, findings)
+    check_batch(context, findings)
     _check_buffers(context, findings)
     _check_quantization(context, findings)
     if context.profile.is_osrt:
