@@ -7,6 +7,7 @@ import msgspec
 
 from tidlcheck.errors import ModelError
 from tidlcheck.graph import Graph, Node
+from tidlcheck.target.options import can_set, has_scale_type
 from tidlcheck.target.profile import Options, Profile
 
 METADATA_KEY = "tidlcheck.options"
@@ -92,11 +93,12 @@ def applicable_options(profile: Profile, graph: Graph) -> CarriedOptions:
     if not carried.as_dict():
         return carried
     deniable: set[str] = set()
-    if profile.for_format(graph.format).is_osrt and not profile.options.allow_nodes:
+    profile = profile.for_format(graph.format)
+    if profile.is_osrt and can_set("deny_nodes", profile) and not profile.options.allow_nodes:
         deniable = {deny_list_name(graph, node) for node in graph.nodes}
     tensors = {*graph.inputs, *graph.producers}
     scale_type = carried.quantization_scale_type
-    if scale_type == 4 and profile.target.device == "tda4vm":
+    if scale_type == 4 and (profile.target.device == "tda4vm" or not has_scale_type(scale_type, profile)):
         scale_type = None
     return msgspec.structs.replace(
         carried,

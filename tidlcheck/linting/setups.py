@@ -20,12 +20,14 @@ from tidlcheck.linting.ignoring import with_findings
 from tidlcheck.linting.report import report_on, unreadable_report
 from tidlcheck.target.settings import Settings
 from tidlcheck.toolchain.config import apply, check
+from tidlcheck.toolchain.config.newer_keys import drop_newer_keys
 from tidlcheck.toolchain.config.options import RuntimeOptions
 from tidlcheck.toolchain.config.parse import Config, parse
 from tidlcheck.toolchain.facts import meta_arch_facts
 from tidlcheck.toolchain.files import read_bytes
 from tidlcheck.toolchain.meta_arch import check as meta
 from tidlcheck.toolchain.meta_arch import read as prototxt
+from tidlcheck.toolchain.meta_arch.releases import check_release
 
 _NO_GRAPH = Graph((), (), (), {}, {})
 
@@ -71,6 +73,8 @@ def _report_under(setup: _Setup, path: str | None) -> Report:
     blocks = []
     if setup.meta_arch is not None:
         blocks = _blocks(setup.meta_arch, setup.config, findings)
+    for block in blocks:
+        findings += check_release(block, setup.settings.profile)
     if setup.model is None:
         graph = _NO_GRAPH
         report = Report(path=path, target=setup.settings.profile.target, verdict="accelerated")
@@ -107,6 +111,7 @@ def _read_config(setup: _Setup, path: File) -> None:
     if profile.flow_is_chosen and profile.is_osrt:
         raise SettingsError("an import config is for the stand-alone importer, not for ", Option("flow"), " osrt")
     config = parse(read_bytes(path))
+    drop_newer_keys(config, profile)
     setup.config = config
     setup.settings = dataclasses.replace(setup.settings, profile=apply.profile_under(config, profile))
     if not config.is_readable:

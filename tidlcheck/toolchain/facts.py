@@ -5,8 +5,8 @@ from typing import Literal, TypeAlias
 
 from tidlcheck.findings.registry import Group
 from tidlcheck.target.documents import shipped_table
+from tidlcheck.target.options import Introduction
 from tidlcheck.target.schema import Fact, Table
-from tidlcheck.target.tags import Tag, full_tag
 
 KeyKind: TypeAlias = Literal["integer", "integers", "number", "numbers", "text"]
 Intervals: TypeAlias = tuple[tuple[float, float], ...]
@@ -32,14 +32,9 @@ class ConfigFacts(Fact, frozen=True, kw_only=True):
     element_types: dict[str, int]
     companions: dict[str, Companion]
     cores: dict[str, int]
-    options: dict[str, str]
     failure_messages: tuple[str, ...]
     pc_only_messages: tuple[str, ...]
     signs: dict[Literal["unsigned", "signed", "as_input", "as_all_inputs"], tuple[str, ...]]
-
-    def has_option(self, option: str, tools: Tag) -> bool:
-        """Whether the runtimes of these tools read the option."""
-        return option in self.options and tools >= full_tag(self.options[option] or "0.0")
 
 
 class MetaArchType(Table, frozen=True):
@@ -57,6 +52,9 @@ class MetaArchFacts(Fact, frozen=True, kw_only=True):
     codings: dict[str, str]
     enums: dict[str, dict[str, int]]
     messages: dict[str, str]
+    releases: dict[str, Introduction]
+    several_outputs: Introduction
+    measured_codings: dict[str, Introduction]
 
 
 class LogPatterns(Table, frozen=True):

@@ -7,6 +7,7 @@ from tidlcheck.formats.carried import deny_list_name
 from tidlcheck.graph import Graph
 from tidlcheck.quantization.hazards import judge
 from tidlcheck.target import Profile
+from tidlcheck.target.options import can_set
 
 _MAX_ROUNDS = 12
 """Scores that are joined with boxes take a round for each node that moves them on."""
@@ -15,7 +16,7 @@ _MAX_ROUNDS = 12
 def deny_list(graph: Graph, findings: Sequence[Finding], profiles: Sequence[Profile]) -> tuple[str, ...]:
     """The whole list, the user's own entries included. Empty unless the model is predicted to be right with it."""
     profile = profiles[0]
-    if not all(one.is_osrt for one in profiles) or profile.options.allow_nodes:
+    if not all(one.is_osrt and can_set("deny_nodes", one) for one in profiles) or profile.options.allow_nodes:
         return ()
     denied = dict.fromkeys(profile.options.deny_nodes)
     for _ in range(_MAX_ROUNDS):

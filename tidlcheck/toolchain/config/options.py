@@ -14,10 +14,11 @@ from tidlcheck.errors import SettingsError
 from tidlcheck.findings import Effect, Finding, Report, finding
 from tidlcheck.graph import Graph, Node
 from tidlcheck.target import Profile
+from tidlcheck.target.options import option_table, presence
 from tidlcheck.toolchain.config.job import JOB, read_job
+from tidlcheck.toolchain.config.newer_keys import newer_key
 from tidlcheck.toolchain.config.output_types import CONVERTS_OUTPUTS, check_output_types, last_outputs
 from tidlcheck.toolchain.config.quantization import ADVANCED, RUNTIME_LISTS, SWITCHES
-from tidlcheck.toolchain.facts import config_facts
 from tidlcheck.toolchain.files import read_bytes
 
 _DATA_CONVERT = "advanced_options:add_data_convert_ops"
@@ -33,10 +34,14 @@ class RuntimeOptions:
         self._job = read_job(path.parent / JOB) if os.path.isfile(path.parent / JOB) else None
         self._values: dict[str, Any] = {}
         for key, value in _read_table(path).items():
-            if config_facts().has_option(key, profile.tools):
+            introduction = option_table().runtime.get(key)
+            if introduction is None:
+                self._report_unknown(key)
+                continue
+            if reported := newer_key(key, introduction, profile):
+                self.findings.append(reported)
+            if presence(introduction, profile.tools) != "absent":
                 self._values[key] = value
-            else:
-                self._report_ignored(key, profile)
         self._bits = self._number("tensor_bits", 8, (8, 16, 32))
         self._data_convert = self._number(_DATA_CONVERT, 0, range(4))
         self.profile = self._profile(profile)
@@ -54,12 +59,8 @@ class RuntimeOptions:
     def _report(self, name: str, effect: Effect, message: str, help: str | None = None) -> None:
         self.findings.append(finding(name, effect, None, message, "source", help=help))
 
-    def _report_ignored(self, key: str, profile: Profile) -> None:
-        known = config_facts().options
-        if key in known:
-            message = f"release {profile.target.release} ignores {key}, which came with {known[key]}"
-            self._report("ignored-entry", "wrong", message, "Leave it out, or use a later release.")
-            return
+    def _report_unknown(self, key: str) -> None:
+        known = option_table().runtime
         by_last_word = {option.rpartition(":")[2].lower(): option for option in known}
         near = difflib.get_close_matches(key.rpartition(":")[2].lower(), by_last_word, 1, 0.9)
         if near:

@@ -12,6 +12,7 @@ from tidlcheck.errors import SettingsError
 from tidlcheck.frames.arrays import write_npz
 from tidlcheck.graph import Graph
 from tidlcheck.importer.frontends.deny_lists import is_listable, type_names
+from tidlcheck.target.options import has_runtime_option
 from tidlcheck.toolchain.config.job import JOB, Job
 from tidlcheck.toolchain.config.plan import CompilePlan
 from tidlcheck.toolchain.config.postprocessing import POSTPROCESSING
@@ -39,7 +40,7 @@ def options_of(plan: CompilePlan) -> dict[str, Any]:
         "advanced_options:add_data_convert_ops": _CONVERT_INPUTS_AND_OUTPUTS,
         "advanced_options:pre_batchnorm_fold": chosen.pre_batchnorm_fold,
     }
-    has_typed_lists = config_facts().has_option("deny_list:layer_type", plan.profile.tools)
+    has_typed_lists = has_runtime_option("deny_list:layer_type", plan.profile)
     deny_types = "deny_list:layer_type" if has_typed_lists else "deny_list"
     optional = {
         "advanced_options:prequantized_model": int(bool(chosen.prequantized)),

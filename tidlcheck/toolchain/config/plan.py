@@ -25,10 +25,10 @@ from tidlcheck.keywords import File
 from tidlcheck.quantization.fitness import ENOUGH_FRAMES
 from tidlcheck.quantization.hazards import find_hazards
 from tidlcheck.target import Profile
+from tidlcheck.target.options import can_set, lacking_options
 from tidlcheck.target.profile import Options
 from tidlcheck.toolchain.config.calibration import InputFeeding, calibration_frames, plan_feeding
 from tidlcheck.toolchain.config.postprocessing import SecondModel, plan_cut
-from tidlcheck.toolchain.facts import config_facts
 from tidlcheck.toolchain.meta_arch.assume import DetectorOptions
 from tidlcheck.toolchain.meta_arch.write import MetaArch, describe
 from tidlcheck.toolchain.names import with_safe_names
@@ -152,23 +152,10 @@ def _faults(prediction: Prediction) -> int:
     return sum(found.severity == "error" for found in prediction.findings)
 
 
-def _can_set(profile: Profile, option: str) -> bool:
-    return not profile.is_osrt or config_facts().has_option(option, profile.tools)
-
-
 def _require_known_options(profile: Profile) -> None:
-    """TIDL ignores an option that is newer than itself, and the verdict would then be of another compilation."""
-    options = profile.options
-    chosen = {
-        "deny_list:layer_name": options.deny_nodes,
-        "allow_list:layer_name": options.allow_nodes,
-        "advanced_options:prequantized_model": options.prequantized,
-        "advanced_options:max_num_subgraph_nodes": options.max_num_subgraph_nodes,
-    }
-    for option, value in chosen.items():
-        if value and not _can_set(profile, option):
-            since = config_facts().options[option]
-            raise SettingsError(f"release {profile.target.release} ignores {option}, which came with {since}")
+    """TIDL ignores an option that is newer than itself, and the compilation would not be the one asked for."""
+    if lacking := lacking_options(profile):
+        raise SettingsError("; ".join(lacking.values()))
 
 
 def _with_optimizer_level(graph: Graph, profile: Profile, notes: list[str]) -> Profile:
@@ -193,9 +180,7 @@ def _with_options(graph: Graph, profile: Profile, notes: list[str]) -> Profile:
     """An option that costs only speed comes before a deny list, which costs a cut."""
     if profile.options.prequantized is None:
         is_quantized = any(node.op == "DequantizeLinear" for node in graph.nodes)
-        profile = profile.with_options(
-            prequantized=is_quantized and _can_set(profile, "advanced_options:prequantized_model")
-        )
+        profile = profile.with_options(prequantized=is_quantized and can_set("prequantized", profile))
     prediction = predict(graph, profile)
     if _faults(prediction) and profile.options.pre_batchnorm_fold:
         unfolded = profile.with_options(pre_batchnorm_fold=0)
@@ -206,7 +191,7 @@ def _with_options(graph: Graph, profile: Profile, notes: list[str]) -> Profile:
     if changes:
         notes.append(f"Set, as the results would be wrong in fixed point: {CarriedOptions(**changes).describe()}.")
         profile = profile.with_options(**changes)
-    if _can_set(profile, "deny_list:layer_name"):
+    if can_set("deny_nodes", profile):
         denied = deny_list(graph, (*prediction.findings, *find_hazards(prediction, profile)), [profile])
         if denied:
             notes.append(f"Kept on the CPU, as TIDL fails on them or gets them wrong: {', '.join(denied)}.")
