@@ -274,7 +274,8 @@ CASES = {
     "LayerNormalization": (one("LayerNormalization", (8,), (8,), axis=-1, opset=17), "9.2 partial, 10.0 accelerated"),
     "InstanceNormalization": (one("InstanceNormalization", (4,), (4,)), "10.1 partial, 11.0 accelerated"),
     "flat Softmax": (one("Softmax", shape=(1, 6), axis=1, opset=9), "1.0 accelerated"),
-    "Softmax on W": (one("Softmax", axis=3), "9.0 partial, 9.1 accelerated"),
+    "Softmax on W": (one("Softmax", axis=3), "9.0 unknown, 9.1 accelerated"),
+    "Softmax on W alone": (one("Softmax", axis=3), "9.0 fails, 9.1 accelerated", ALONE),
     "Softmax on a board": (one("Softmax", axis=3), "9.2 accelerated, 10_00_02_00 warned, 10_00_04_00 accelerated"),
     "Softmax on an AM68A": (one("Softmax", axis=3), "10_00_02_00 accelerated", {"device": "am68a"}),
     "Softmax on H": (one("Softmax", axis=2, opset=13), "9.1 partial, 9.2 accelerated, 10.1 partial, 11.0 accelerated"),
@@ -356,6 +357,11 @@ CASES = {
     "Cast inside": (after("Relu", "Cast", to=1), "8.2 partial, 8.6 accelerated, 9.2 accelerated, 10.0 partial"),
     "Dropout alone": (after("Relu", "Dropout"), "8.2 fails, 8.6 accelerated, 9.2 accelerated, 10.0 fails", ALONE),
     "Dropout": (after("Relu", "Dropout"), "9.2 partial"),
+    "Identity": (
+        after("Relu", "Identity"),
+        "8.2 partial, 8.6 accelerated, 9.2 accelerated, 10.0 partial",
+        {"ort_optimizer": "off"},
+    ),
     "Identity alone": (after("Relu", "Identity"), "9.0 fails, 9.2 accelerated", ALONE),
     "Transpose": (one("Transpose", perm=[0, 2, 3, 1]), "9.0 partial, 9.1 accelerated"),
     "Transpose of a sequence": (transposed([1, 4, 64], [2, 0, 1]), "8.6 partial, 9.0 accelerated"),
@@ -381,7 +387,7 @@ CASES = {
     "DepthToSpace by 3": (one("DepthToSpace", blocksize=3, shape=(1, 9, 4, 4)), "10.1 partial, 11.0 accelerated"),
     "DepthToSpace on a small device": (
         one("DepthToSpace", blocksize=2),
-        "8.6 accelerated, 9.0 partial, 10.1 partial, 11.0 warned",
+        "8.6 accelerated, 9.0 partial, 10.1 partial, 11.0 accelerated",
         SMALL,
     ),
     "SpaceToDepth": (one("SpaceToDepth", blocksize=2), "10.1 partial, 11.0 accelerated"),
@@ -444,7 +450,7 @@ def test_verdicts_on_both_sides(name):
         warnings = [
             found
             for found in report.findings
-            if found.severity == "warning" and found.name not in ("unvalidated-opset", "unsupported-device")
+            if found.severity == "warning" and not found.code.startswith(("Q", "G202", "G212"))
         ]
         return "warned" if report.verdict == "accelerated" and warnings else report.verdict
 

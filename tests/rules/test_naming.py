@@ -126,7 +126,7 @@ def test_all_releases_are_one_table(run):
     rows = {line.split()[0]: line.split()[1:] for line in out.splitlines()[4:18]}
     assert (status, list(rows)) == (1, ALL)
     assert rows["10.0"] == ["osrt", "partial", "2", "documented", "O301", "Abs"]
-    assert "as it is on 10.1, 11.0, 11.1, 11.2, 11.2.12, 11.2.16, 12.0." in out
+    assert "as it is on 10.1, 11.0, 11.1, 11.2, 11.2.16, 12.0." in out
     status, out, _ = run("lint", chain("Relu"), "--release", "all", "--format", "json")
     assert (status, [model["target"]["release"] for model in json.loads(out)["models"]]) == (0, ALL)
 

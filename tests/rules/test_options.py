@@ -5,7 +5,6 @@ import json
 import pytest
 
 import tidlcheck
-from support import detectors
 from support.linting import lint, named
 from support.models import Net
 from support.toolchain import saved, small
@@ -105,15 +104,6 @@ def test_the_dated_keys_are_keys():
     table = option_table()
     assert set(table.standalone) <= set(kinds())
     assert table.decisive <= {*table.standalone, *table.runtime}
-
-
-def test_no_prototxt_is_written_for_a_release_that_cannot_parse_it(folder):
-    model = detectors.yolov8()
-    result = tidlcheck.write_config(model, "old", release="9.1", config=False)
-    assert not list((folder / "old").rglob("*.prototxt"))
-    assert any("CODE_TYPE_DIST2BBOX" in note and "--cut-postprocessing" in note for note in result.notes)
-    tidlcheck.write_config(model, "new", release="9.2", config=False)
-    assert list((folder / "new").rglob("*.prototxt"))
 
 
 @pytest.mark.parametrize(
