@@ -12,7 +12,7 @@ import onnx
 import pytest
 
 import tidlcheck
-from support import corpus, graphdefs, models, tflite_models
+from support import corpus, forms, graphdefs, models, tflite_models
 from support.extremes import assert_exact, unbounded
 from support.fixing import float_target
 from support.hazards import HAZARDS
@@ -153,6 +153,16 @@ def with_too_new_operator(_):
     return net.model()
 
 
+WITH_INDICES_ON_THE_CPU = ("canvas-with-scale", "cpu-inputs-first", "index-as-product")
+
+
+def with_affine_grid(_):
+    if onnx.defs.onnx_opset_version() < 20:
+        pytest.skip("this onnx does not define AffineGrid")
+    net = Net(20, 9)
+    return net.model(forms.affine_grid(net))
+
+
 def hazard(name, **settings):
     build, usual = HAZARDS[name]
     return Case(lambda _: build(True), {**usual, **settings}, is_for_fixed_point=True)
@@ -160,6 +170,15 @@ def hazard(name, **settings):
 
 ONNX = {
     "bias-as-tensor": hazard("cut-bias"),
+    "canvas-with-scale": whole(forms.pillars),
+    "cpu-inputs-first": whole(forms.pillars),
+    "index-as-product": whole(forms.pillars),
+    "drop-idle-guard": Case(lambda _: forms.guarded_attention()),
+    "expand-affine-grid": Case(with_affine_grid),
+    "narrow-float64": whole(lambda n: forms.in_float64(n, ("Sub", 0.485), ("Div", 0.229))),
+    "own-layer-for-top-k": hazard("top-k-range"),
+    "select-from-table": whole(forms.selected_anchors),
+    "select-rows": whole(forms.selected_rows),
     "carry-options": hazard("clipped-weights"),
     "clip-from-zero": hazard("unapplied-clip"),
     "drop-wide-bound": hazard("wide-clip"),
@@ -385,7 +404,9 @@ def test_it_is_applied_and_the_model_then_passes(format, name, tmp_path):
     with case.target():
         result = tidlcheck.fix(case.build(tmp_path), config=False, **case.settings)
     assert name in [change.name for change in result.applied], result.skipped
-    assert result.report.verdict == "accelerated", result.report.findings
+    assert result.report.verdict == ("partial" if name in WITH_INDICES_ON_THE_CPU else "accelerated"), (
+        result.report.findings
+    )
     # The driver would hide a faulty rewrite by dropping it.
     assert not [skip for skip in result.skipped if skip.kind in ("mismatch", "error")]
     # The runtimes of the other formats are not in every environment.

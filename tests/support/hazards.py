@@ -130,6 +130,14 @@ def _(net, on):
     net("ScatterND", x, np.array([[[[0, 0, row] for row in range(8)]]]), updates)
 
 
+@hazard("top-k-range")
+def _(net, on):
+    scores = net.conv(net.input(*SHAPE), 4, 4)
+    scores = net("Sigmoid", scores) if on else net("Relu", scores)
+    values, _ = net("TopK", scores, [2], axis=-1, sorted=1, outputs=2)
+    net("Neg", values)
+
+
 @hazard("skipped-table", outputs_16bit=["t0"])
 def _(net, on):
     head(net, net("HardSwish" if on else "Sigmoid", stem(net)))

@@ -47,12 +47,18 @@ def only_slices(subgraph: Subgraph, layer: Layer) -> list[Layer]:
     return slices
 
 
-def _clip_to_top_values(
-    subgraph: Subgraph, top: Layer, ranges: dict[Layer, Range], activations: dict[Layer, Activation | None]
-) -> None:
+def chain_ahead_of(subgraph: Subgraph, top: Layer) -> list[Layer]:
+    """The layers from a TopK's input back to the first that TIDL counts as computing, which a table is not."""
     chain = [subgraph.sources(top)[0]]
     while chain[-1].kind not in _COMPUTING and chain[-1].inputs:
         chain.append(subgraph.sources(chain[-1])[0])
+    return chain
+
+
+def _clip_to_top_values(
+    subgraph: Subgraph, top: Layer, ranges: dict[Layer, Range], activations: dict[Layer, Activation | None]
+) -> None:
+    chain = chain_ahead_of(subgraph, top)
     if activations[chain[-1]] is not None:
         return
     low, high = ranges[top].low, ranges[top].high

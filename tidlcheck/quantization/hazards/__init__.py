@@ -14,7 +14,7 @@ from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.evidence import as_known
 from tidlcheck.importer.layers.parameters import MergedNetwork, merged_as_one, view_of
 from tidlcheck.importer.releases import combine
-from tidlcheck.quantization.hazards import clips, functions, joins, masks, parameters
+from tidlcheck.quantization.hazards import clips, functions, joins, masks, parameters, selections
 from tidlcheck.quantization.hazards.survey import Survey
 from tidlcheck.quantization.scheme import scheme_of
 from tidlcheck.target import Profile
@@ -30,6 +30,9 @@ _CHECKS = (
     parameters.check_constant_operands,
     masks.check_masks,
     joins.check_sizes,
+    selections.check_top_values,
+    selections.check_empty_canvases,
+    selections.check_index_arithmetic,
 )
 
 

@@ -99,7 +99,7 @@ def _follow_changes(
     reference: Graph, types: Types, candidate: Graph, old_names: Mapping[str, str], counterparts: Mapping[str, str]
 ) -> tuple[set[str], set[str]]:
     """The checkpoints, and all the candidate's tensors that lie behind a change."""
-    variable = input_dependent(reference) - _always_empty(reference, types)
+    variable = input_dependent(reference) - _always_empty(reference, types) - _only_biases(reference)
     checkpoints: set[str] = set()
     unchecked: set[str] = set()
     affected: set[str] = set()
@@ -133,6 +133,25 @@ def input_dependent(graph: Graph) -> set[str]:
         if node.op not in _READ_ONLY_SHAPES and not dependent.isdisjoint(node.reads):
             dependent.update(node.outputs)
     return dependent
+
+
+def _only_biases(graph: Graph) -> set[str]:
+    """The tensors behind layers whose weights are all zeros, as some start out, until another branch joins them."""
+    dependent = input_dependent(graph)
+    fixed: set[str] = set()
+    for node in graph.nodes:
+        computed = dependent.intersection(node.reads)
+        is_zeroed = node.op in ("Conv", "Gemm", "MatMul") and len(computed) == 1 and _is_all_zeros(graph, node.input(1))
+        if is_zeroed or (computed and computed <= fixed):
+            fixed.update(node.outputs)
+    return fixed
+
+
+def _is_all_zeros(graph: Graph, tensor: str) -> bool:
+    """PyTorch stores equal weights once, and hands them on through Identity."""
+    while (producer := graph.producers.get(tensor)) is not None and producer.op == "Identity":
+        tensor = producer.inputs[0]
+    return tensor in graph.constants and not graph.constants[tensor].value().any()
 
 
 def _always_empty(graph: Graph, types: Types) -> set[str]:

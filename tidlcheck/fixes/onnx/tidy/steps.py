@@ -1,12 +1,15 @@
 """The steps of the tidying, in the order in which they run."""
 
+from tidlcheck.fixes.onnx.tidy.affine_grid import expand_affine_grid
 from tidlcheck.fixes.onnx.tidy.batch_norm import fold_batch_norm
 from tidlcheck.fixes.onnx.tidy.constants import fold_constants, store_constants
+from tidlcheck.fixes.onnx.tidy.float64 import narrow_float64
 from tidlcheck.fixes.onnx.tidy.inexact import prelu_to_relu, to_float32
 from tidlcheck.fixes.onnx.tidy.inline import fold_branches, inline_functions
 from tidlcheck.fixes.onnx.tidy.names import mend_names
 from tidlcheck.fixes.onnx.tidy.no_ops import remove_no_ops
 from tidlcheck.fixes.onnx.tidy.optimizer import apply_optimizer, block_optimizer
+from tidlcheck.fixes.onnx.tidy.order import cpu_inputs_first
 from tidlcheck.fixes.onnx.tidy.pads import fold_pad
 from tidlcheck.fixes.onnx.tidy.transposes import cancel_transposes
 from tidlcheck.fixes.onnx.tidy.versions import (
@@ -17,7 +20,7 @@ from tidlcheck.fixes.onnx.tidy.versions import (
     sort_domains,
 )
 
-CLOSING_STEPS = (apply_optimizer, block_optimizer)
+CLOSING_STEPS = (cpu_inputs_first, apply_optimizer, block_optimizer)
 """These run once the rewrites are done."""
 
 STEPS = (
@@ -27,11 +30,13 @@ STEPS = (
     fold_constants,
     fold_branches,
     remove_no_ops,
+    expand_affine_grid,
     expand_new_operators,
     lower_opset,
     lower_ir_version,
     sort_domains,
     cancel_transposes,
+    narrow_float64,
     to_float32,
     prelu_to_relu,
     fold_batch_norm,

@@ -1,0 +1,47 @@
+import onnx
+import pytest
+
+import tidlcheck
+from support.fixing import assert_cured, tidied
+from support.forms import affine_grid, in_float64
+from support.models import Net, ops
+
+
+@pytest.mark.skipif(onnx.defs.onnx_opset_version() < 20, reason="AffineGrid came with opset 20")
+@pytest.mark.parametrize("align_corners", [0, 1])
+@pytest.mark.parametrize("size", [(1, 3, 4, 5), (2, 1, 3, 2), (1, 2, 2, 3, 4)])
+def test_affine_grid(size, align_corners):
+    net = Net(20, 9)
+    assert "AffineGrid" not in ops(tidied(net.model(affine_grid(net, size, align_corners)), "expand-affine-grid"))
+
+
+def test_a_mean_and_a_deviation_in_float64():
+    net = Net()
+    net.conv(in_float64(net, ("Mul", 255), ("Sub", 123.675), ("Div", 58.395)), 3, 4)
+    assert_cured(net.model(), "narrow-float64")
+
+
+@pytest.mark.parametrize(
+    ("steps", "then"),
+    [
+        ([("Add", 100), ("Sub", 100)], "Neg"),
+        ([("Add", 257)], "Neg"),
+        ([("Mul", 1e60), ("Div", 1e60)], "Neg"),
+        ([("Mul", 0.1)], "Floor"),
+        ([("Sub", 0.1)], "Reciprocal"),
+    ],
+)
+def test_float64_stays_where_its_digits_count(steps, then):
+    net = Net()
+    net(then, in_float64(net, *steps))
+    assert not tidlcheck.fix(net.model(), select=["narrow-float64"], config=False).changed
+
+
+def test_a_change_behind_weights_of_zero_is_verified_where_another_branch_joins():
+    net = Net()
+    x = net.input(1, 4, 6, 6)
+    idle = net("Conv", x, 0 * net.random(4, 4, 1, 1), net("Identity", net.random(4)), kernel_shape=[1, 1])
+    net("Add", net("Softplus", idle), x)
+    result = tidlcheck.fix(net.model(), config=False)
+    assert result.changed
+    assert result.verified
