@@ -127,6 +127,15 @@ class DetectorKeywords(TypedDict, total=False):
     background: Annotated[int | None, Help("default: the graph's; else 0 after a softmax, and -1 for none", "CLASS")]
 
 
+class BoardKeywords(TypedDict, total=False):
+    """What the compiled model takes and gives. These are not keys of the settings file."""
+
+    uint8_input: Annotated[bool | None, Help("for osrt: take images as uint8, with the mean and scale in the model")]
+    cut_postprocessing: Annotated[
+        bool | None, Help("run a detector's post-processing on the CPU as a second model, and write no prototxt")
+    ]
+
+
 class TargetKeywords(DeviceKeywords, ReleaseKeywords, FileKeywords):
     """What it takes to choose the rule tables."""
 
@@ -143,7 +152,7 @@ class FrameKeywords(PreprocessingKeywords, SettingKeywords):
     """For a function that takes frames."""
 
 
-class CompileKeywords(DetectorKeywords, FrameKeywords):
+class CompileKeywords(BoardKeywords, DetectorKeywords, FrameKeywords):
     """For a function that prepares a compilation."""
 
 

@@ -19,7 +19,11 @@ from support.hazards import HAZARDS
 from support.linting import lint
 from support.models import Net
 from support.toolchain import SUCCESS, saved, small, tools_folder
+from tidlcheck.compilation.emulation import check_emulation
 from tidlcheck.findings import codes
+from tidlcheck.formats import read_model
+from tidlcheck.target.settings import load_settings
+from tidlcheck.toolchain.config.plan import CompileOptions, make_plan
 
 IMAGE = (1, 4, 8, 8)
 CONFIG = 'modelType = 2\ninputNetFile = "model.onnx"\noutputNetFile = net.bin\noutputParamsFile = io_\n'
@@ -480,6 +484,21 @@ def stale_artifacts(on):
         with open("job/import.cfg", "a") as config:
             config.write("numParamBits = 16\n")
     return tidlcheck.doctor(artifacts="job/artifacts", flow="standalone", config=False)
+
+
+def emulated(change):
+    """As if TI's emulation had given the simulation's results, or these changed."""
+    model, frames = small().model(), np.random.default_rng(0).normal(size=(2, 1, 3, 16, 24)).astype("float32")
+    settings = load_settings(config=False, calibration_iterations=1)
+    plan = make_plan(read_model(model), settings.profile, CompileOptions(calibration=[frames]))
+    arrays = tidlcheck.simulate(model, frames, calibration_iterations=1, config=False).arrays
+    return plan, {0: {name: change(values[0]) for name, values in arrays.items()}}
+
+
+TRIGGERS |= {
+    "emulation-differs": lambda on: check_emulation(*emulated(either(on, np.negative, np.copy)), None),
+    "poor-accuracy": lambda on: check_emulation(*emulated(np.copy), either(on, 60, 20)),
+}
 
 
 def installation(**options):

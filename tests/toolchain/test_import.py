@@ -109,7 +109,12 @@ def test_the_command(tmp_path, capsys, monkeypatch):
     assert "Compiled Successfully" in progress and "\x1b" not in progress
     status, out, progress = command(capsys, "import", model, "--tools", tools, "-q", "--format", "json")
     assert (json.loads(out)["models"][0]["verdict"], progress) == ("accelerated", "")
-    for arguments in ((), ("--tools", "."), ("--tools", tools, "--flow", "osrt"), ("--tools", tools, "--timeout", "0")):
+    for arguments in (
+        (),
+        ("--tools", "."),
+        ("--tools", tools, "--flow", "osrt", "--python", "absent"),
+        ("--tools", tools, "--timeout", "0"),
+    ):
         status, _, error = command(capsys, "import", model, *arguments)
         assert (status, error.count("\n")) == (2, 1)
 

@@ -20,7 +20,7 @@ from tidlcheck.cli.values import (
     input_shapes_from,
 )
 from tidlcheck.errors import ModelError
-from tidlcheck.keywords import DetectorKeywords
+from tidlcheck.keywords import BoardKeywords, DetectorKeywords
 
 if TYPE_CHECKING:
     from tidlcheck.toolchain.config.plan import CompileOptions
@@ -43,6 +43,7 @@ def add_compile_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=("text", "json"), default="text", help="default: text")
     add("-v", "--verbose", action="store_true", help="list every finding")
     add("--calibration", action="append", metavar="PATH", help=FRAME_SOURCES)
+    add_flags(parser, BoardKeywords)
     add_preprocessing_arguments(parser)
     add_flags(parser.add_argument_group("detectors"), DetectorKeywords)
     add_fail_on_argument(parser)

@@ -24,7 +24,8 @@ from tidlcheck.linting.setups import lint_setup
 from tidlcheck.target import Profile
 from tidlcheck.target.settings import Settings
 from tidlcheck.toolchain.config.folder import model_name, write_folder
-from tidlcheck.toolchain.config.osrt import SCRIPT, SCRIPT_ASIDE
+from tidlcheck.toolchain.config.osrt import INFER, INFER_ASIDE, SCRIPT, SCRIPT_ASIDE
+from tidlcheck.toolchain.config.param_yaml import param_yaml
 from tidlcheck.toolchain.config.plan import CompileOptions, CompilePlan, make_plan
 from tidlcheck.toolchain.config.standalone import CONFIG, META_ARCH
 from tidlcheck.toolchain.facts import installation_facts
@@ -48,6 +49,8 @@ def make_compile_options(
         as_float=bool(as_float),
         tools=tools or os.environ.get("TIDL_TOOLS_PATH") or None,
         detector_options=DetectorOptions(**pick(DetectorKeywords, keywords)),
+        uint8_input=bool(keywords.get("uint8_input")),
+        cut_postprocessing=bool(keywords.get("cut_postprocessing")),
     )
 
 
@@ -91,7 +94,7 @@ def write_plan(
     copy = folder / model_name(plan)
     report = msgspec.structs.replace(report, path=str(copy if copy in files else source))
     is_script_aside = folder / SCRIPT_ASIDE in files
-    notes = (*plan.notes, *_notes(plan, folder, is_script_aside))
+    notes = (*plan.notes, *_notes(plan, folder, files))
     return ConfigResult(tuple(map(str, files)), notes, _command(plan, folder, is_script_aside), report)
 
 
@@ -103,16 +106,20 @@ def _lint_under_files(plan: CompilePlan, folder: Path, settings: Settings) -> Re
     return report_on(plan.graph, settings)
 
 
-def _notes(plan: CompilePlan, folder: Path, is_script_aside: bool) -> Iterator[str]:
+def _notes(plan: CompilePlan, folder: Path, files: Sequence[Path]) -> Iterator[str]:
     if not plan.frames:
         otherwise = "pass them to the script" if plan.profile.is_osrt else "write the file that inData names"
         yield f"There are no calibration frames yet: give --calibration, or {otherwise}."
     if plan.profile.is_osrt and os.path.exists(folder / "artifacts" / "allowedNode.txt"):
         yield f"{folder / 'artifacts'} is of an earlier compilation, until the script has run again."
+    if plan.profile.is_osrt and (obstacles := param_yaml(plan, model_name(plan))[1]):
+        yield f"Run it with {INFER}. TI's demo applications will not give its results: {'; '.join(obstacles)}."
     if not is_safe_path(os.path.abspath(folder)):
         yield "TI's shell commands do not survive this folder's path. Use a plainer one, or 'tidlcheck import'."
-    if is_script_aside:
+    if folder / SCRIPT_ASIDE in files:
         yield f"{folder / SCRIPT} is yours or was edited, and is left alone; --force replaces it."
+    if folder / INFER_ASIDE in files:
+        yield f"{folder / INFER} is yours or was edited, so the script that runs the model is {INFER_ASIDE}."
 
 
 def _command(plan: CompilePlan, folder: Path, is_script_aside: bool) -> str:

@@ -2,18 +2,21 @@
 
 import os
 import shutil
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from tidlcheck.errors import ModelError
-from tidlcheck.formats.marks import content_digest, is_marked
+from tidlcheck.formats.marks import content_digest, is_marked, mark
 from tidlcheck.formats.output import staged_folder
 from tidlcheck.toolchain.installation import Result, fault
 
-ARTIFACTS, REJECTED = "artifacts", "rejected"
+ARTIFACTS = "artifacts"
+REJECTED = "rejected"
+BOARD = "board"
+_BOARD_MANIFEST = "written.json"
 RECORD = "compiled.json"
 _JOB_FILES = ("tidl_model.*", "import.cfg", "options.json", "meta_arch.prototxt", "calibration.*", "calibration/*")
 _AGAIN = "Compile again. Until that succeeds, these stay as the last good ones."
@@ -29,6 +32,8 @@ class Provenance(msgspec.Struct):
     models: list[str] = []
     """The model as it was given, and as it was imported. Empty where that is not known."""
     is_sound: bool = True
+    is_pc_only: bool = False
+    ort_optimizer: str | None = None
 
 
 def _digest(path: Path) -> str | None:
@@ -40,31 +45,63 @@ def digests(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
 
 
 def keep_artifacts(made: Path, job: Path, record: Provenance, protected: Sequence[str], force: bool) -> Path:
-    """Copy what the importer made into the job's folder, and return where it went."""
-    if not any(made.iterdir()):
+    """Copy what the importer made into the job's folder, and return where it went.
+
+    A board's folder beside `made` goes along, if the import is sound.
+    """
+    if not made.is_dir() or not any(made.iterdir()):
         return job / REJECTED
     (made / RECORD).write_bytes(msgspec.json.encode(record))
     if not record.is_sound:
-        _copy(made, job, REJECTED, protected, force)
+        _copy({REJECTED: made}, job, protected, force)
         return job / REJECTED
+    folders = {ARTIFACTS: made}
+    if made.with_name(BOARD).is_dir():
+        folders[BOARD] = made.with_name(BOARD)
     try:
-        _copy(made, job, ARTIFACTS, protected, force)
+        _copy(folders, job, protected, force)
     except ModelError as error:
-        _copy(made, job, REJECTED, protected, force)  # They may have taken hours.
+        _copy({REJECTED: made}, job, protected, force)  # They may have taken hours.
         raise ModelError(f"{error}. The import passed, and its artefacts are in {job / REJECTED}") from error
-    with suppress(OSError):  # It stays if it holds a file of the user's.
-        (job / REJECTED).rmdir()
+    for top in (job / REJECTED, job / ARTIFACTS):
+        for folder in sorted(top.glob("**"), reverse=True):
+            with suppress(OSError):  # It stays if it holds a file.
+                folder.rmdir()
     return job / ARTIFACTS
 
 
-def _copy(made: Path, job: Path, name: str, protected: Sequence[str], force: bool) -> None:
-    with staged_folder(job, protected, force=force, outdated=[f"{REJECTED}/**/*", f"{name}/**/*"]) as scratch:
-        shutil.copytree(made, scratch / name, copy_function=shutil.copyfile, ignore_dangling_symlinks=True)
+def _copy(folders: Mapping[str, Path], job: Path, protected: Sequence[str], force: bool) -> None:
+    outdated = [f"{name}/**/*" for name in (REJECTED, *folders)]
+    with staged_folder(job, protected, force=force, outdated=outdated) as scratch:
+        for name, made in folders.items():
+            shutil.copytree(made, scratch / name, copy_function=shutil.copyfile, ignore_dangling_symlinks=True)
+
+
+def adopt_script_output(job: Path) -> None:
+    """Mark as ours what the script of `config` wrote and no one has edited. The script cannot mark files itself."""
+    ours = []
+    if (record := read_provenance(job / ARTIFACTS)) is not None:
+        ours += [job / ARTIFACTS / RECORD, *_unedited(job / ARTIFACTS, record.files)]
+    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
+        manifest = job / BOARD / _BOARD_MANIFEST
+        ours += [manifest, *_unedited(job / BOARD, msgspec.json.decode(manifest.read_bytes(), type=dict[str, str]))]
+    for path in ours:
+        mark(path, Path(os.path.realpath(path)))
+
+
+def _unedited(folder: Path, recorded: Mapping[str, str]) -> Iterator[Path]:
+    """The script only names TI's tempDir, and gives no digests of what is in it."""
+    for path in folder.rglob("*"):
+        name = path.relative_to(folder)
+        if not path.is_file() or path.is_symlink():
+            continue
+        if recorded.get(name.parts[0]) == "folder" or recorded.get(name.as_posix()) == _digest(path):
+            yield path
 
 
 def check_provenance(artifacts: Path, model: Path | None) -> Iterator[Result]:
     job = Path(os.path.abspath(artifacts)).parent
-    record = _record_in(artifacts)
+    record = read_provenance(artifacts)
     if record is None:
         yield from _check_times(artifacts, job)
         return
@@ -80,7 +117,7 @@ def check_provenance(artifacts: Path, model: Path | None) -> Iterator[Result]:
         yield from _check_times(artifacts, job, known=record.sources)
 
 
-def _record_in(artifacts: Path) -> Provenance | None:
+def read_provenance(artifacts: Path) -> Provenance | None:
     try:
         record = msgspec.json.decode((artifacts / RECORD).read_bytes(), type=Provenance)
     except (OSError, msgspec.DecodeError, UnicodeDecodeError):

@@ -3,8 +3,10 @@
 import msgspec
 
 from tidlcheck.findings import Finding, Report
+from tidlcheck.fixes.accuracy.results import Accuracy
 from tidlcheck.target import Target
 from tidlcheck.target.settings import FailOn
+from tidlcheck.verification.results import Fit
 
 
 class ConfigResult(msgspec.Struct, frozen=True):
@@ -17,6 +19,30 @@ class ConfigResult(msgspec.Struct, frozen=True):
     """What `lint` says of the model under these files."""
 
 
+class EmulatedOutput(msgspec.Struct, frozen=True):
+    """One output of TI's PC emulation. Figures are in dB, and None where the comparison could not be made."""
+
+    name: str
+    snr: float
+    """Against the float model."""
+    is_usable: bool
+    fit: Fit | None = None
+    predicted_snr: float | None = None
+    """Of tidlcheck's simulation against the float model."""
+    snr_against_prediction: float | None = None
+
+
+class Emulation(msgspec.Struct, frozen=True):
+    """What TI's PC emulation gave with the new artefacts, on some of the calibration frames."""
+
+    frames: int
+    outputs: tuple[EmulatedOutput, ...] = ()
+    detections: int | None = None
+    """For a model with a prototxt, in place of `outputs`: how many boxes of TIDL's were checked."""
+    matched_detections: int | None = None
+    """How many of them the simulated heads give too."""
+
+
 class ImportResult(msgspec.Struct, frozen=True):
     applied: tuple[str, ...]
     """The steps and rewrites of `fix`."""
@@ -27,7 +53,14 @@ class ImportResult(msgspec.Struct, frozen=True):
     """The importer's exit status, which proves nothing. Negative for a signal."""
     artifacts: tuple[str, ...]
     report: Report
-    """What the log shows, or, if the importer was not run, why not."""
+    """What the log, the artefacts and the emulation show, or, if the importer was not run, why not."""
+    accuracy: Accuracy | None = None
+    """What `fix` made of the calibration frames."""
+    emulation: Emulation | None = None
+    board: str | None = None
+    """The folder to copy to the board, if this import wrote it."""
+    is_pc_only: bool = False
+    """Whether no board would run the artefacts: they are in float, or TI's network compiler did not run."""
 
 
 class Diagnosis(msgspec.Struct, frozen=True):

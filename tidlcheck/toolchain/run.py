@@ -28,11 +28,16 @@ class Ending:
     seconds: float
 
 
+def environment_for(tools: Path) -> dict[str, str]:
+    """Ours, with what TI's programs need to find each other."""
+    libraries = os.pathsep.join(filter(None, [str(tools), os.environ.get("LD_LIBRARY_PATH")]))
+    return {**os.environ, "LD_LIBRARY_PATH": libraries, "TIDL_TOOLS_PATH": str(tools), "ORT_DISABLE_TELEMETRY": "1"}
+
+
 def run_importer(
     command: Sequence[str], folder: Path, tools: Path, log: Path, seconds: float, on_line: Callable[[str], None] | None
 ) -> Ending:
     """All its output goes to `log`, which must exist, as it comes. Whatever it started ends with it."""
-    libraries = os.pathsep.join(filter(None, [str(tools), os.environ.get("LD_LIBRARY_PATH")]))
     started = time.monotonic()
     with writing(log), growing(log), contextlib.ExitStack() as stack:
         file = stack.enter_context(log.open("wb"))
@@ -43,7 +48,7 @@ def run_importer(
                 process = subprocess.Popen(
                     command,
                     cwd=folder,
-                    env={**os.environ, "LD_LIBRARY_PATH": libraries},
+                    env=environment_for(tools),
                     stdin=subprocess.DEVNULL,
                     stdout=terminal,
                     stderr=terminal,
@@ -73,7 +78,12 @@ def _follow(
     pending, is_open = b"", True
     while time.monotonic() < deadline:
         has_ended = process.poll() is not None
-        if not select.select([terminal] * is_open, [], [], 0 if has_ended else _POLL_SECONDS if is_open else 0.01)[0]:
+        if is_open:
+            has_output = bool(select.select([terminal], [], [], 0 if has_ended else _POLL_SECONDS)[0])
+        else:
+            has_output = False
+            time.sleep(0.01)
+        if not has_output:
             if has_ended:
                 return None
             continue

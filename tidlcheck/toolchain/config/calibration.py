@@ -25,7 +25,13 @@ class InputFeeding:
 
     inputs: Sequence[Input]
     in_network: Mapping[str, Normalisation]
-    """By input: the mean and scale that the stand-alone importer builds in. The frames then lack them."""
+    """By input: the mean and scale that are built into the network. The frames then lack them."""
+
+    def left_of(self, how: Preprocessing) -> Preprocessing:
+        """What is done to the frames, and not by the network."""
+        if not self.in_network:
+            return how
+        return dataclasses.replace(how, mean=(0.0,), scale=(1.0,))
 
 
 def plan_feeding(graph: Graph, inputs: Sequence[Input], how: Preprocessing, is_osrt: bool) -> InputFeeding:
@@ -54,8 +60,7 @@ def has_tidl_layout(graph: Graph, input: Input) -> bool:
 def calibration_frames(sources: Sequence[Source], feeding: InputFeeding, how: Preprocessing) -> Frames:
     if not sources:
         return Frames()
-    if feeding.in_network:
-        how = dataclasses.replace(how, mean=(0.0,), scale=(1.0,))
+    how = feeding.left_of(how)
     return load_frames(sources, feeding.inputs, how, is_calibration=True, leave_out=_frames_of_jobs(sources))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.formats.marks import is_marked
 from tidlcheck.formats.output import SUFFIXES, staged_folder
-from tidlcheck.toolchain.config.osrt import SCRIPT, SCRIPT_ASIDE, script_text, write_osrt
+from tidlcheck.toolchain.config.osrt import INFER, INFER_ASIDE, SCRIPT, SCRIPT_ASIDE, script_text, write_osrt
 from tidlcheck.toolchain.config.plan import CompilePlan
 from tidlcheck.toolchain.config.postprocessing import POSTPROCESSING
 from tidlcheck.toolchain.config.standalone import META_ARCH, NETWORK, RAW_FRAMES, standalone_files, write_raw_frames
@@ -19,7 +19,7 @@ _FRAMES_ASIDE = "prepared/calibration"
 """For where the user's own frames lie in the first."""
 _OUTDATED = (
     *(f"{_FRAMES}/*", f"{_FRAMES_ASIDE}/*", RAW_FRAMES, META_ARCH, "tidl_model.*"),
-    *(SCRIPT, SCRIPT_ASIDE, "job.json", "options.json", "import.cfg"),
+    *(SCRIPT, SCRIPT_ASIDE, INFER, INFER_ASIDE, "job.json", "options.json", "import.cfg"),
 )
 """What an earlier run may have left that would not fit the new files."""
 
@@ -39,7 +39,7 @@ def write_folder(
 ) -> list[Path]:
     """Writes all the files or none, and returns them. A stand-alone config may name `source`, the given model."""
     protected = [*protected, *map(str, plan.frames.files)]
-    if plan.postprocessing is not None:
+    if plan.postprocessing is not None and plan.postprocessing.path is not None:
         protected.append(str(plan.postprocessing.path))
     in_place = None
     if source is not None and not plan.is_changed and not plan.profile.is_osrt:
@@ -48,7 +48,9 @@ def write_folder(
         if in_place is None:
             _write_model(plan, scratch / model_name(plan), source)
         if plan.profile.is_osrt:
-            write_osrt(plan, scratch, model_name(plan), _frames_folder(plan, folder), _script_name(folder, force))
+            script = _script_name(folder / SCRIPT, SCRIPT_ASIDE, force)
+            infer = _script_name(folder / INFER, INFER_ASIDE, force)
+            write_osrt(plan, scratch, model_name(plan), _frames_folder(plan, folder), script, infer)
         else:
             _write_standalone(plan, scratch, folder, in_place)
         if plan.postprocessing is not None:
@@ -58,12 +60,11 @@ def write_folder(
         return [folder / path.relative_to(scratch) for path in sorted(scratch.rglob("*")) if path.is_file()]
 
 
-def _script_name(folder: Path, force: bool) -> str:
-    """Many projects have a compile.py of their own. Nothing refers to ours by name, so it can step aside."""
-    path = folder / SCRIPT
-    if force or not path.is_file() or is_marked(path) or path.read_bytes() in (b"", script_text()):
-        return SCRIPT
-    return SCRIPT_ASIDE
+def _script_name(path: Path, aside: str, force: bool) -> str:
+    """Many projects have a compile.py or an infer.py of their own, so ours can step aside."""
+    if force or not path.is_file() or is_marked(path) or path.read_bytes() in (b"", script_text(path.name)):
+        return path.name
+    return aside
 
 
 def _frames_folder(plan: CompilePlan, folder: Path) -> str:

@@ -7,12 +7,38 @@ from typing import Literal
 import msgspec
 
 from tidlcheck.errors import SettingsError
+from tidlcheck.frames.convert import Normalisation
 from tidlcheck.frames.inputs import Input
 from tidlcheck.frames.loader import Frames, load_frames
 from tidlcheck.frames.preprocessing import Preprocessing, preprocessing
 from tidlcheck.toolchain.files import read_bytes
 
 JOB = "job.json"
+
+
+class Conversion(msgspec.Struct, frozen=True):
+    """What the loader of frames has worked out for one input, so that `infer.py` can do the same without it."""
+
+    label: str
+    channel_axis: int | None
+    normalisation: Normalisation | None
+    steps_are_pixels: bool
+    """Whether an image's bytes are a quantised input's integers, but for their sign."""
+    in_network: Normalisation | None
+    """The mean and scale that the compiled model applies itself."""
+
+
+class BoardJob(msgspec.Struct, frozen=True):
+    """What `infer.py` needs, and what the compiling script puts into the board's folder."""
+
+    script: str
+    conversions: tuple[Conversion, ...]
+    """In the order of the inputs."""
+    output_labels: dict[str, str]
+    """What the user calls the outputs that were renamed."""
+    precision: str
+    """As `verify --precision` takes it."""
+    param_yaml: str
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -28,6 +54,7 @@ class Job(msgspec.Struct, frozen=True):
     ort_optimizer: Literal["on", "off"] = "off"
     failure_messages: tuple[str, ...] = ()
     pc_only_messages: tuple[str, ...] = ()
+    board: BoardJob | msgspec.UnsetType = msgspec.UNSET
     mean: tuple[float, ...] | msgspec.UnsetType | None = msgspec.UNSET
     scale: tuple[float, ...] | msgspec.UnsetType | None = msgspec.UNSET
     bgr: bool | msgspec.UnsetType = msgspec.UNSET

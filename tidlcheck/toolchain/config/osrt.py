@@ -10,10 +10,12 @@ import msgspec
 
 from tidlcheck.errors import SettingsError
 from tidlcheck.frames.arrays import write_npz
+from tidlcheck.frames.convert import normalisations, spans_pixels
 from tidlcheck.graph import Graph
 from tidlcheck.importer.frontends.deny_lists import is_listable, type_names
 from tidlcheck.target.options import has_runtime_option
-from tidlcheck.toolchain.config.job import JOB, Job
+from tidlcheck.toolchain.config.job import JOB, BoardJob, Conversion, Job
+from tidlcheck.toolchain.config.param_yaml import param_yaml
 from tidlcheck.toolchain.config.plan import CompilePlan
 from tidlcheck.toolchain.config.postprocessing import POSTPROCESSING
 from tidlcheck.toolchain.config.quantization import runtime_options
@@ -23,6 +25,8 @@ from tidlcheck.toolchain.facts import config_facts
 SCRIPT = "compile.py"
 SCRIPT_ASIDE = "tidl_compile.py"
 """For where the first is a script of the user's."""
+INFER = "infer.py"
+INFER_ASIDE = "tidl_infer.py"
 OPTIONS = "options.json"
 _CONVERT_INPUTS_AND_OUTPUTS = 3
 
@@ -71,8 +75,8 @@ def _listed(names: tuple[str, ...]) -> str:
     return ",".join(names)
 
 
-def write_osrt(plan: CompilePlan, folder: Path, model: str, frames_folder: str, script: str) -> None:
-    """`model`, `frames_folder` and `script` count from `folder`. The frames are written as the model takes them."""
+def write_osrt(plan: CompilePlan, folder: Path, model: str, frames_folder: str, script: str, infer: str) -> None:
+    """The names of files count from `folder`. The frames are written as the model takes them."""
     names: list[str] = []
     for frame in plan.frames:
         names.append(f"{frames_folder}/{len(names):04}.npz")
@@ -83,16 +87,38 @@ def write_osrt(plan: CompilePlan, folder: Path, model: str, frames_folder: str, 
         model=model,
         inputs=tuple(plan.feeding.inputs),
         frames=tuple(names),
-        preprocessing=plan.compile_options.preprocessing,
+        preprocessing=plan.feeding.left_of(plan.compile_options.preprocessing),
         postprocessing=POSTPROCESSING if plan.postprocessing else None,
         ort_optimizer=plan.profile.options.ort_optimizer or "on",
         failure_messages=config_facts().failure_messages,
         pc_only_messages=config_facts().pc_only_messages,
+        board=_board_job(plan, model, infer),
     )
     for name, table in ((JOB, msgspec.to_builtins(job)), (OPTIONS, options_of(plan))):
         (folder / name).write_bytes(json.dumps(table, indent=2).encode() + b"\n")
-    (folder / script).write_bytes(script_text())
+    (folder / script).write_bytes(script_text(SCRIPT))
+    (folder / infer).write_bytes(script_text(INFER))
 
 
-def script_text() -> bytes:
-    return (resources.files(__package__) / "compile.py.in").read_bytes()
+def _board_job(plan: CompilePlan, model: str, script: str) -> BoardJob:
+    feeding = plan.feeding
+    how = feeding.left_of(plan.compile_options.preprocessing)
+    normalised = normalisations(feeding.inputs, how)
+    conversions = [
+        Conversion(
+            label=input.label,
+            channel_axis=input.channel_axis,
+            normalisation=normalised.get(input.name),
+            steps_are_pixels=spans_pixels(input) and not how.is_stated,
+            in_network=feeding.in_network.get(input.name),
+        )
+        for input in feeding.inputs
+    ]
+    outputs = {*plan.graph.outputs, *(plan.postprocessing.graph.outputs if plan.postprocessing else ())}
+    labels = {name: label for name, label in plan.original_names.items() if name in outputs}
+    precision = "float" if plan.compile_options.as_float else str(plan.profile.target.bits)
+    return BoardJob(script, tuple(conversions), labels, precision, param_yaml(plan, f"model/{model}")[0])
+
+
+def script_text(name: str) -> bytes:
+    return (resources.files(__package__) / f"{name}.in").read_bytes()

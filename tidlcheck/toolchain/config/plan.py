@@ -4,14 +4,14 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import msgspec
 
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.analysis.regions import region
 from tidlcheck.analysis.shapes import as_onnx_1_14_infers, infer_shapes
-from tidlcheck.errors import ModelError, SettingsError
+from tidlcheck.errors import ModelError, Option, SettingsError
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.driver.deny import deny_list
 from tidlcheck.fixes.driver.options import tuned
@@ -27,9 +27,13 @@ from tidlcheck.quantization.hazards import find_hazards
 from tidlcheck.target import Profile
 from tidlcheck.target.options import can_set, lacking_options
 from tidlcheck.target.profile import Options
+from tidlcheck.toolchain.config.byte_inputs import plan_byte_inputs
 from tidlcheck.toolchain.config.calibration import InputFeeding, calibration_frames, plan_feeding
-from tidlcheck.toolchain.config.postprocessing import SecondModel, plan_cut
+from tidlcheck.toolchain.config.postprocessing import SecondModel, cut_now, plan_cut
+from tidlcheck.toolchain.facts import meta_arch_facts
 from tidlcheck.toolchain.meta_arch.assume import DetectorOptions
+from tidlcheck.toolchain.meta_arch.check import types_for
+from tidlcheck.toolchain.meta_arch.surgery import with_outputs
 from tidlcheck.toolchain.meta_arch.write import MetaArch, describe
 from tidlcheck.toolchain.names import with_safe_names
 
@@ -47,6 +51,8 @@ class CompileOptions:
     as_float: bool = False
     tools: File | None = None
     detector_options: DetectorOptions = field(default_factory=DetectorOptions)
+    uint8_input: bool = False
+    cut_postprocessing: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,14 +68,20 @@ class CompilePlan:
     feeding: InputFeeding
     meta_arch: MetaArch | None
     notes: Sequence[str]
-    postprocessing: SecondModel | None = None
+    postprocessing: SecondModel | None
+    original_names: Mapping[str, str]
+    """What the user calls the tensors that were renamed."""
+
+
+Fixer: TypeAlias = Callable[[Graph, Profile, Frames], Graph]
+"""It gets the calibration frames as that graph takes them."""
 
 
 def make_plan(
     given: Graph,
     profile: Profile,
     compile_options: CompileOptions,
-    fix: Callable[[Graph], Graph] | None = None,
+    fix: Fixer | None = None,
     source: Path | None = None,
 ) -> CompilePlan:
     """`fix` gets a detector's backbone alone, after its decoding has been read, and any other model whole.
@@ -94,13 +106,28 @@ def make_plan(
         notes += _renaming_notes(given, renames)
         graph = carrying(graph, _renamed_in(carried_by(graph), renames))
         postprocessing, detector_options = plan_cut(given, source, renames, compile_options.detector_options, notes)
+        if compile_options.cut_postprocessing and postprocessing is None:
+            if compile_options.detector_options not in (DetectorOptions(), DetectorOptions(detector="none")):
+                raise SettingsError(Option("cut_postprocessing"), " leaves no use for the options of a prototxt")
+            graph, postprocessing = cut_now(graph, notes)
+            detector_options = DetectorOptions(detector="none")
         meta_arch = describe(graph, detector_options, profile.is_osrt, notes)
         graph = meta_arch.graph if meta_arch else graph
         # The runtime infers no shapes for TIDL, and the stand-alone importer reads those that are stored.
         if is_changed := graph is not given or profile.is_osrt:
             graph = backend_for("onnx").as_written(dataclasses.replace(graph, stored=as_onnx_1_14_infers(graph)))
-    inputs = inputs_of(graph, {new: old for old, new in renames.items()})
+    elif compile_options.cut_postprocessing:
+        raise SettingsError(Option("cut_postprocessing"), " takes ONNX models only")
+    original_names = {new: old for old, new in renames.items()}
+    inputs = inputs_of(graph, original_names)
     feeding = plan_feeding(graph, inputs, compile_options.preprocessing, profile.is_osrt)
+    if compile_options.uint8_input:
+        if not profile.is_osrt:
+            raise SettingsError(
+                Option("uint8_input"), " is for osrt; stand-alone, images are taken as bytes without it"
+            )
+        graph, feeding = plan_byte_inputs(graph, inputs, compile_options.preprocessing)
+        notes.append("The compiled model takes images as uint8, and applies the mean and scale itself.")
     frames = calibration_frames(compile_options.calibration, feeding, compile_options.preprocessing)
     notes += frames.notes
     if 0 < len(frames) < ENOUGH_FRAMES and not compile_options.as_float:
@@ -111,20 +138,43 @@ def make_plan(
     if compile_options.preprocessing.changes_values and not feeding.in_network:
         notes.append("The mean and scale are no part of the compiled network: the application must apply them.")
     judged = region(graph, graph.inputs, meta_arch.block.heads, infer_shapes(graph).types) if meta_arch else graph
-    if fix is not None:
-        graph = judged = fix(judged)
-        is_changed = True
     profile = dataclasses.replace(profile, options=_renamed_in(profile.options, renames))
+    if any(any(normalisation.mean) for normalisation in feeding.in_network.values()):
+        # Folded into a Conv that pads, the mean would shift the padding too.
+        profile = profile.with_options(pre_batchnorm_fold=0)
     if fix is not None:
+        own_frames = frames
+        if feeding.in_network and not compile_options.uint8_input:
+            # The importer will add the mean and scale, which the graph lacks.
+            as_given = InputFeeding(inputs, {})
+            own_frames = calibration_frames(compile_options.calibration, as_given, compile_options.preprocessing)
+        graph = judged = fix(judged, profile, own_frames)
+        if meta_arch is not None and profile.is_osrt:
+            meta_arch = _around_backbone(meta_arch, judged, notes)
+            graph = meta_arch.graph
+        is_changed = True
         profile = with_carried(profile, graph)
     if taken := [name for name in carried_by(graph).as_dict() if name not in profile.given_options]:
         notes.append(f"Taken from the options that the model carries: {', '.join(taken)}.")
     profile = _with_optimizer_level(judged, profile, notes)
     profile = _with_options(judged, profile, notes).as_settled()
-    if any(any(normalisation.mean) for normalisation in feeding.in_network.values()):
-        # Folded into a Conv that pads, the mean would shift the padding too.
-        profile = profile.with_options(pre_batchnorm_fold=0)
-    return CompilePlan(graph, is_changed, profile, compile_options, frames, feeding, meta_arch, notes, postprocessing)
+    return CompilePlan(
+        graph, is_changed, profile, compile_options, frames, feeding, meta_arch, notes, postprocessing, original_names
+    )
+
+
+def _around_backbone(meta_arch: MetaArch, backbone: Graph, notes: list[str]) -> MetaArch:
+    """The fixed backbone with the detection layer's two outputs. The export's own decoding may not fit it any more."""
+    block = meta_arch.block
+    graph = with_outputs(backbone, block.heads)
+    graph = backend_for("onnx").as_written(dataclasses.replace(graph, stored=as_onnx_1_14_infers(graph)))
+    block.fields.framework = meta_arch_facts().two_output_framework
+    block.fields.output[:] = graph.outputs
+    if graph.outputs != meta_arch.graph.outputs:
+        notes.append(
+            f"The copy of the model has TIDL's two outputs, {' and '.join(graph.outputs)}, and runs only there."
+        )
+    return dataclasses.replace(meta_arch, graph=graph, type=types_for(block)[0])
 
 
 def _without_unread_inputs(graph: Graph, notes: list[str]) -> Graph:

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from tidlcheck.analysis.detectors.heads import split_at_heads
 from tidlcheck.analysis.detectors.suppression import suppression_of
 from tidlcheck.analysis.shapes import infer_shapes
 from tidlcheck.errors import Option, SettingsError
-from tidlcheck.formats.postprocessing import SUFFIX, cut_mark, find_postprocessing
+from tidlcheck.fixes.backend import backend_for
+from tidlcheck.formats.postprocessing import SUFFIX, cut_mark, find_postprocessing, marked_as_pair
 from tidlcheck.graph import Graph
 from tidlcheck.toolchain.meta_arch.assume import DetectorOptions
 from tidlcheck.toolchain.names import with_names
@@ -21,7 +23,8 @@ POSTPROCESSING = f"tidl_model{SUFFIX}"
 class SecondModel:
     """The post-processing that `fix` cut off. It runs on the CPU, on the outputs of the compiled model."""
 
-    path: Path
+    path: Path | None
+    """None if it was cut off for this compilation."""
     graph: Graph
 
 
@@ -57,6 +60,18 @@ def plan_cut(
         f"The post-processing was cut off, so there is no prototxt: run {POSTPROCESSING} on the outputs, on the CPU."
     )
     return SecondModel(path, with_names(graph, renames)), without_prototxt
+
+
+def cut_now(graph: Graph, notes: list[str]) -> tuple[Graph, SecondModel | None]:
+    """For a whole model. The cut changes no node, so there is nothing to verify."""
+    inferred = infer_shapes(graph)
+    backbone, rest = (graph, None) if inferred.invalid else split_at_heads(graph, inferred)
+    if rest is None:
+        notes.append("Nothing was cut off, as no post-processing follows the last trained layers.")
+        return graph, None
+    notes.append(f"The post-processing is cut off as {POSTPROCESSING}, which runs on the outputs, on the CPU.")
+    backbone, rest = marked_as_pair(backbone, backend_for("onnx").as_written(rest))
+    return backbone, SecondModel(None, rest)
 
 
 def _with_thresholds_of(graph: Graph, options: DetectorOptions) -> DetectorOptions:

@@ -39,12 +39,12 @@ def write_raw_frames(plan: CompilePlan, path: Path) -> None:
                 values = frame[input.name]
                 if plan.graph.format != "onnx" and values.ndim > 2:
                     values = np.moveaxis(values, -1, -3)
-                if _takes_pixels(plan):
+                if takes_pixels(plan):
                     values = np.clip(np.rint(values), 0, 255)
                 file.write(values.astype(np.dtype(_raw_type(plan, input)).newbyteorder("<")).tobytes())
 
 
-def _takes_pixels(plan: CompilePlan) -> bool:
+def takes_pixels(plan: CompilePlan) -> bool:
     """Whether the network is to take an image's bytes, and apply any mean and scale itself."""
     inputs = plan.feeding.inputs
     if len(inputs) != 1 or len(inputs[0].shape) != 4 or not inputs[0].is_float:
@@ -57,7 +57,7 @@ def _takes_pixels(plan: CompilePlan) -> bool:
 
 def _raw_type(plan: CompilePlan, input: Input) -> str:
     """The importer takes floats for real values and quantises them, and takes bytes as they are."""
-    if _takes_pixels(plan):
+    if takes_pixels(plan):
         return "uint8"
     return input.dtype if input.quantization and input.dtype in config_facts().element_types else "float32"
 
@@ -102,13 +102,13 @@ def _entries(
 
 def _feeding(plan: CompilePlan, folder: str) -> Iterator[tuple[str, str | float | list[int] | list[float]]]:
     types, inputs = config_facts().element_types, plan.feeding.inputs
-    if _takes_pixels(plan):
+    if takes_pixels(plan):
         yield "inElementType", types["uint8"]
         yield "inDataFormat", int(not plan.compile_options.preprocessing.bgr)
     else:
         yield "inElementType", [types.get(input.dtype, types["float32"]) for input in inputs]
         yield "addDataConvertToNet", 1
-    if _takes_pixels(plan) and not plan.frames:
+    if takes_pixels(plan) and not plan.frames:
         yield "inFileFormat", _LIST
         yield "inData", os.path.join(folder, _IMAGE_LIST)
     else:
