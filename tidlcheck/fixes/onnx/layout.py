@@ -243,13 +243,19 @@ class Layout:
         # An Expand is an Add of zeros to TIDL too, but this one has its true shape from the start.
         padded = (1,) * (len(shape) - len(b.shape(x))) + b.shape(x)
         small, large = fewest_dims([padded, shape])
-        if max(small) == 1 or len(large) > IMAGE_RANK:
+        if max(small) == 1 or len(large) > IMAGE_RANK or not self._broadcasts(small, large):
             for axis in reversed(range(len(large))):
                 if small[axis] < large[axis]:
                     x = self.repeat(self.view(x, around(small, axis)), 1, large[axis])
                     small = resized(small, axis, large[axis])
             return self.view(x, shape)
         return self.view(b.op("Add", self.view(x, small), np.zeros(large)), shape)
+
+    def _broadcasts(self, small: Shape, large: Shape) -> bool:
+        """Whether the release's Add takes a variable of the one shape with a constant of the other."""
+        if has_check(self._profile, "Add", "same-shapes"):
+            return False
+        return small[-1] == large[-1] or not has_check(self._profile, "Add", "same-width")
 
     def _is_later_output(self, x: str) -> bool:
         producer = self._graph.producers.get(x)

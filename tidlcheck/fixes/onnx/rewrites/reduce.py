@@ -2,6 +2,7 @@
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_at_infinity
+from tidlcheck.fixes.limits import has_check
 from tidlcheck.fixes.onnx.losses import loss_of_reduction
 from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.onnx.spatial.axes import Axes
@@ -34,6 +35,7 @@ def reduce_from_supported(match: Match) -> Build:
     axes = known(views.reduced_axes(match), "its axes are computed while the network runs")
     kind = match.node.op.removeprefix("Reduce")
     require(shape and (axes or match.node.op in _PLAIN), "it reduces over no axis, where runtimes disagree")
+    require(kind != "L2" or not has_check(match.profile, "Sqrt", "never"), "this release has no Sqrt of its own")
 
     def build(b: Builder) -> None:
         ax = Axes(match, b)
