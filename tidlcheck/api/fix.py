@@ -14,6 +14,7 @@ from tidlcheck.fixes.accuracy.results import DEFAULT_MAX_16BIT, Progress, Tuning
 from tidlcheck.fixes.driver.cut import cut_and_fix
 from tidlcheck.fixes.driver.run import Outcome, fix_graph
 from tidlcheck.fixes.driver.selection import FixOptions, choose
+from tidlcheck.fixes.hints import without_spent_hints
 from tidlcheck.fixes.result import FixResult
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.sources import sources_of
@@ -118,6 +119,7 @@ def fix_with(
     except MemoryError as error:
         raise ModelError("there is not enough memory to fix this model") from error
     reports = [report_on(outcome.graph, one, name) for one in settings.by_release()]
+    reports = [without_spent_hints(report, unsafe=choice.unsafe) for report in reports]
     return FixResult(
         outcome,
         reports,

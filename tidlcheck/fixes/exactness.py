@@ -74,7 +74,7 @@ def doubt_of_build(site: Site, build: Callable[[Any], None]) -> str | None:
     is_exposed = may_be_non_finite(graph, *node.reads)
     if not is_exposed and not any(name in sensitivity(graph).steps for name in node.outputs):
         return None
-    builder = _builder(site)
+    builder = throwaway_builder(site)
     build(builder)
     edit = builder.edit
     if edit.is_proven:
@@ -88,7 +88,7 @@ def doubt_of_build(site: Site, build: Callable[[Any], None]) -> str | None:
     return None
 
 
-def _builder(site: Site) -> BaseBuilder:
+def throwaway_builder(site: Site) -> BaseBuilder:
     """For an edit that is thrown away. One EditContext serves a graph, as making it takes a pass over the nodes."""
     graph = site.graph
     edit_context = graph.analyses.get(EditContext)

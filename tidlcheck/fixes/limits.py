@@ -4,12 +4,25 @@ A limit is looked up by its check, over all rows: a user's table may add a row b
 """
 
 import math
+from functools import lru_cache
 
 import msgspec
 
 from tidlcheck.checks import BoundRule, lowest_limit, rulebook, rules_with_check
 from tidlcheck.checks.convolution import Form
-from tidlcheck.target import Profile
+from tidlcheck.target import Profile, tables
+
+_REFERENCE_RELEASE = "11.2"
+"""The release whose forms the rewrites are written to produce."""
+
+
+@lru_cache(maxsize=64)
+def has_reference_tables(profile: Profile) -> bool:
+    """Whether the target takes what the rewrites produce. Another release or a user's table may refuse that too."""
+    own = profile.release
+    reference = tables.release(_REFERENCE_RELEASE)
+    has_same_operators = own.operators(profile.format) == reference.operators(profile.format)
+    return has_same_operators and own.faults == reference.faults and own.limits == reference.limits
 
 
 def has_check(profile: Profile, op: str, check: str) -> bool:

@@ -24,13 +24,14 @@ _SHOWN_SOURCES = 6
 def page_on(topic: str, profile: Profile) -> Page:
     """`topic` is a finding's code or name, or an operator, in any letter case.
 
-    Where formats share a name, the exact spelling decides, and then ONNX. "tflite:" or "tensorflow:" before it chooses.
+    Where formats share a name, the exact spelling decides, and then ONNX. "tflite:" or "tensorflow:" before it chooses,
+    and for a finding it chooses whose rewrites are listed.
     """
     spellings = {spelling.lower(): code for code in codes().values() for spelling in (code.code, code.name)}
-    if topic.strip().lower() in spellings:
-        return finding_page(spellings[topic.strip().lower()], profile)
     prefix, _, name = topic.strip().rpartition(":")
     formats = [format for format in FORMATS if prefix.lower() in ("", format)]
+    if name.lower() in spellings and formats:
+        return finding_page(spellings[name.lower()], profile, formats[0])
     known = [(format, op) for format in formats for op in _operators(profile, format)]
     if "onnx" in formats and (standard := _standard_operator(name.lower())) is not None:
         known.insert(0, ("onnx", standard))
@@ -70,14 +71,17 @@ def _by_format(profile: Profile) -> list[Profile]:
     return [replace(profile, format=format) for format in FORMATS]
 
 
-def finding_page(code: Code, profile: Profile) -> Page:
-    """A finding that the target cannot raise is shown for the newest release that can."""
-    page, has_source = _finding_page(code, profile)
+def finding_page(code: Code, profile: Profile, format: Format | None = None) -> Page:
+    """With the rewrites of one format, or of all.
+
+    A finding that the target cannot raise is shown for the newest release that can.
+    """
+    page, has_source = _finding_page(code, profile, format)
     if has_source:
         return page
     release = profile.target.release
     for other in reversed(own_tables("onnx")):
-        other_page, has_source = _finding_page(code, other)
+        other_page, has_source = _finding_page(code, other, format)
         if has_source:
             page = other_page
             release = other.target.release
@@ -85,16 +89,18 @@ def finding_page(code: Code, profile: Profile) -> Page:
     return msgspec.structs.replace(page, paragraphs=(*page.paragraphs, ("Shown for release", release)))
 
 
-def _finding_page(code: Code, profile: Profile) -> tuple[Page, bool]:
+def _finding_page(code: Code, profile: Profile, format: Format | None) -> tuple[Page, bool]:
     """The page, and whether the release has anything that raises the finding."""
     paragraphs = [("", code.rule), ("Example", code.example), ("Cure", code.cure)]
     operators_by_rule: dict[tuple[str, ...], list[str]] = {}
     sources: dict[str, None] = {}
     for reader in _by_format(profile):
         rewrites = [rewrite.name for rewrite in backend_for(reader.format).rewrites() if code.name in rewrite.cures]
-        if rewrites:
-            label = "Rewrites" if reader.format == "onnx" else _titled("rewrites", reader)
+        label = "Rewrites" if reader.format == "onnx" else _titled("rewrites", reader)
+        if rewrites and format in (None, reader.format):
             paragraphs.append((label, ", ".join(rewrites)))
+        elif rewrites and format == "onnx":
+            paragraphs.append((label, f"see 'tidlcheck explain {reader.format}:{code.code}'"))
         for op in reader.operators:
             for rule in rules_in_force(reader, op):
                 if rule.finding == code.name:

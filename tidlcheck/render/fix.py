@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tidlcheck.errors import plain
-from tidlcheck.fixes.driver.record import Change, Skip
+from tidlcheck.fixes.driver.record import Change, Skip, skips_that_matter
 from tidlcheck.fixes.result import FixResult
 from tidlcheck.render.accuracy import accuracy_lines
 from tidlcheck.render.json import SCHEMA, dumps
@@ -27,7 +27,8 @@ def render_fix(result: FixResult, written: str | None) -> str:
 
 def change_lines(result: FixResult) -> list[str]:
     applied = ["Applied:", *_applied(result.applied)] if result.applied else ["Nothing was changed."]
-    return [*applied, *_skipped(result.skipped)]
+    remaining = [finding for report in result.reports for finding in report.findings]
+    return [*applied, *_skipped(skips_that_matter(result.skipped, remaining))]
 
 
 def outcome_lines(result: FixResult) -> list[str]:
@@ -81,9 +82,7 @@ def _reason(skip: Skip) -> str:
 
 def _skipped(skipped: Sequence[Skip]) -> Iterator[str]:
     groups: dict[tuple[str, str, str], list[str]] = {}
-    # Of the rewrites that decline one node, the first is the one meant for it.
-    declined = {skip.node: skip for skip in reversed(skipped) if skip.kind == "declined" and skip.node}
-    for skip in (skip for skip in skipped if skip.kind != "declined" or declined.get(skip.node or "", skip) is skip):
+    for skip in skipped:
         groups.setdefault((skip.name, skip.kind, _reason(skip)), []).extend([skip.node] if skip.node else [])
     if groups:
         yield "Not applied:"

@@ -8,9 +8,10 @@ from tidlcheck.errors import ModelError
 from tidlcheck.findings import Finding, Safety
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.driver.batch import Batch, require_sound
-from tidlcheck.fixes.driver.lineage import Lineage, has_reference_tables
+from tidlcheck.fixes.driver.lineage import Lineage
 from tidlcheck.fixes.driver.record import EVERYWHERE, AppliedFix, FixStage, Key, Skip, described_fault
 from tidlcheck.fixes.driver.selection import PassSelection
+from tidlcheck.fixes.limits import has_reference_tables
 from tidlcheck.fixes.rewrite import AnyBuild, Declined, Inexact, Lossy, Match, Rewrite, one_line
 from tidlcheck.fixes.step import Rebuilt, Step
 from tidlcheck.graph import Graph, Node
@@ -180,9 +181,16 @@ class _Rewriter:
             except Exception as error:  # A bug in one rewrite must not cost the user all the others.
                 self._note_failure(rewrite.name, node, error)
                 continue
-            batch.add(
-                AppliedFix(rewrite.name, safety, rewrite.summary, (node.label,), edit=edit, answers=finding.effect)
+            fix = AppliedFix(
+                rewrite.name,
+                safety,
+                rewrite.summary,
+                (node.label,),
+                edit=edit,
+                answers=finding.effect,
+                operators=rewrite.ops,
             )
+            batch.add(fix)
             return
 
     def _plan(self, rewrite: Rewrite, match: Match, safety: Safety) -> AnyBuild:

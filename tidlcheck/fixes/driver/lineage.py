@@ -1,29 +1,16 @@
 """Which rewrites each node stems from, so that one whose result is refused too can be rolled back."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import get_args
 
 from tidlcheck.findings import Effect, Finding
 from tidlcheck.findings.order import is_knock_on
 from tidlcheck.fixes.driver.record import AppliedFix, Key, Skip
 from tidlcheck.graph import Node
-from tidlcheck.target import Profile, tables
 
-_REFERENCE_RELEASE = "11.2"
-"""The release whose forms the rewrites are written to produce."""
 _WORST_FIRST: tuple[Effect, ...] = get_args(Effect)
 _MAX_REPEATS = 2
 _HEAVY_OPERATORS = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
-
-
-@lru_cache(maxsize=64)
-def has_reference_tables(profile: Profile) -> bool:
-    """Whether the target takes what the rewrites produce. Another release or a user's table may refuse that too."""
-    own = profile.release
-    reference = tables.release(_REFERENCE_RELEASE)
-    has_same_operators = own.operators(profile.format) == reference.operators(profile.format)
-    return has_same_operators and own.faults == reference.faults and own.limits == reference.limits
 
 
 class Lineage:

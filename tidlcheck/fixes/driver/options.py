@@ -61,6 +61,12 @@ def _no_weight_clipping(profile: Profile, hazards: Sequence[Finding]) -> dict[st
     return {"accuracy_level": _CUSTOM_LEVEL, "weight_clipping": False}
 
 
+def is_only_the_opset_wrong(prediction: Prediction) -> bool:
+    """Whether every error is at a node that the release reads only at another opset, and that the CPU can take."""
+    errors = {found.name for found in prediction.findings if found.effect in ("fails", "wrong")}
+    return errors == {"operator-opset"}
+
+
 def with_needed_options(graph: Graph, prediction: Prediction, profiles: Sequence[Profile]) -> Graph:
     """The graph, carrying the options that it needs besides those of `profiles`. `prediction` is for float."""
     if graph.format == "tensorflow":
@@ -72,7 +78,8 @@ def with_needed_options(graph: Graph, prediction: Prediction, profiles: Sequence
         chosen.update(changes)
         hazards += left
     is_right_in_float = prediction.verdict not in ("fails", "wrong")
-    if _errors(hazards) and is_right_in_float and "deny_nodes" not in profiles[0].given_options:
+    needs_the_cpu = (_errors(hazards) and is_right_in_float) or is_only_the_opset_wrong(prediction)
+    if needs_the_cpu and "deny_nodes" not in profiles[0].given_options:
         graph = _with_listable_nodes(graph)
         free = {name: value for name, value in chosen.items() if name not in profiles[0].given_options}
         with_chosen = [profile.with_options(**free) for profile in profiles]

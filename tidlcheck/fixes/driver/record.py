@@ -1,7 +1,8 @@
 """What `fix` did and what it left out."""
 
+import re
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -9,7 +10,8 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from tidlcheck.edit.base import Edit
-from tidlcheck.findings import Effect, Safety
+from tidlcheck.findings import Effect, Finding, Safety
+from tidlcheck.findings.order import is_knock_on
 from tidlcheck.fixes.rewrite import one_line
 from tidlcheck.graph import Graph
 
@@ -44,6 +46,8 @@ class Skip(msgspec.Struct, frozen=True):
     output: str | None = None
     needs: Needs | None = None
     """The setting under which it would be applied."""
+    was_made: bool = False
+    """Whether it was applied, and then rolled back."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +62,8 @@ class AppliedFix:
     edit: Edit | None = None
     answers: Effect | None = None
     """The effect of the finding that a rewrite answers. None for tidying."""
+    operators: frozenset[str] = frozenset()
+    """Those that the rewrite takes, of which its summary may name several."""
 
     @property
     def is_tidying(self) -> bool:
@@ -78,8 +84,8 @@ class AppliedFix:
 
     def skipped(self, kind: SkipKind, reason: str, needs: Needs | None = None) -> Skip:
         if self.edit is None:
-            return Skip(self.name, kind, reason, needs=needs)
-        return Skip(self.name, kind, reason, self.edit.anchor.label, self.edit.anchor.output, needs)
+            return Skip(self.name, kind, reason, needs=needs, was_made=True)
+        return Skip(self.name, kind, reason, self.edit.anchor.label, self.edit.anchor.output, needs, was_made=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +112,48 @@ def changes(stages: Iterable[FixStage], errors: dict[str, float]) -> tuple[Chang
         nodes = tuple(label for fix in fixes for label in fix.nodes)
         detail = "; ".join(dict.fromkeys(fix.detail for fix in fixes if fix.detail))
         error = None if safety == "exact" else errors.get(name)
-        grouped.append(Change(name, safety, fixes[0].summary, len(nodes) or 1, nodes, detail, error))
+        grouped.append(Change(name, safety, _summary(fixes), len(nodes) or 1, nodes, detail, error))
     return tuple(grouped)
+
+
+def _summary(fixes: Sequence[AppliedFix]) -> str:
+    """The rewrite's own, unless that names an operator which it did not replace in this model."""
+    edits = [fix.edit for fix in fixes if fix.edit is not None]
+    removed = dict.fromkeys(node.op for edit in edits for node in edit.removed)
+    added = dict.fromkeys(node.op for edit in edits for node in edit.added)
+    named = fixes[0].operators.intersection(re.findall(r"\w+", fixes[0].summary))
+    if named <= removed.keys() | added.keys():
+        return fixes[0].summary
+    if not added:
+        return f"Remove {_listed(removed)}."
+    if added.keys() == removed.keys():
+        return f"Write {_listed(removed)} in a form that TIDL takes."
+    return f"Write {_listed(removed)} as {_listed(added)}."
+
+
+def _listed(words: Iterable[str]) -> str:
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def skips_that_matter(skipped: Iterable[Skip], remaining: Iterable[Finding]) -> list[Skip]:
+    """Our own faults, and for each finding that remains in the fixed model, the best reason why it does."""
+    serious = [finding for finding in remaining if finding.effect != "note" and not is_knock_on(finding)]
+    places = {place for finding in serious for place in (finding.node, finding.output) if place}
+    shown = []
+    by_node: dict[str, Skip] = {}
+    for skip in skipped:
+        if skip.kind == "error" or (skip.node is None and serious):
+            shown.append(skip)
+        elif skip.node is not None and not places.isdisjoint((skip.node, skip.output)):
+            # Of equal ones the first stays, as the rewrite meant for a node is tried first.
+            by_node[skip.node] = max(by_node.get(skip.node, skip), skip, key=_came_close)
+    return [*shown, *by_node.values()]
+
+
+def _came_close(skip: Skip) -> tuple[bool, bool]:
+    """A fix that a setting admits, or that was made and taken back, tells more than one that never matched."""
+    return skip.needs is not None, skip.was_made
 
 
 def described_fault(error: Exception) -> str:

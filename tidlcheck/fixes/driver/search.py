@@ -15,9 +15,11 @@ from tidlcheck.fixes.driver.acceptance import objections, skipped_as_worse, susp
 from tidlcheck.fixes.driver.attempt import Attempt, make_attempt
 from tidlcheck.fixes.driver.lineage import Lineage
 from tidlcheck.fixes.driver.losses import lossy_fixes
+from tidlcheck.fixes.driver.options import is_only_the_opset_wrong, with_needed_options
 from tidlcheck.fixes.driver.record import EVERYWHERE, AppliedFix, Key, Skip
 from tidlcheck.fixes.driver.selection import PassSelection
 from tidlcheck.fixes.driver.verify import Mismatch, Verification, Verifier
+from tidlcheck.formats.carried import carried_by
 from tidlcheck.graph import Graph
 from tidlcheck.importer import Prediction
 
@@ -35,7 +37,7 @@ A count and not a time, so that the same input gives the same bytes on any machi
 """
 _MAX_USELESS_ROLLBACKS = 6
 MAX_MISMATCHES = 16
-_MAX_COSTLY_MISMATCHES = 6
+_MAX_COSTLY_MISMATCHES = 2
 """The limit once MAX_WORK is spent."""
 _WORK_OF_A_MISMATCH = 100
 """For each node. Finding the cause runs a dozen models on many inputs, which costs as much as so many stages."""
@@ -174,7 +176,21 @@ class Search:
         prediction = self._analyses.judge_written(attempt.graph)
         if prediction.verdict == "accelerated":
             return []
-        return objections(self._baseline, prediction)
+        faults = objections(self._baseline, prediction)
+        # One operator can hold the whole model at an opset where TIDL misreads others. No rollback mends that.
+        other_faults = [fault for fault in faults if fault.name != "operator-opset"]
+        if other_faults or not faults:
+            return other_faults
+        return [] if self._deny_list_helps(attempt, prediction) else faults
+
+    def _deny_list_helps(self, attempt: Attempt, prediction: Prediction) -> bool:
+        """Whether the model will carry a deny list with which it is right."""
+        if not is_only_the_opset_wrong(prediction):
+            return False
+        graph = self._analyses.with_shapes(attempt.graph)
+        profiles = self._analyses.profiles
+        carried = with_needed_options(graph, prediction, profiles)
+        return carried_by(carried).deny_nodes != carried_by(graph).deny_nodes
 
     @cached_property
     def _baseline(self) -> Prediction:
@@ -192,10 +208,9 @@ class Search:
         fix = _cause_of(mismatch)
         skip = _skipped_as_mismatch(mismatch)
         rollbacks = {fix.key: skip}
-        is_short_of_time = self._work >= MAX_WORK and self._mismatches.total() >= _MISMATCHES_PER_REWRITE
         self._mismatches[fix.name] += 1
         self._work += _WORK_OF_A_MISMATCH * len(self._start.nodes)
-        if is_short_of_time or self._mismatches[fix.name] == _MISMATCHES_PER_REWRITE:
+        if self._work >= MAX_WORK or self._mismatches[fix.name] == _MISMATCHES_PER_REWRITE:
             rollbacks[fix.name, EVERYWHERE] = Skip(fix.name, "mismatch", skip.reason)
         return rollbacks
 

@@ -1,6 +1,8 @@
 """Which findings the tidying of an ONNX model cures."""
 
+from collections.abc import Container
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from tidlcheck.analysis.evaluate import is_foldable
 from tidlcheck.analysis.ranges import non_negative_tensors
@@ -13,6 +15,9 @@ from tidlcheck.fixes.onnx.tidy.pads import plan_fold
 from tidlcheck.formats.onnx.save import needs_external_data
 from tidlcheck.formats.onnx.tensors import is_sparse
 from tidlcheck.graph import UNKNOWN, Node, Site
+
+if TYPE_CHECKING:
+    from tidlcheck.fixes.onnx.tidy.opset_trial import OpsetTrial
 
 _ALWAYS_CURED_BY = {
     "unsorted-nodes": "sort-nodes",
@@ -35,19 +40,53 @@ class OnnxCureFinder(CureFinder):
             return "float32", "unsafe"
         return None
 
+    def obstacle(self, found: Finding) -> str | None:
+        # With dynamic inputs the trial lacks shapes that `fix` would have.
+        if self._opsets_that_cure(found) is None or self._has_open_inputs or self._graph.functions:
+            return None
+        return self._opset_trial.obstacle and f"The opset cannot be lowered as it is: {self._opset_trial.obstacle}."
+
+    def _opsets_that_cure(self, found: Finding) -> Container[int] | None:
+        """For a finding that calls for a lower opset, those at which it is gone."""
+        opset, versions = self._graph.opset, self._profile.release.versions
+        if found.name == "version-too-new" and opset > versions.max_opset:
+            return range(versions.max_opset + 1)
+        if found.name == "unvalidated-opset" and versions.documented_opsets and found.node is None:
+            return versions.documented_opsets if opset > min(versions.documented_opsets) else None
+        if found.name == "unvalidated-opset" and opset > versions.standalone_opset:
+            return range(versions.standalone_opset + 1)
+        if found.name == "operator-opset" and opset > min(versions.best_opsets, default=0):
+            return versions.best_opsets or range(opset)
+        if found.name == "no-cpu-kernel" and opset == 19 and found.op != "DeformConv":
+            return range(opset)
+        return None
+
+    @cached_property
+    def _opset_trial(self) -> "OpsetTrial":
+        from tidlcheck.fixes.onnx.tidy.opset_trial import try_lowering
+
+        graph = self._graph
+        replaced = set()
+        for found in self._prediction.findings:
+            node = graph.producers.get(found.output or "")
+            if found.name == "unsupported-operator" and node is not None:
+                cure = self._rewrite(found, node)
+                if cure is not None and cure[1] == "exact":
+                    replaced.add(node)
+        gone = replaced.union(self._no_ops)
+        left = (node for node in graph.live_nodes if node not in gone and node.output not in self._foldable)
+        return try_lowering(graph, left, self._prediction.context.inferred, self._profile)
+
     def _of_the_graph(self, found: Finding) -> str | None:
         graph, versions = self._graph, self._profile.release.versions
+        if (opsets := self._opsets_that_cure(found)) is not None:
+            is_lowered = self._opset_trial.opset < graph.opset and self._opset_trial.opset in opsets
+            return "lower-opset" if is_lowered else None
         if found.name == "version-too-new":
-            return "lower-opset" if graph.opset > versions.max_opset else "lower-ir-version"
+            return "lower-ir-version"
         if found.name == "unvalidated-opset":
-            if versions.documented_opsets and found.node is None:
-                return "lower-opset" if graph.opset > min(versions.documented_opsets) else "raise-opset"
-            return "lower-opset" if graph.opset > versions.standalone_opset else "sort-domains"
-        if found.name == "operator-opset":
-            return "lower-opset" if graph.opset > min(versions.best_opsets, default=0) else "raise-opset"
-        if found.name == "no-cpu-kernel" and graph.opset == 19 and found.op != "DeformConv":
-            return "lower-opset"
-        if found.name == "no-cpu-kernel" and graph.opset < 7:
+            return "raise-opset" if versions.documented_opsets and found.node is None else "sort-domains"
+        if found.name == "operator-opset" or (found.name == "no-cpu-kernel" and graph.opset < 7):
             return "raise-opset"
         if found.name == "external-data" and not needs_external_data(graph):
             return "inline-data"
@@ -89,6 +128,10 @@ class OnnxCureFinder(CureFinder):
 
     def _gives_shapes(self, node: Node) -> str | None:
         shapes = [self._types.get(name, UNKNOWN).shape for name in (node.input(0), node.output)]
+        variables = (name for name in node.reads + node.outputs if name not in self._foldable)
+        if any(self._types.get(name, UNKNOWN).shape == () for name in variables):
+            # TIDL takes a scalar for an unknown shape, however much is folded.
+            return None
         if all(shape is not None and 0 not in shape for shape in shapes):
             return "fold-constants"
         return "pin-shapes" if self._has_open_inputs and node.output not in self._data_dependent else None

@@ -46,13 +46,21 @@ _NEW_VALUES["coordinate_transformation_mode", "half_pixel_symmetric"] = 19
 @step("lower-opset")
 def lower_opset(graph: Graph, analyses: AnalysisCache) -> Rebuilt | None:
     """Lower the opset to one that TI's tools load."""
+    if graph.opset <= _wanted_opset(graph, analyses):
+        return None
+    loads = not _must_change(graph, analyses) and graph.ir_version <= analyses.profile.release.versions.max_ir
+    if loads and analyses.predict(graph).verdict == "accelerated":
+        return None
+    return further_lowered(graph, analyses)
+
+
+def further_lowered(graph: Graph, analyses: AnalysisCache) -> Rebuilt | None:
+    """The graph at the best opset within reach. Raises Declined if the release needs a lower one, and there is none."""
     versions, best = analyses.profile.release.versions, _best_opsets(analyses)
-    lowest = max((opset for opset in best if opset <= graph.opset), default=min(_PROVEN_OPSET, versions.max_opset))
+    lowest = _wanted_opset(graph, analyses)
     if graph.opset <= lowest:
         return None
-    must_change = graph.opset > _limit(analyses) or _is_undocumented(graph, analyses)
-    if not must_change and graph.ir_version <= versions.max_ir and analyses.predict(graph).verdict == "accelerated":
-        return None
+    must_change = _must_change(graph, analyses)
     if not best and _has_newer_layer(graph, analyses, lowest):
         lowest += 1
     highest = min(graph.opset - 1, versions.max_opset if must_change else lowest)
@@ -64,6 +72,15 @@ def lower_opset(graph: Graph, analyses: AnalysisCache) -> Rebuilt | None:
             reason = reason if best and reason else str(declined)
     require(not must_change and not best, reason)
     return None
+
+
+def _wanted_opset(graph: Graph, analyses: AnalysisCache) -> int:
+    otherwise = min(_PROVEN_OPSET, analyses.profile.release.versions.max_opset)
+    return max((opset for opset in _best_opsets(analyses) if opset <= graph.opset), default=otherwise)
+
+
+def _must_change(graph: Graph, analyses: AnalysisCache) -> bool:
+    return graph.opset > _limit(analyses) or _is_undocumented(graph, analyses)
 
 
 def _best_opsets(analyses: AnalysisCache) -> set[int]:
@@ -108,6 +125,7 @@ def _lowered(graph: Graph, analyses: AnalysisCache, target: int) -> Graph:
     require(not graph.functions, "its local functions are not inlined")
     for inner in map(node_from_proto, inner_nodes(graph.nodes)):
         is_respelt = inner.op in ("GridSample", "DFT", "GroupNormalization") and target < 21 and graph.opset >= 20
+        is_respelt |= inner.op in ("Gemm", "HammingWindow") and graph.opset >= 29
         is_respelt |= target < _PROVEN_OPSET and older_form(inner.op, inner.attrs, graph.opset, target) is not None
         if not inner.domain and (is_respelt or _in_older_opset(inner, {}, target) is not inner):
             raise Declined(f"the {inner.op} in a nested graph has another form at opset {target}")
