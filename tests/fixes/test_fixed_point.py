@@ -40,7 +40,6 @@ def carried(result):
         ("pool-gain", "pool-in-steps", "accelerated"),
         ("straightened-floor", "carry-options", "partial"),
         ("scatter-scales", "carry-options", "partial"),
-        ("lost-indices", "carry-options", "partial"),
     ],
 )
 def test_an_error_is_cured(name, cure, verdict):

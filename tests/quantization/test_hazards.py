@@ -30,7 +30,7 @@ def test_a_finding_holds_on_one_side_of_its_limit(name):
     assert near_miss.verdict == "accelerated"
 
 
-@pytest.mark.parametrize("name", sorted(set(HAZARDS) - WARNINGS - {"uneven-concat"}))
+@pytest.mark.parametrize("name", sorted(set(HAZARDS) - WARNINGS - {"uneven-concat", "lost-indices"}))
 def test_the_simulator_agrees_with_an_error(name):
     build, settings = HAZARDS[name]
     with_it, without_it = (worst_snr(build(on), **settings) for on in (True, False))

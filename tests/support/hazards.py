@@ -161,8 +161,9 @@ def _(net, on):
 
 @hazard("lost-indices")
 def _(net, on):
-    channels = 600 if on else 256
-    net("ArgMax", net.conv(net.input(*SHAPE), 4, channels, 1, bias=False), axis=1)
+    x = stem(net)
+    classes = net("Cast", net("ArgMax", net.conv(x, 4, 80, 1, bias=False), axis=1), to=1)
+    net("Concat", net("Mul", net("Sigmoid", x), 320.0 if on else 100.0), classes, axis=1)
 
 
 @hazard("coarse-coordinates")

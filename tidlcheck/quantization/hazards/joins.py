@@ -23,11 +23,9 @@ def check_sizes(survey: Survey) -> None:
         if layer.is_inner or not layer.nodes:
             continue
         sources = subgraph.sources(layer)
-        if layer.kind is Kind.ARG_EXTREME:
-            _check_arg_extreme(survey, layer, sizes[layer.output].largest)
-        elif (layer.kind in KEEP_THE_FORMAT and sources and sources[0] in ruined) or any(
-            _check_parts(survey, layer, holder, sizes[holder.output]) for holder in _holders(layer, sources)
-        ):
+        only_moves_a_loss = layer.kind in KEEP_THE_FORMAT and not ruined.isdisjoint(sources[:1])
+        holders = _holders(layer, sources)
+        if only_moves_a_loss or any(_check_parts(survey, layer, one, sizes[one.output]) for one in holders):
             ruined.add(layer)
         elif layer in subgraph.last_layers and survey.scale_source(layer).kind in _RESCALING:
             _check_coordinates(survey, layer, sizes[layer.output].largest)
