@@ -114,6 +114,27 @@ def yolov8(classes=4, masks=0):
     return model
 
 
+def yolo26(classes=3, best=None):
+    """With `best`, it ends as the NMS-free export does: in rows of corners, score and label."""
+    net, boxes, scores, centres, strides = Net(), [], [], [], []
+    for x, stride, rows, columns in pyramid(net):
+        boxes.append(net("Reshape", head(net, x, 4), [1, 4, -1]))
+        scores.append(net("Reshape", head(net, x, classes), [1, classes, -1]))
+        centres.append(grid(rows, columns).reshape(-1, 2).T + 0.5)
+        strides.append(np.full(rows * columns, stride, "float32"))
+    sides, shares = net("Concat", *boxes, axis=2), net("Sigmoid", net("Concat", *scores, axis=2))
+    low = net("Sub", np.hstack(centres), part(net, sides, 0, 2, 1))
+    high = net("Add", np.hstack(centres), part(net, sides, 2, 4, 1))
+    corners = net("Mul", net("Concat", low, high, axis=1), np.hstack(strides))
+    if best is None:
+        return net.model(net("Transpose", corners, perm=[0, 2, 1]), shares)
+    values, places = net("TopK", net("Flatten", net("Transpose", shares, perm=[0, 2, 1])), [best], outputs=2)
+    rows = net("Tile", net("Unsqueeze", net("Div", places, [classes]), [2]), [1, 1, 4])
+    picked = net("GatherElements", net("Transpose", corners, perm=[0, 2, 1]), rows, axis=1)
+    labels = net("Cast", net("Mod", places, [classes]), to=1)
+    return net.model(net("Concat", picked, net("Unsqueeze", values, [2]), net("Unsqueeze", labels, [2]), axis=2))
+
+
 def anchored(sizes_of, offset, classes, variances, softmax, *, levels=3, y_first=False, ending=None):
     """`sizes_of(level, stride)` gives the anchors. `ending(net, boxes, scores)` gives the outputs."""
     net, boxes, scores, priors = Net(), [], [], []

@@ -12,7 +12,7 @@ import pytest
 
 import tidlcheck
 from support import detectors
-from support.detectors import HEIGHT, WIDTH, retinanet, ssd, suppressed, yolo, yolov8, yolox
+from support.detectors import HEIGHT, WIDTH, retinanet, ssd, suppressed, yolo, yolo26, yolov8, yolox
 from support.linting import named
 from support.models import random_feeds, run
 from support.toolchain import command, own, saved, small
@@ -27,6 +27,7 @@ DECODING = {
     "yolox-raw": (partial(yolox, 1, squash_first=False), ""),
     "yolov8": (yolov8, ""),
     "yolov8-64-classes": (partial(yolov8, 64), ""),
+    "yolo26": (yolo26, "corners"),
     "ssd": (ssd, "corners shares"),
     "ssd-4-classes": (partial(ssd, 4), "corners shares"),
     "ssd-fractions": (partial(ssd, steps=(9.6, 21.7, 40.9, 70.5)), "corners shares"),
@@ -72,8 +73,8 @@ def anchors_of(block, level, columns, rows):
         return [step], step, 0.5, 1
     prior = fields.prior_box_param[level]
     unit, side = np.array([WIDTH / prior.img_w, HEIGHT / prior.img_h]), prior.min_size[0]
-    sizes = [(side, side), (math.sqrt(side * int(prior.max_size[0])),) * 2]
-    sizes += [(side * r**0.5, side / r**0.5) for r in prior.aspect_ratio]
+    sizes = [(square, square) for square in (*prior.min_size, *(math.sqrt(side * int(m)) for m in prior.max_size))]
+    sizes += [(side * r**0.5, side / r**0.5) for r in prior.aspect_ratio if r != 1]
     return sizes * unit, [prior.step_w, prior.step_h] * unit, prior.offset, np.array(prior.variance)
 
 
@@ -85,8 +86,8 @@ def boxes_by_the_file(block, heads):
         for anchor, y, x in itertools.product(*map(range, (len(sizes), *head.shape[2:]))):
             t, size, cell = values[anchor, :, y, x], np.array(sizes[anchor]), np.array([x, y]) + offset
             if code == 9:
-                weights = np.exp(t.reshape(4, 16))
-                sides = weights @ np.arange(16) / weights.sum(1)
+                weights = np.exp(t.reshape(4, -1))
+                sides = t if block.fields.prior_box_param else weights @ np.arange(16) / weights.sum(1)
                 boxes.append([*(cell + (sides[2:] - sides[:2]) / 2) * step, *(sides[2:] + sides[:2]) * step])
             elif code in (2, 5):
                 t = (t * variances)[[1, 0, 3, 2] if code == 5 else [0, 1, 2, 3]]
@@ -157,18 +158,89 @@ def clipped_anchors():
     return detectors.anchored(lambda level, _: [(20, 20), (25, 25), (50, 11), (9, 30)], 0.5, 3, (1, 1, 1, 1), True)
 
 
-@pytest.mark.parametrize(
-    "build", [partial(yolo, 3, sway=1.2), partial(yolo, 3, extra=4), partial(yolov8, masks=8), clipped_anchors]
-)
+@pytest.mark.parametrize("build", [partial(yolo, 3, sway=1.2), partial(yolo, 3, extra=4), partial(yolov8, masks=8)])
 def test_a_tail_that_tidl_cannot_do_gets_no_prototxt(build, tmp_path):
     result, block = described(build(), tmp_path)
     assert block is None and "--cut-postprocessing" in " ".join(result.notes)
 
 
-def test_rounded_anchors_are_close_and_said_to_be(tmp_path):
-    result, _ = described(retinanet(rounded=True), tmp_path)
+@pytest.mark.parametrize(
+    ("build", "form"),
+    [
+        (partial(retinanet, rounded=True), ""),
+        (partial(retinanet, rounded=True, scales_first=True, y_first=True), "y-first"),
+        (clipped_anchors, "shares"),
+    ],
+)
+def test_heads_are_rescaled_to_anchors_that_a_file_can_state(build, form, tmp_path):
+    model = build()
+    result, block = described(model, tmp_path)
+    assert result.report.passes() and "rescaled" in " ".join(result.notes)
+    feeds = random_feeds(model)
+    corners = run(model, feeds)[0][0][:, [1, 0, 3, 2] if form == "y-first" else [0, 1, 2, 3]]
+    corners = corners * ([WIDTH, HEIGHT] * 2 if form == "shares" else 1)
+    expected = np.hstack([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]])
+    copy = onnx.load(tmp_path / "tidl_model.onnx")
+    copy.graph.output.extend(onnx.ValueInfoProto(name=heads[0]) for heads in block.levels)
+    actual = boxes_by_the_file(block, run(copy, feeds)[2:])
+    apart = np.abs(actual[:, None] - expected[None]).max(2)
+    assert actual.shape == expected.shape and max(apart.min(0).max(), apart.min(1).max()) < 0.05
+    # The file fits the copy alone.
+    assert named(judged(model, tmp_path / "meta_arch.prototxt"), "meta-arch-boxes")[0].severity != "note"
+
+
+def test_rounded_anchors_of_heads_that_cannot_be_rescaled_are_said_to_be_close(tmp_path):
+    model = retinanet(rounded=True)
+    conv = [node for node in model.graph.node if node.op_type == "Conv"][-1]
+    model.graph.node.insert(0, onnx.helper.make_node("Neg", [conv.input[2]], ["computed_bias"]))
+    conv.input[2] = "computed_bias"
+    result, _ = described(model, tmp_path)
     assert "nearest anchors" in " ".join(result.notes)
     assert [found.severity for found in named(result.report, "meta-arch-boxes")] == ["warning"]
+
+
+@pytest.mark.parametrize(("best", "expected"), [(10, (1, 10)), (None, (0.45, 200))])
+def test_an_nms_free_detector_gets_no_suppression(best, expected, tmp_path):
+    after = described(yolo26(best=best), tmp_path)[1].fields.detection_output_param
+    assert (after.nms_param.nms_threshold, after.keep_top_k) == pytest.approx(expected)
+
+
+def as_torchvision_ends(net, boxes, scores):
+    """Each class but the first by itself, a limit on the boxes' width, and the suppression inside an If."""
+    boxes, scores = net("Squeeze", boxes, [0]), net("Squeeze", scores, [0])
+    is_wide = net("Greater", net("Sub", *(net("Gather", boxes, np.array(at), axis=1) for at in (2, 0))), 0.5)
+    kept_boxes, kept_scores = [], []
+    for label in range(1, 5):
+        of_class = net("Gather", scores, np.array(label), axis=1)
+        rows = net("Transpose", net("NonZero", net("And", net("Less", 0.02, of_class), is_wide)))
+        kept_boxes.append(net("GatherND", boxes, rows))
+        kept_scores.append(net("GatherND", of_class, rows))
+    boxes = net("Unsqueeze", net("Concat", *kept_boxes, axis=0), [0])
+    scores = net("Unsqueeze", net("Concat", *kept_scores, axis=0), [0, 1])
+    nodes = [
+        onnx.helper.make_node("Constant", [], ["most"], value_ints=[70]),
+        onnx.helper.make_node("Constant", [], ["iou"], value_floats=[0.55]),
+        onnx.helper.make_node("NonMaxSuppression", [boxes, scores, "most", "iou"], ["kept"]),
+    ]
+    body = onnx.helper.make_graph(nodes, "nms", [], [onnx.helper.make_tensor_value_info("kept", 7, [None, 3])])
+    return [net("If", np.array(True), then_branch=body, else_branch=body)]
+
+
+def test_thresholds_are_read_from_a_nested_graph_and_only_off_scores(tmp_path):
+    after = described(ssd(ending=as_torchvision_ends), tmp_path)[1].fields.detection_output_param
+    numbers = (after.confidence_threshold, after.nms_param.nms_threshold, after.keep_top_k, after.background_label_id)
+    assert numbers == pytest.approx((0.02, 0.55, 70, 0))
+
+
+@pytest.mark.parametrize(("factor", "has_prototxt"), [(1, True), (2, False)])
+def test_anchors_in_the_pixels_of_a_resized_image_get_no_prototxt(factor, has_prototxt, tmp_path):
+    model = retinanet()
+    model.graph.node[0].input[0] = "resized"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([1, 3, HEIGHT, WIDTH]), "size"))
+    model.graph.node.insert(0, onnx.helper.make_node("Resize", ["image", "", "", "size"], ["resized"]))
+    for dim in model.graph.input[0].type.tensor_type.shape.dim[2:]:
+        dim.dim_value *= factor
+    assert (described(model, tmp_path)[1] is not None) is has_prototxt
 
 
 def test_the_outputs_are_made_to_fit_the_layer(tmp_path):

@@ -7,8 +7,9 @@ import numpy as np
 
 from tidlcheck.graph import Array
 
-Coding: TypeAlias = Literal["yolov3", "yolov5", "yolox", "distances", "offsets", "offsets-yx"]
-"""`distances` is the distribution of YOLOv8, v9 and v11; `offsets` from an anchor are SSD's and RetinaNet's."""
+Coding: TypeAlias = Literal["yolov3", "yolov5", "yolox", "distances", "sides", "offsets", "offsets-yx"]
+"""`distances` is the distribution of YOLOv8, v9 and v11, and `sides` are YOLO26's four distances as plain numbers.
+`offsets` from an anchor are SSD's and RetinaNet's."""
 Scores: TypeAlias = Literal["sigmoid", "softmax"]
 Pair: TypeAlias = tuple[float, float]
 BINS = 16
@@ -60,9 +61,11 @@ def decode(decoding: Decoding, level: Level, anchors: Array, cells: Array, raw: 
     """Rows of centre x, centre y, width and height, for rows of anchor numbers, cells and raw values."""
     step, sizes = np.array(level.step), np.array(level.anchors)[anchors]
     base = cells * step + level.origin
-    if decoding.coding == "distances":
-        weights = np.exp(raw.reshape(-1, 4, BINS))
-        sides = weights @ np.arange(BINS) / weights.sum(-1)
+    if decoding.coding in ("distances", "sides"):
+        sides = raw
+        if decoding.coding == "distances":
+            weights = np.exp(raw.reshape(-1, 4, BINS))
+            sides = weights @ np.arange(BINS) / weights.sum(-1)
         return np.hstack([base + (sides[:, 2:] - sides[:, :2]) / 2 * step, (sides[:, 2:] + sides[:, :2]) * step])
     squashed = 1 / (1 + np.exp(-raw))
     if decoding.coding == "yolov3":

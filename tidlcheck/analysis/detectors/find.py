@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, takewhile
 
 from tidlcheck.analysis.detectors.decoding import BINS, Decoding
 from tidlcheck.analysis.detectors.fit import fit
@@ -52,7 +52,20 @@ def find_detector(graph: Graph, inferred: InferredShapes) -> Detector | None:
     decoding = _decoding(tail, levels, image, inferred) if levels and computes and is_small else None
     if decoding is None and len({head.shape[2:] for head in heads}) < 2:
         return None
+    if decoding is not None and _is_of_resized_image(graph, decoding, inferred):
+        decoding = None
     return Detector(image, levels, computes, decoding, suppression_of(graph, tail.nodes, inferred))
+
+
+def _is_of_resized_image(graph: Graph, decoding: Decoding, inferred: InferredShapes) -> bool:
+    """Whether the graph resizes its input first, as torchvision's can, and counts its anchors in the new pixels."""
+    level = decoding.levels[0]
+    extent = [step * cells for step, cells in zip(level.step, level.cells, strict=True)]
+    for node in takewhile(lambda node: node.op != "Conv", graph.live_nodes):
+        shape = inferred.types.get(node.output, UNKNOWN).shape or ()
+        if node.op in ("Resize", "Upsample") and len(shape) == 4:
+            return math.dist(extent, (shape[3], shape[2])) < math.dist(extent, decoding.image)
+    return False
 
 
 def _decoding(

@@ -15,11 +15,15 @@ _NORMALISED = 1.5
 
 def fit(seen: Sighting, layout: HeadLayout, image: tuple[int, int]) -> Decoding | None:
     for at_rest, moved in zip(_readings(seen.at_rest), _readings(seen.moved), strict=True):
-        if not (np.isfinite(moved).all() and (at_rest[:, 2:] > 0).all() and (moved[:, 2:] > 0).all()):
+        if not np.isfinite(moved).all():
             continue
+        has_sizes = (at_rest[:, 2:] > 0).all() and (moved[:, 2:] > 0).all()
         unit = np.tile(image, 2) if np.abs(at_rest[:, :2]).max() <= _NORMALISED else 1
         boxes = Sighting(seen.levels, seen.anchors, seen.cells, seen.raw, at_rest * unit, moved * unit)
         for coding in codings_for(layout):
+            # Plain distances of zero make a box without size, and negative ones turn it inside out.
+            if coding != "sides" and not has_sizes:
+                continue
             if _explains(decoding := _decoding(coding, boxes, layout, image), boxes):
                 return decoding
     return None
@@ -28,7 +32,11 @@ def fit(seen: Sighting, layout: HeadLayout, image: tuple[int, int]) -> Decoding 
 def codings_for(layout: HeadLayout) -> tuple[Coding, ...]:
     if layout.has_objectness:
         return "yolov5", "yolov3", "yolox"
-    return ("offsets", "offsets-yx") if layout.box_channels == 4 else ("distances",)
+    if layout.box_channels != 4:
+        return ("distances",)
+    if set(layout.anchors) == {1}:
+        return "offsets", "offsets-yx", "sides"
+    return "offsets", "offsets-yx"
 
 
 def _readings(boxes: Array) -> Iterator[Array]:
@@ -45,7 +53,7 @@ def _decoding(coding: Coding, seen: Sighting, layout: HeadLayout, image: tuple[i
         here = seen.levels == index
         sizes = (seen.at_rest[here & (seen.anchors == at), 2:].mean(0) for at in range(layout.anchors[index]))
         anchors = tuple((float(width), float(height)) for width, height in sizes)
-        if coding == "distances":
+        if coding in ("distances", "sides"):
             levels.append(grid_level(names, cells, image, 0.5))
         elif layout.has_objectness:
             levels.append(grid_level(names, cells, image, 0, anchors))

@@ -119,7 +119,19 @@ class Probe:
             absent = np.flatnonzero(~holds(name, shares))
             if len(absent) == 1 and absent[0] in (0, classes - 1):
                 return "softmax", int(absent[0])
-        return "softmax", None
+        return "softmax", self._unpicked_class(seen, shares)
+
+    def _unpicked_class(self, seen: Mapping[str, Array], shares: Array) -> int | None:
+        """The first or last class, if the tail takes each other one's scores out by itself, as torchvision's does."""
+        picked = set()
+        for values in seen.values():
+            held = np.flatnonzero(np.isclose(values[None], shares[:, None], rtol=1e-4, atol=1e-6).any(1))
+            if len(held) == 1:
+                picked.add(int(held[0]))
+        absent = set(range(len(shares))) - picked
+        if picked and absent in ({0}, {len(shares) - 1}):
+            return absent.pop()
+        return None
 
 
 def _by_anchor(head: Array, anchors: int) -> Array:

@@ -12,8 +12,9 @@ _MOST_DETECTIONS = 2**16 - 1
 NO_OVERLAP_LIMIT = 1.0
 """The IoU threshold under which no box suppresses another."""
 _SAME_VALUE = frozenset({"Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
-_SELECTING = frozenset({"Gather", "GatherElements", "GatherND", "Compress", "ReduceMax", "TopK", "Mul", "Where"})
-_MOVING = _SAME_VALUE | _SELECTING | {"Concat", "Expand", "Flatten", "Slice", "Split", "Tile", "Transpose"}
+_SELECTING = frozenset({"Gather", "GatherElements", "GatherND", "Compress", "ReduceMax", "TopK", "Where"})
+_COMBINING = frozenset({"Clip", "Max", "Min", "Mul", "Pow", "ScatterND", "Sqrt"})
+_MOVING = _SAME_VALUE | _SELECTING | _COMBINING | {"Concat", "Expand", "Flatten", "Slice", "Split", "Tile", "Transpose"}
 
 
 @dataclass(frozen=True)

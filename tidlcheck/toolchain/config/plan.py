@@ -111,7 +111,7 @@ def make_plan(
                 raise SettingsError(Option("cut_postprocessing"), " leaves no use for the options of a prototxt")
             graph, postprocessing = cut_now(graph, notes)
             detector_options = DetectorOptions(detector="none")
-        meta_arch = describe(graph, detector_options, profile.is_osrt, notes)
+        meta_arch = describe(graph, detector_options, profile, notes)
         graph = meta_arch.graph if meta_arch else graph
         # The runtime infers no shapes for TIDL, and the stand-alone importer reads those that are stored.
         if is_changed := graph is not given or profile.is_osrt:

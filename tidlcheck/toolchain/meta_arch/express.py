@@ -1,12 +1,13 @@
 """A decoding in the terms of the file. Each form is read back as TIDL would, and the closest is taken."""
 
+import dataclasses
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidlcheck.analysis.detectors.decoding import Decoding, Level, disagreement
+from tidlcheck.analysis.detectors.decoding import Decoding, Level, Pair, disagreement
 from tidlcheck.toolchain.facts import meta_arch_facts
 from tidlcheck.toolchain.meta_arch.read import Block, decoding_of, file_class
 
@@ -17,23 +18,51 @@ _FINER = 1000
 _SAME = 1e-3
 
 
-def express(decoding: Decoding) -> tuple[Block, float]:
-    """The block's heads, sizes and anchors, and how far it puts a box from where `decoding` does."""
+class Expression(NamedTuple):
+    """A block for a decoding. The errors are shares of a box's size."""
+
+    block: Block
+    read_back: Decoding | None
+    """What TIDL makes of the block."""
+    error: float
+    error_with_its_anchors: float
+    """What remains if the heads are rescaled to the block's anchors."""
+
+
+def express(decoding: Decoding) -> list[Expression]:
+    """The blocks that may stand for the decoding, with their heads, sizes and anchors. The closest comes first."""
     cells = {level.heads[0]: level.cells for level in decoding.levels}
-    facts, tried = meta_arch_facts(), []
+    facts = meta_arch_facts()
+    code_type = facts.codings["distances" if decoding.coding == "sides" else decoding.coding]
+    expressions = []
     for block in _forms(decoding):
         fields = block.fields
         fields.in_width, fields.in_height = decoding.image
         # By number, as TI's protobuf takes no names here.
-        fields.detection_output_param.code_type = facts.enums["Coding"][facts.codings[decoding.coding]]
+        fields.detection_output_param.code_type = facts.enums["Coding"][code_type]
         fields.detection_output_param.num_classes = decoding.classes
         if block.kind != "tidl_yolo":
             fields.box_input.extend(level.heads[0] for level in decoding.levels)
             fields.class_input.extend(level.heads[1] for level in decoding.levels)
             fields.score_converter = facts.enums["Scores"][decoding.scores.upper()]
         read_back = decoding_of(block, cells)
-        tried.append((block, math.inf if read_back is None else disagreement(decoding, read_back)))
-    return min(tried, key=lambda entry: max(entry[1], EXACT))
+        error = math.inf if read_back is None else disagreement(decoding, read_back)
+        remainder = error
+        if read_back is not None and error < math.inf and decoding.coding.startswith("offsets"):
+            remainder = disagreement(_with_anchors(decoding, [level.anchors for level in read_back.levels]), read_back)
+        expressions.append(Expression(block, read_back, error, remainder))
+    return sorted(expressions, key=lambda expression: max(expression.error, EXACT))
+
+
+def _with_anchors(decoding: Decoding, anchors: Sequence[tuple[Pair, ...]]) -> Decoding:
+    levels = (dataclasses.replace(level, anchors=sizes) for level, sizes in zip(decoding.levels, anchors, strict=True))
+    return dataclasses.replace(decoding, levels=tuple(levels))
+
+
+def _with_square_anchors(decoding: Decoding) -> Decoding:
+    """Any number of squares can be written as priors."""
+    sides = [[math.sqrt(width * height) for width, height in level.anchors] for level in decoding.levels]
+    return _with_anchors(decoding, [tuple((side, side) for side in of_level) for of_level in sides])
 
 
 def _new(kind: str) -> Block:
@@ -48,6 +77,8 @@ def _tidy(value: float) -> float:
 def _forms(decoding: Decoding) -> Iterator[Block]:
     if decoding.coding == "distances":
         yield _new("caffe_ssd")
+    elif decoding.coding == "sides":
+        yield _priors(decoding, list(decoding.variances), 1)
     elif decoding.coding.startswith("yolo"):
         block = _new("tidl_yolo")
         for level in decoding.levels:
@@ -66,6 +97,7 @@ def _forms(decoding: Decoding) -> Iterator[Block]:
         retina = [_octaves(decoding, variances, *form) for form in octaves] if min(variances) > 0 else []
         ssd = [_priors(decoding, variances, finer) for finer in (1, _FINER)]
         yield from (*ssd, *retina) if decoding.scores == "softmax" else (*retina, *ssd)
+        yield _priors(_with_square_anchors(decoding), variances, 1)
 
 
 def _octaves(decoding: Decoding, variances: list[float], order: int, scales: int) -> Block:

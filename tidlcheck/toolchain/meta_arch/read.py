@@ -48,7 +48,11 @@ class Block:
     @property
     def coding(self) -> Coding | None:
         by_number = {meta_arch_facts().enums["Coding"][word]: name for name, word in meta_arch_facts().codings.items()}
-        return cast(Coding | None, by_number.get(self.fields.detection_output_param.code_type))
+        coding = by_number.get(self.fields.detection_output_param.code_type)
+        if coding == "distances" and getattr(self.fields, "prior_box_param", None):
+            # Priors make it an SSD, and only YOLOv8's type takes the mean of a distribution first.
+            return "sides"
+        return cast(Coding | None, coding)
 
     @property
     def scores(self) -> str:

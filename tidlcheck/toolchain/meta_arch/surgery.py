@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from tidlcheck.analysis.detectors.decoding import Decoding
 from tidlcheck.edit.apply import pruned
 from tidlcheck.formats.onnx.nodes import make_node
-from tidlcheck.graph import Constant, Graph, TensorType
+from tidlcheck.graph import Array, Constant, Graph, TensorType
 from tidlcheck.graph.order import topological
 from tidlcheck.toolchain.names import fresh_name
 
@@ -39,6 +40,40 @@ def with_joined(graph: Graph, heads: tuple[str, ...], channels: Sequence[int]) -
     outputs = tuple(again.get(name, name) for name in graph.outputs)
     changed = dataclasses.replace(graph, nodes=topological(nodes), constants=constants, stored=stored, outputs=outputs)
     return pruned(changed)
+
+
+def with_rescaled_boxes(graph: Graph, own: Decoding, stated: Decoding) -> Graph | None:
+    """The graph whose box heads give, from the `stated` anchors, the boxes that they gave from their `own`.
+
+    A box's centre moves by offset * anchor, and its size is exp(offset) * anchor. So another anchor is a factor on
+    the first two channels and a term on the other two, and both go into the last Conv. What follows the heads no
+    longer fits them. None unless each box head is a Conv with stored float weights.
+    """
+    constants = dict(graph.constants)
+    changed = {}
+    order = [1, 0, 3, 2] if own.coding == "offsets-yx" else [0, 1, 2, 3]
+    for level, other in zip(own.levels, stated.levels, strict=True):
+        conv = graph.producers[level.heads[0]]
+        ratios = np.array(level.anchors) / np.array(other.anchors)
+        factors = np.hstack([ratios, np.ones_like(ratios)])[:, order].ravel()
+        terms = np.hstack([np.zeros_like(ratios), np.log(ratios) / own.variances[2:]])[:, order].ravel()
+        weights = _stored_floats(graph, conv.input(1))
+        bias = _stored_floats(graph, conv.input(2)) if conv.input(2) else np.zeros(len(factors))
+        if conv.op != "Conv" or weights is None or bias is None:
+            return None
+        # Levels may share their weights, so each gets its own.
+        names = [fresh_name(graph, f"{conv.output}_{part}") for part in ("weights", "bias")]
+        constants[names[0]] = Constant.of((weights * factors.reshape(-1, 1, 1, 1)).astype(weights.dtype))
+        constants[names[1]] = Constant.of((bias * factors + terms).astype(weights.dtype))
+        changed[conv] = msgspec.structs.replace(conv, inputs=(conv.input(0), *names))
+    return dataclasses.replace(graph, nodes=tuple(changed.get(node, node) for node in graph.nodes), constants=constants)
+
+
+def _stored_floats(graph: Graph, name: str) -> Array | None:
+    while name in graph.producers and graph.producers[name].op == "Identity":
+        name = graph.producers[name].input(0)
+    constant = graph.constants.get(name)
+    return constant.value() if constant is not None and constant.dtype.startswith("float") else None
 
 
 def with_outputs(graph: Graph, heads: Sequence[str]) -> Graph:

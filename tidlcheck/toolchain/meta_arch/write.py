@@ -7,15 +7,18 @@ from google.protobuf import text_format
 
 from tidlcheck.analysis.detectors.decoding import Decoding
 from tidlcheck.analysis.detectors.find import Detector, find_detector
+from tidlcheck.analysis.detectors.suppression import NO_OVERLAP_LIMIT
 from tidlcheck.analysis.shapes import infer_shapes
 from tidlcheck.errors import Option, SettingsError
 from tidlcheck.graph import Graph
+from tidlcheck.graph.model import once_per_graph
+from tidlcheck.target import Profile
 from tidlcheck.toolchain.facts import meta_arch_facts
 from tidlcheck.toolchain.meta_arch.assume import DetectorOptions, assumed, family_by_shape
 from tidlcheck.toolchain.meta_arch.check import check_form, output_counts, types_for
 from tidlcheck.toolchain.meta_arch.express import CLOSE, EXACT, express
 from tidlcheck.toolchain.meta_arch.read import Block, file_class
-from tidlcheck.toolchain.meta_arch.surgery import joined, with_joined, with_outputs
+from tidlcheck.toolchain.meta_arch.surgery import joined, with_joined, with_outputs, with_rescaled_boxes
 
 _CUT = "'tidlcheck fix --cut-postprocessing' leaves the post-processing to the CPU"
 _DEFAULTS = {"score_threshold": 0.3, "iou_threshold": 0.45, "max_detections": 200}
@@ -35,9 +38,19 @@ class MetaArch:
         return str(text_format.MessageToString(root, as_utf8=True))
 
 
-def describe(graph: Graph, options: DetectorOptions, is_osrt: bool, notes: list[str]) -> MetaArch | None:
+@once_per_graph
+def _detector_in(graph: Graph) -> Detector | None:
+    return find_detector(graph, infer_shapes(graph))
+
+
+def has_prototxt(graph: Graph, profile: Profile) -> bool:
+    """Whether `config` writes a file for this model without being told more."""
+    return describe(graph, DetectorOptions(), profile, []) is not None
+
+
+def describe(graph: Graph, options: DetectorOptions, profile: Profile, notes: list[str]) -> MetaArch | None:
     """`notes` gets what was assumed or changed, and what to give."""
-    detector = None if options.detector == "none" else find_detector(graph, infer_shapes(graph))
+    detector = None if options.detector == "none" else _detector_in(graph)
     if detector is None:
         if options.detector not in (None, "none") or options.anchors:
             raise SettingsError("no detector's heads were found in the model")
@@ -45,7 +58,7 @@ def describe(graph: Graph, options: DetectorOptions, is_osrt: bool, notes: list[
     if (decoding := _decoding(detector, options, notes)) is None:
         return None
     graph, decoding = _with_single_heads(graph, decoding, notes)
-    block, error = express(decoding)
+    block, error, rescaled = _closest_block(graph, decoding)
     block.fields.name = "detector"
     asked = _add_suppression(block, detector, decoding, options)
     fault = next((found.message for found in check_form(block)), None)
@@ -55,11 +68,37 @@ def describe(graph: Graph, options: DetectorOptions, is_osrt: bool, notes: list[
     if error > EXACT:
         notes.append(f"TIDL's nearest anchors put a box up to {error:.1%} of its size from the model's own.")
     notes += asked
+    if options.iou_threshold is None and detector.suppression.iou_threshold == NO_OVERLAP_LIMIT:
+        notes.append(
+            "The graph suppresses no box, so the prototxt's nms_threshold is 1, under which TIDL does not either."
+        )
     number = types_for(block)[0]
-    if is_osrt:
+    if rescaled is not None:
+        graph = with_outputs(rescaled, block.heads)
+        if profile.is_osrt:
+            block.fields.framework = meta_arch_facts().two_output_framework
+        notes.append(
+            "No prototxt can state this model's anchors, so the copy's last Convs are rescaled to give the same boxes "
+            f"from those that it states. The copy has TIDL's two outputs, {' and '.join(graph.outputs)}, "
+            "and runs only there."
+        )
+    elif profile.is_osrt:
         graph, number = _with_fitting_outputs(graph, block, notes)
-    block.fields.output.extend(graph.outputs if is_osrt else graph.outputs[:1])
+    block.fields.output.extend(graph.outputs if profile.is_osrt else graph.outputs[:1])
     return MetaArch(graph, block, number)
+
+
+def _closest_block(graph: Graph, decoding: Decoding) -> tuple[Block, float, Graph | None]:
+    """The block, how far it puts a box from the model's own, and the graph with rescaled heads if it needs that."""
+    expressions = express(decoding)
+    closest = expressions[0]
+    if closest.error > EXACT and decoding.coding.startswith("offsets"):
+        best = min(expressions, key=lambda expression: max(expression.error_with_its_anchors, EXACT))
+        if best.read_back is not None and best.error_with_its_anchors < closest.error - EXACT:
+            rescaled = with_rescaled_boxes(graph, decoding, best.read_back)
+            if rescaled is not None:
+                return best.block, best.error_with_its_anchors, rescaled
+    return closest.block, closest.error, None
 
 
 def _decoding(detector: Detector, options: DetectorOptions, notes: list[str]) -> Decoding | None:
