@@ -1,7 +1,7 @@
 - id: tidlcheck
   name: tidlcheck
   description: Say what TI's TIDL importer will do with each model.
-  entry: tidlcheck lint
+  entry: tidlcheck lint --skip-non-models
   language: python
   files: (?i)\.(onnx|tflite|pb)$
   exclude: (^|/)(fingerprint|keras_metadata|(in|out)put_\d+)\.pb$

@@ -47,12 +47,10 @@ def test_sarif(three, capsys):
     assert sarif["invocations"] == [{"executionSuccessful": False}]
 
 
-@pytest.mark.parametrize(
-    ("flags", "level", "suppressions"), [(["--fail-on=error"], "warning", 0), (["--ignore=O307"], "error", 1)]
-)
-def test_sarif_follows_what_counts(three, capsys, flags, level, suppressions):
-    (result,) = json.loads(run(capsys, "lint", three[1], "--format=sarif", *flags)[1])["runs"][0]["results"]
-    assert (result["level"], len(result["suppressions"])) == (level, suppressions)
+@pytest.mark.parametrize(("flag", "levels"), [("--fail-on=error", ["warning"]), ("--ignore=O307", [])])
+def test_sarif_follows_what_counts(three, capsys, flag, levels):
+    results = json.loads(run(capsys, "lint", three[1], "--format=sarif", flag)[1])["runs"][0]["results"]
+    assert [result["level"] for result in results] == levels
 
 
 def test_junit(three, capsys):

@@ -112,6 +112,26 @@ def test_what_is_no_baseline_is_named_and_kept(flag, content, capsys):
     assert (status, out, Path("file").read_bytes()) == (2, "", content) and error.startswith("tidlcheck: error: file: ")
 
 
+@pytest.mark.parametrize(
+    ("content", "status"),
+    [
+        (b"\n\x07\n\x03cat\x10\x01", 0),  # A label map.
+        (b"\n\x0e\n\x07a.proto\x12\x03pkg", 0),  # A descriptor set.
+        (b"\x08\x01\x08\x03\x10\x01", 0),  # A tensor.
+        (b"item {\n  id: 1\n}\n", 0),
+        (b"\n\x40\n\x05input\x12\x0bPlaceholder", 2),  # A frozen graph, cut short.
+        (b"\x08\x08\x12\x07pytorch", 2),
+        (b"version https://git-lfs.github.com/spec/v1", 2),
+        (b"", 2),
+    ],
+)
+def test_the_hook_passes_over_a_pb_that_is_no_model_but_not_a_broken_one(content, status, capsys):
+    entry = re.findall(r"entry: tidlcheck (.*)", (SAMPLES.parent / ".pre-commit-hooks.yaml").read_text())[0].split()
+    Path("data.pb").write_bytes(content)
+    assert run(capsys, *entry, "data.pb")[0] == run(capsys, *entry, "data.pb", CLEAN)[0] == status
+    assert run(capsys, "lint", "data.pb")[0] != 0
+
+
 def test_the_hook_takes_the_files_that_a_folder_would_give(tree):
     hook = dict(re.findall(r"(\w+): (.*)", (SAMPLES.parent / ".pre-commit-hooks.yaml").read_text()))
     files = [*MODELS[:-1], "m/a.onnx.data", "m/served/fingerprint.pb", "m/test_data_set_0/input_0.pb"]

@@ -27,11 +27,11 @@ class Builder(BaseBuilder):
         return self.multi(op, *operands, count=1, **attrs)[0]
 
     def multi(self, op: str, *operands: Operand, count: int, **attrs: Any) -> list[str]:
-        """Add a node with `count` outputs."""
+        """Add a node with `count` outputs. It has the anchor's metadata, and so its place in the user's code."""
         inputs = self._operands(operands)
         name = self._workshop.fresh_name(f"{self._stem}/{op}")
         outputs = [self._workshop.fresh_name(f"{name}_output_{index}") for index in range(count)]
-        node = make_node(op, inputs, outputs, name, **attrs)
+        node = with_notes(make_node(op, inputs, outputs, name, **attrs), self.edit.anchor)
         self._types.update(zip(outputs, self._workshop.inferrer.outputs(node, self._types, self._values), strict=True))
         self.edit.added.append(node)
         return outputs

@@ -1,6 +1,6 @@
 """Findings, reports, and the registry of codes."""
 
-from tidlcheck.findings.finding import Edge, Effect, Finding, FixHint, Safety, Severity, finding
+from tidlcheck.findings.finding import Edge, Effect, Finding, FixHint, Safety, Severity, Source, finding
 from tidlcheck.findings.registry import Code, code_named, codes
 from tidlcheck.findings.report import (
     VERDICTS,
@@ -9,6 +9,7 @@ from tidlcheck.findings.report import (
     Cut,
     NodeReport,
     Placement,
+    Postprocessing,
     Report,
     Tensor,
     Verdict,
@@ -29,9 +30,11 @@ __all__ = [
     "FixHint",
     "NodeReport",
     "Placement",
+    "Postprocessing",
     "Report",
     "Safety",
     "Severity",
+    "Source",
     "Tensor",
     "Verdict",
     "Work",

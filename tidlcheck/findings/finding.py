@@ -40,6 +40,16 @@ class Edge(msgspec.Struct, frozen=True):
     """The first output of the node that reads the tensor."""
 
 
+class Source(msgspec.Struct, frozen=True):
+    """The place in the user's program that a node comes from, as the exporter recorded it."""
+
+    module: str | None = None
+    """Its name as `named_modules` has it, such as blocks.0.pool."""
+    file: str | None = None
+    """The path on the machine that exported the model."""
+    line: int | None = None
+
+
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
     """What TIDL will do at one node, or with the model as a whole, with the evidence for it and the cure."""
 
@@ -57,6 +67,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     cause: str | None = None
     """For a knock-on effect, the first output of the node where the trouble starts, or the graph input."""
     edge: Edge | None = None
+    source: Source | None = None
 
     @property
     def group(self) -> Group:

@@ -67,6 +67,16 @@ class Basis(msgspec.Struct, frozen=True):
     """The two releases that answer for it, if it lies between tables."""
 
 
+class Postprocessing(msgspec.Struct, frozen=True):
+    """The nodes that turn a detector's heads into its detections, by first output."""
+
+    nodes: tuple[str, ...]
+    has_prototxt: bool | None
+    """Whether `config` writes a meta-architecture file in their place. None while an input's shape is dynamic."""
+    dynamic_inputs: tuple[str, ...] = ()
+    """The inputs whose shapes `config` and `fix` must be given."""
+
+
 class Report(msgspec.Struct, frozen=True, kw_only=True):
     path: str | None
     target: Target
@@ -81,6 +91,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     basis: Basis | None = None
     settings_file: str | None = None
     """The settings file that was in force."""
+    postprocessing: Postprocessing | None = None
+    """Only where TIDL refuses a node of it, or gets one wrong beyond a cure."""
 
     def passes(self, fail_on: FailOn = "fallback") -> bool:
         return not any(found.counts(fail_on) for found in self.findings)

@@ -44,6 +44,29 @@ _SIGNATURES = (
         _CAFFE,
     ),
 )
+_MODEL_STARTS = (
+    # A frozen graph: its first node's name, and then an operator.
+    rb"\n" + _LENGTH + rb"\n" + _LENGTH + rb"[^\x00-\x1f]*\x12[\x01-\x7f][A-Z_]",
+    _TENSORFLOW[False, True],
+    _TENSORFLOW[True, False],
+    _TENSORFLOW[True, True],
+    # ONNX: its IR version, and then its producer, its graph or a field between them.
+    rb"\x08[\x01-\x7f][\x12\x1a\x22\x28\x32\x3a]",
+    rb"(?s).{4}TFL3",
+    rb"version https://git-lfs",
+)
+
+
+def is_other_protobuf(path: Path) -> bool:
+    """Whether a .pb file holds something else than a model. One that is empty, cut short or unreadable may be one."""
+    if path.suffix.lower() != ".pb" or not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError:
+        return False
+    return bool(head) and not any(re.match(start, head) for start in _MODEL_STARTS)
 
 
 def format_of(path: Path) -> Format:

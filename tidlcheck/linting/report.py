@@ -1,14 +1,18 @@
 """The report on one graph, for one release."""
 
+import msgspec
+
+from tidlcheck.analysis.provenance import source_of
 from tidlcheck.errors import ModelError
 from tidlcheck.estimate.cuts import find_cuts, measure_work
-from tidlcheck.findings import Basis, NodeReport, Report, finding
+from tidlcheck.findings import Basis, Finding, NodeReport, Report, finding
 from tidlcheck.findings.order import causes_first
 from tidlcheck.fixes.hints import fix_hints
 from tidlcheck.formats.carried import with_carried
 from tidlcheck.graph import Graph
 from tidlcheck.linting.carried import findings_on_carried
 from tidlcheck.linting.ignoring import with_findings
+from tidlcheck.linting.postprocessing import postprocessing_in
 from tidlcheck.quantization.hazards import judge
 from tidlcheck.target import Profile, Target
 from tidlcheck.target.settings import Settings
@@ -21,6 +25,7 @@ def report_on(graph: Graph, settings: Settings, path: str | None = None) -> Repo
     prediction = judge(graph, profile)
     on_options = findings_on_carried(graph, given, profile, prediction)
     findings = causes_first([*fix_hints(graph, prediction, profile), *on_options], graph)
+    findings = [_with_source(found, graph) for found in findings]
     subgraph_of = {node: index for index, group in enumerate(prediction.subgraphs) for node in group}
     report = Report(
         path=path,
@@ -35,7 +40,16 @@ def report_on(graph: Graph, settings: Settings, path: str | None = None) -> Repo
         work=measure_work(prediction),
         basis=_basis_of(profile),
     )
-    return with_findings(report, findings, settings)
+    report = with_findings(report, findings, settings)
+    postprocessing = postprocessing_in(graph, prediction, report.findings, profile)
+    return msgspec.structs.replace(report, postprocessing=postprocessing)
+
+
+def _with_source(found: Finding, graph: Graph) -> Finding:
+    node = graph.producers.get(found.output or "")
+    if node is None or graph.format != "onnx":
+        return found
+    return msgspec.structs.replace(found, source=source_of(node))
 
 
 def unreadable_report(path: str | None, target: Target, error: ModelError) -> Report:

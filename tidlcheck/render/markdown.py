@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from tidlcheck.errors import plain
 from tidlcheck.findings import Report
+from tidlcheck.render.postprocessing import postprocessing_remedies, postprocessing_summary, split_findings
+from tidlcheck.render.sources import describe_sources
 from tidlcheck.render.text import advice, grouped, headline, label_of, nodes_of, remedy, summary, what_was_seen
 from tidlcheck.target.settings import FailOn
 
@@ -29,11 +31,16 @@ def _section(report: Report) -> Iterator[str]:
         yield _code(report.findings[0].message)
         return
     yield _prose(" ".join(f"{line[0].upper()}{line[1:].rstrip('.')}." for line in (headline(report), *summary(report))))
-    for group in grouped(report.findings):
+    listed, summed_up = split_findings(report)
+    for group in grouped(listed):
         first = group[0]
         where = f" at {_code(nodes_of(group))}" if first.node is not None else ""
         head = f"- **{label_of(first)} {first.code} {first.name}**{where}"
-        yield "\n".join([head, f"  - {_code(what_was_seen(group))}", f"  - {_prose(remedy(group))}"])
+        details = [_code(text) for text in (what_was_seen(group), describe_sources(group)) if text]
+        yield "\n  - ".join([head, *details, _prose(remedy(group))])
+    if report.postprocessing is not None:
+        ways = [f"{_prose(way)}: {_code(command)}" for way, command in postprocessing_remedies(report)]
+        yield "\n  - ".join([f"- **post-processing**: {_prose(postprocessing_summary(report, summed_up))}", *ways])
     yield from map(_prose, advice(report))
 
 

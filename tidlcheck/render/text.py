@@ -7,6 +7,8 @@ from tidlcheck.errors import plain
 from tidlcheck.findings import VERDICTS, Cut, Finding, NodeReport, Report, Tensor
 from tidlcheck.findings.order import is_knock_on
 from tidlcheck.graph import format_shape
+from tidlcheck.render.postprocessing import postprocessing_remedies, postprocessing_summary, split_findings
+from tidlcheck.render.sources import describe_sources
 
 _SHOWN_GROUPS = 8
 _SHOWN_CUTS = 3
@@ -20,6 +22,12 @@ HEADLINES = {
     "partial": "right, with nodes on the CPU",
     "accelerated": "every node runs on the accelerator",
 }
+_RUN_HEADLINES = {
+    **HEADLINES,
+    "fails": "the run fails",
+    "wrong": "it runs, and computes something else",
+    "unknown": "the log does not say how the run went",
+}
 
 
 def counted(count: int, noun: str) -> str:
@@ -32,21 +40,32 @@ def render_report(report: Report, verbose: bool = False, *, is_simulated: bool =
     if report.verdict == "unreadable":
         return plain(f"{name}: unreadable: {report.findings[0].message}")
     lines = [f"{name}: {report.verdict} ({headline(report)})", *(f"  {line}" for line in summary(report))]
-    groups = [[finding] for finding in report.findings] if verbose else grouped(report.findings)
+    listed, summed_up = split_findings(report)
+    groups = [[finding] for finding in report.findings] if verbose else grouped(listed)
     shown = groups if verbose else groups[:_SHOWN_GROUPS]
-    if groups:
+    if report.findings:
         lines.append("")
     for group in shown:
         lines += _group_lines(group, report)
     if rest := groups[len(shown) :]:
         kinds = ", ".join(dict.fromkeys(f"{group[0].code} {group[0].op or group[0].name}" for group in rest))
         lines.append(f"and {counted(sum(map(len, rest)), 'more finding')} ({kinds}); --verbose lists them all")
+    if report.postprocessing is not None:
+        lines += _postprocessing_lines(report, summed_up)
     ending = _cut_lines(report, verbose) + advice(report, is_simulated)
     if ending:
         lines += ["", *ending]
     return "\n".join(
         plain(line if verbose or len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "...") for line in lines
     )
+
+
+def _postprocessing_lines(report: Report, summed_up: Sequence[Finding]) -> list[str]:
+    label = label_of(summed_up[0]) if summed_up else "note"
+    lines = [f"{label}: {postprocessing_summary(report, summed_up)}"]
+    for way, command in postprocessing_remedies(report):
+        lines += [f"    help: {way}:", f"        {command}"]
+    return lines
 
 
 def render_tally(reports: Sequence[Report], passing: int) -> str:
@@ -60,6 +79,8 @@ def headline(report: Report) -> str:
     """What the verdict means."""
     if report.verdict == "unreadable":
         return report.findings[0].message
+    if any(finding.name == "board-run" for finding in report.findings):
+        return _RUN_HEADLINES[report.verdict]
     is_invalid = any(finding.group == "model" for finding in report.findings + report.ignored)
     return "the model is broken" if is_invalid else HEADLINES[report.verdict]
 
@@ -156,6 +177,8 @@ def _group_lines(group: Sequence[Finding], report: Report) -> list[str]:
         return [f"{head}: {nodes_of(group[:1])}: {first.message}{others}"]
     else:
         lines = [f"{head}: {nodes_of(group)}", f"    {what_was_seen(group)}"]
+        if place := describe_sources(group):
+            lines.append(f"    {place}")
     return [*lines, f"    help: {remedy(group)}"]
 
 
@@ -197,9 +220,11 @@ def _fixable(group: Sequence[Finding]) -> str:
 def _cut_lines(report: Report, verbose: bool) -> list[str]:
     if report.verdict == "fails" and not verbose:
         return []
-    cuts, cures = [line for _, line in described_cuts(report)], cure_lines(report)
     if verbose:
-        return cuts + cures
+        return [line for _, line in described_cuts(report)] + cure_lines(report)
+    summed_up = set(report.postprocessing.nodes) if report.postprocessing else set()
+    cuts = [line for cut, line in described_cuts(report) if not summed_up.issuperset(cut.nodes)]
+    cures = cure_lines(report, split_findings(report)[0] if summed_up else None)
     rest = [f"and {counted(len(cuts) - _SHOWN_CUTS, 'smaller cut')}"] if len(cuts) > _SHOWN_CUTS else []
     return cuts[:_SHOWN_CUTS] + rest + cures[:1]
 
@@ -215,9 +240,12 @@ def described_cuts(report: Report) -> Iterator[tuple[Cut, str]]:
         yield cut, f"cut at {first.op} '{first.name or first.output}'{others}: {traffic}"
 
 
-def cure_lines(report: Report) -> list[str]:
+def cure_lines(report: Report, among: Sequence[Finding] | None = None) -> list[str]:
+    """`among` leaves out the cures of other findings than these."""
     lines: list[str] = []
     for cure in report.work.cures if report.work else ():
+        if among is not None and not any(found.code == cure.code and cure.op in (None, found.op) for found in among):
+            continue
         what = f"{cure.code} {cure.name}" + (f" on {cure.op}" if cure.op else "")
         gain = (
             f"{_percent(cure.accelerated_share)} of the multiply-accumulates in {counted(cure.subgraphs, 'subgraph')}"

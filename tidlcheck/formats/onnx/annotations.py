@@ -1,10 +1,13 @@
 """What a model says about its parts without changing their meaning, carried over to the parts that remain."""
 
+from functools import cache
 from typing import Any
 
 import msgspec
 import onnx
+from google.protobuf.message import DecodeError
 
+from tidlcheck.formats.messages import declare
 from tidlcheck.graph import Graph, Node
 
 
@@ -22,13 +25,43 @@ def as_text(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
+@cache
+def _node_notes() -> Any:
+    """A message with a node's metadata_props alone. Before 1.16, `onnx` keeps that field and does not know it."""
+    messages = {"Entry": "1 key bytes, 2 value bytes", "Notes": "9 entries *Entry"}
+    return declare("tidlcheck.node_notes", messages, {})["Notes"]
+
+
+def _notes_of(node: onnx.NodeProto) -> Any:
+    try:
+        notes = _node_notes().FromString(node.SerializeToString())
+    except DecodeError:
+        return _node_notes()()
+    notes.DiscardUnknownFields()
+    return notes
+
+
+def node_metadata(node: onnx.NodeProto) -> dict[str, str]:
+    """The node's metadata_props, under any release of `onnx`."""
+    return {as_text(entry.key): as_text(entry.value) for entry in _notes_of(node).entries}
+
+
 def with_notes(node: Node, source: Node) -> Node:
     """The node with the doc string and metadata of the one whose place it takes."""
-    if source.native is None or not (source.native.doc_string or getattr(source.native, "metadata_props", None)):
+    if source.native is None:
+        return node
+    notes = _notes_of(source.native)
+    if not source.native.doc_string and not notes.entries:
         return node
     native = onnx.NodeProto()
     native.CopyFrom(node.native)
-    copy_notes(source.native, native)
+    if source.native.doc_string:
+        native.doc_string = as_text(source.native.doc_string)
+    if notes.entries:
+        if hasattr(native, "metadata_props"):
+            native.ClearField("metadata_props")
+        native.DiscardUnknownFields()
+        native.MergeFromString(notes.SerializeToString())
     return msgspec.structs.replace(node, native=native)
 
 

@@ -1,6 +1,6 @@
 """What `lint` and `fix` show on a page."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,8 @@ from tidlcheck.render import text
 from tidlcheck.render.html.boxes import boxes_of
 from tidlcheck.render.html.layout import lay_out
 from tidlcheck.render.html.view import Group, Look, Note, View
+from tidlcheck.render.postprocessing import postprocessing_remedies, postprocessing_summary, split_findings
+from tidlcheck.render.sources import describe_sources
 
 if TYPE_CHECKING:
     from tidlcheck.fixes.result import FixResult
@@ -34,6 +36,8 @@ def report_view(report: Report, drawn: tuple[Graph, Types] | None, tab: str) -> 
         for findings, is_ignored in ((report.findings, False), (report.ignored, True))
         for group in text.grouped(findings)
     ]
+    if report.postprocessing is not None:
+        groups.insert(0, _postprocessing_group(report, place))
     for cut, line in islice(text.described_cuts(report), _SHOWN_CUTS):
         members = tuple(place[name] for name in cut.nodes if name in place)
         groups.append(Group(Note("cut", "", line.removeprefix("cut ")), boxes=members))
@@ -47,6 +51,15 @@ def report_view(report: Report, drawn: tuple[Graph, Types] | None, tab: str) -> 
         boxes=boxes,
         bands=lay_out(boxes),
     )
+
+
+def _postprocessing_group(report: Report, place: Mapping[str, int]) -> Group:
+    _, refusals = split_findings(report)
+    ways = "; ".join(f"{way}: {command}" for way, command in postprocessing_remedies(report))
+    label = text.label_of(refusals[0]) if refusals else "note"
+    note = Note(label, "post-processing", postprocessing_summary(report, refusals), ways)
+    boxes = dict.fromkeys(place[found.output] for found in refusals if found.output in place)
+    return Group(note, text.operators_of(refusals), tuple(boxes))
 
 
 def with_changes(view: View, result: "FixResult") -> View:
@@ -74,7 +87,10 @@ def with_changes(view: View, result: "FixResult") -> View:
 def _note(group: Sequence[Finding], is_ignored: bool) -> Note:
     first = group[0]
     label = "ignored" if is_ignored else text.label_of(first)
-    return Note(label, f"{first.code} {first.name}", text.what_was_seen(group), text.remedy(group), first.evidence)
+    message = text.what_was_seen(group)
+    if place := describe_sources(group):
+        message += f" ({place})"
+    return Note(label, f"{first.code} {first.name}", message, text.remedy(group), first.evidence)
 
 
 def _looks(report: Report, graph: Graph) -> dict[Node, Look]:

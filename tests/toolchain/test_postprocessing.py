@@ -1,0 +1,69 @@
+"""What `lint` says of a detector's post-processing, and whether its commands do what it says."""
+
+import shlex
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+import tidlcheck
+from support.detectors import head, pyramid, ssd, suppressed, yolo26, yolov8
+from support.models import Net
+from support.toolchain import command, saved
+
+
+def linted(model, **more):
+    return tidlcheck.lint(model, config=False, **more)
+
+
+@pytest.mark.parametrize("flags", [[], ["--flow", "standalone", "--bits", "16"]])
+def test_one_entry_stands_for_the_refusals_and_its_commands_work(flags, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    path = saved(ssd(ending=suppressed(drop=0)), Path("my model.onnx"))
+    status, out, _ = command(capsys, "lint", path, *flags)
+    assert status == 1 and "post-processing" in out and "O301" in out and "NonMaxSuppression" not in out
+    assert "NonMaxSuppression" in command(capsys, "lint", path, *flags, "--verbose")[1]
+    commands = [shlex.split(line)[1:] for line in out.splitlines() if line.lstrip().startswith("tidlcheck ")]
+    assert [command(capsys, *words)[0] for words in commands] == [0, 0]
+    assert Path("job/meta_arch.prototxt").exists() and Path("backbone.tail.onnx").exists()
+    assert Path("job/import.cfg").exists() == bool(flags)
+
+
+@pytest.mark.parametrize(
+    ("build", "has_prototxt"), [(partial(yolo26, best=10), True), (partial(yolov8, masks=8), False)]
+)
+def test_a_prototxt_is_promised_only_where_config_writes_one(build, has_prototxt, tmp_path):
+    assert linted(build()).postprocessing.has_prototxt is has_prototxt
+    tidlcheck.write_config(build(), tmp_path, config=False)
+    assert (tmp_path / "meta_arch.prototxt").exists() is has_prototxt
+
+
+def test_a_dynamic_input_is_asked_for(tmp_path, capsys):
+    model = ssd(ending=suppressed())
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+    del model.graph.value_info[:]
+    out = command(capsys, "lint", saved(model, tmp_path / "m.onnx"), "--shape-inference")[1]
+    assert "if one fits" in out and "--cut-postprocessing --input-shape image=SHAPE" in out
+
+
+def classifier():
+    net = Net()
+    pooled = [net("Flatten", net("GlobalAveragePool", head(net, x, 6))) for x, *_ in pyramid(net)]
+    return net.model(net("NonZero", net("Concat", *pooled, axis=1)))
+
+
+def segmentation():
+    net = Net()
+    fine, coarse = (head(net, x, 6) for x, *_ in pyramid(net))
+    return net.model(net("NonZero", net("Concat", fine, net("Resize", coarse, "", [1.0, 1.0, 2.0, 2.0]), axis=1)))
+
+
+@pytest.mark.parametrize("build", [classifier, segmentation])
+def test_other_networks_with_several_heads_are_no_detectors(build):
+    report = linted(build())
+    assert "O301" in {found.code for found in report.findings} and report.postprocessing is None
+
+
+def test_ignored_findings_bring_no_advice():
+    model = ssd(ending=suppressed())
+    assert linted(model, ignore=[found.code for found in linted(model).findings]).postprocessing is None
