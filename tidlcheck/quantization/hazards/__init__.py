@@ -33,6 +33,7 @@ _CHECKS = (
     selections.check_top_values,
     selections.check_empty_canvases,
     selections.check_index_arithmetic,
+    selections.check_index_outputs,
 )
 
 

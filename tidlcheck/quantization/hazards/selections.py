@@ -70,6 +70,17 @@ def check_index_arithmetic(survey: Survey) -> None:
             survey.report(faults.LOST_INDICES, node, message)
 
 
+def check_index_outputs(survey: Survey) -> None:
+    """A TopK's indices can leave a subgraph only as they are. Behind another node they are read as floats."""
+    for name, tensor in survey.subgraph.outputs.items():
+        source = survey.scale_source(survey.subgraph.producers[tensor])
+        node = survey.graph.producers.get(name)
+        is_ranking = source.kind is Kind.INDICES and any(one.op == "TopK" for one in source.nodes)
+        if is_ranking and node is not None and node.op != "TopK":
+            message = "it hands a TopK's indices out of the subgraph, and TIDL then reads their bits as floats"
+            survey.report(faults.LOST_INDICES, node, message)
+
+
 def _follows_arg_extreme(survey: Survey, layer: Layer) -> bool:
     """Whether it only moves the small integers of an ArgMax, which are checked where they are made."""
     return survey.scale_source(layer).kind is Kind.ARG_EXTREME
