@@ -29,12 +29,18 @@ from tidlcheck.quantization.scheme import Scheme
 from tidlcheck.quantization.symmetric import SymmetricQuantizer
 
 _FULLEST = 0.92
-_EMPTIEST = 0.56
+_EMPTIEST = 0.62
 """Of a type's range. Between these, other calibration frames are unlikely to give another shift."""
+_LEAST_STEADINESS = 0.4
+"""Of a channel that marks the range: its typical peak, as a share of its reach."""
+_LARGEST_RISE = 3
+_HEADROOM_16BIT = 3
+_LARGEST_RISE_16BIT = 32
 _DENSE_HEADROOM = 1.25
 _CANDIDATES = 48
+_WIDE_LAYER = 256
 _WHOLE_CANDIDATES = 6
-_LOWEST_CANDIDATE = 0.78
+_LOWEST_CANDIDATE = 0.75
 _ACTIVATION_KINDS = frozenset({Kind.AFFINE, Kind.TABLE, Kind.MUL, Kind.MIN})
 _BELOW_A_WHOLE_RATIO = 1 - 2e-5
 """A multiplier is rounded down, so float32's own rounding must not leave it just short."""
@@ -94,6 +100,16 @@ class Fitter:
         self._owners = {scaled[layer] for layer in owners(subgraph, channels)}
         self._widths = widths(self._subgraph, scheme)
         self._order = _constants_just_in_time(self._subgraph)
+        self._weighted_inputs = {
+            layer: self._variables(self._subgraph.sources(layer)[0])
+            for layer in self._order
+            if layer.inputs and isinstance(layer.parameters, _ScaledParameters)
+        }
+        self._is_wide = np.ones(channels.count, bool)
+        """For each variable, whether every tensor that has it is 16 bits wide."""
+        for layer, width in self._widths.items():
+            if width.output == 8:
+                self._is_wide[self._variables(layer)] = False
         self._fixed: dict[Layer, FixedLayer] = {}
 
     def _variables(self, layer: Layer) -> Array:
@@ -164,18 +180,55 @@ class Fitter:
 
     def _fit(self, layer: Layer, inputs: Sequence[Array]) -> None:
         variables = self._variables(layer)
+        if self._is_wide[variables].all():
+            self._make_headroom(layer)
         self._align_bound(layer)
-        ceilings, is_held = self._ceilings(layer)
-        self._factors[variables] *= np.where(is_held, 1, np.minimum(self._growth(layer), ceilings))
+        is_held = self._ceilings(layer)[1]
+        marker = self._fill(layer)
         if layer.kind is Kind.DECONVOLUTION:
             return
         chain = self._chain(layer)
         for one in (layer, *chain):
             self._fixed[one] = self._quantized(one)
-        candidates = self._candidates(layer, chain)
+        anchors = self._anchors(layer, chain)
+        candidates = np.concatenate([self._candidates(layer, chain), np.where(np.isnan(anchors), 1, anchors)])
         costs = np.nan_to_num(self._costs(layer, chain, inputs, candidates), nan=np.inf)
         best = np.take_along_axis(candidates, costs.argmin(axis=0)[None], axis=0)[0]
-        self._factors[variables] *= np.where(is_held, 1, best)
+        # Some channel has to keep each step size as it is: the one that loses least by it.
+        last = [layer, *chain][-1]
+        importance = self._facts[last].offset_weight / self._factors[variables] ** 2
+        regrets = np.nan_to_num((costs[len(costs) - len(anchors) :] - costs.min(axis=0)) * importance, nan=0)
+        regrets[np.isnan(anchors)] = np.inf
+        chosen: dict[int, float] = {}
+        for row, regret in zip(anchors, regrets, strict=True):
+            for channel, factor in chosen.items():
+                regret[channel] = 0 if row[channel] == factor else np.inf
+            channel = int(regret.argmin())
+            if not np.isfinite(regret[channel]):
+                # Two step sizes have only one channel left between them, so all stay with their own.
+                chosen = dict.fromkeys(np.flatnonzero(is_held).tolist(), 1.0)
+                break
+            chosen[channel] = row[channel]
+        if marker is not None:
+            chosen.setdefault(marker, 1.0)
+        best[list(chosen)] = list(chosen.values())
+        self._factors[variables] *= best
+
+    def _anchors(self, layer: Layer, chain: Sequence[Layer]) -> Array:
+        """For each step size, the factor at which each channel would set it. NaN where that breaks another limit."""
+        ceilings, _ = self._ceilings(layer)
+        reach = self._facts[layer].reach * self._factors[self._variables(layer)]
+        ceilings = np.minimum(ceilings, np.nan_to_num(reach.max() / reach, nan=1))
+        ceilings = np.minimum(ceilings, 1 / _LOWEST_CANDIDATE)
+        rows = []
+        for peaks in (*self._peaks(layer), bound_of(self._subgraph, layer)):
+            if peaks is not None and peaks.any():
+                factors = peaks.max() / peaks
+                rows.append(np.where(factors <= ceilings, factors, np.nan))
+        steps = self._gate_steps(chain)
+        if steps is not None:
+            rows.append(np.where(steps == steps.max(), 1.0, np.nan))
+        return np.array(rows, np.float64).reshape(-1, layer.shape[1])
 
     def _peaks(self, layer: Layer) -> tuple[Array, Array]:
         """The largest weight of each channel, and the size of its bias."""
@@ -193,20 +246,52 @@ class Fitter:
                 is_held[peaks.argmax()] = True
         return ceilings, is_held
 
-    def _growth(self, layer: Layer) -> float:
-        """The factor that fills the output's type."""
-        fixed, facts = self._quantized(layer), self._facts[layer]
-        span = fixed.range
-        if layer.kind is Kind.DENSE:
-            span = Range(span.low, span.high * _DENSE_HEADROOM)
+    def _make_headroom(self, layer: Layer) -> None:
+        """Raise one steady channel far above the rest. It widens TIDL's range, which 16 bits can well afford."""
+        variables, facts = self._variables(layer), self._facts[layer]
+        if bound_of(self._subgraph, layer) is not None:
+            return
+        last = self._facts[[layer, *self._chain(layer)][-1]]
+        levels = np.abs(last.mean) * self._factors[variables]
+        peak = (facts.reach * self._factors[variables]).max()
+        steadiness = np.nan_to_num(np.abs(last.mean) / facts.reach) * (levels * _LARGEST_RISE_16BIT > peak)
+        if steadiness.any():
+            marker = steadiness.argmax()
+            self._factors[variables[marker]] *= min(_HEADROOM_16BIT * peak / levels[marker], _LARGEST_RISE_16BIT)
+
+    def _fill(self, layer: Layer) -> int | None:
+        """Raise the channels until their reach fills the output's type.
+
+        TIDL goes by the peak of a typical frame, and would take away the room that was left for rarer ones. A steady
+        channel is then raised further, to mark that room as used. Gives that channel.
+        """
+        variables, facts, fixed = self._variables(layer), self._facts[layer], self._quantized(layer)
+        headroom = _DENSE_HEADROOM if layer.kind is Kind.DENSE else 1
         limit = fixed.format.limit / (fixed.format.scale * 2**fixed.guard_bits)
-        reach = float((facts.reach * self._factors[self._variables(layer)]).max())
-        if not span.magnitude or not reach or not fixed.shift:
-            return 1.0
+        fill = Range(fixed.range.low, fixed.range.high * headroom).magnitude / limit
+        reach = float((facts.reach * self._factors[variables]).max())
+        if not fill or not reach or not fixed.shift:
+            return None
         # The fewer the frames, the further others will go beyond them.
-        margin = 1 + 0.6 / len(facts.highs)
-        fill = span.magnitude / limit
-        return min(max(limit / (reach * margin), _EMPTIEST / fill), _FULLEST / fill)
+        growth = min(limit / (reach * (1 + 0.6 / len(facts.highs))), _FULLEST / fill)
+        ceilings, is_held = self._ceilings(layer)
+        marker = None
+        if fixed.format.bits == 16:
+            growth = _EMPTIEST / fill
+        elif growth * fill < _EMPTIEST:
+            typical = facts.highs.mean(axis=0)
+            needed = _EMPTIEST * limit / (typical * headroom * self._factors[variables])
+            can_mark = ~is_held & (typical > 0) & (needed <= np.minimum(ceilings, _LARGEST_RISE * growth))
+            steadiness = np.where(can_mark, typical / facts.reach, 0)
+            if steadiness.max() >= _LEAST_STEADINESS:
+                marker = int(steadiness.argmax())
+            else:
+                growth = _EMPTIEST / fill
+        rises = np.where(is_held, 1, np.minimum(growth, ceilings))
+        if marker is not None:
+            rises[marker] = needed[marker]
+        self._factors[variables] *= rises
+        return marker
 
     def _align_bound(self, layer: Layer) -> None:
         """Make the scales of a Min's two operands differ by a power of two, as its whole multipliers need."""
@@ -274,15 +359,30 @@ class Fitter:
 
     def _candidates(self, layer: Layer, chain: Sequence[Layer]) -> Array:
         """Further factors to try, as [candidates, channels]."""
-        candidates = np.linspace(1, _LOWEST_CANDIDATE, _CANDIDATES)[:, None].repeat(layer.shape[1], axis=1)
+        # A narrow layer is quick to try, and each of its channels matters more.
+        count = _CANDIDATES * min(max(_WIDE_LAYER // layer.shape[1], 1), 4)
+        candidates = np.linspace(1, _LOWEST_CANDIDATE, count)[:, None].repeat(layer.shape[1], axis=1)
         steps = self._gate_steps(chain)
         if steps is None:
             return candidates
         # A small weight is far off unless it is whole.
         whole = np.ceil(steps) + np.arange(_WHOLE_CANDIDATES)[:, None]
-        candidates[1 :: _CANDIDATES // _WHOLE_CANDIDATES] = steps / whole
+        is_harmless = steps / whole >= self._floors(layer)
+        some = candidates[1 :: count // _WHOLE_CANDIDATES]
+        some[is_harmless] = (steps / whole)[is_harmless]
         # The gate's largest weight sets its step size, and must stay the largest.
         return np.maximum(np.nan_to_num(candidates, nan=1), steps / steps.max())
+
+    def _floors(self, layer: Layer) -> Array:
+        """How far each channel can fall before it coarsens the weights that read it by more than others may."""
+        variables = self._variables(layer)
+        floors = np.zeros(self._channels.count)
+        for consumer, inputs in self._weighted_inputs.items():
+            if consumer.kind is Kind.AFFINE or consumer.parameters is None or variables[0] not in inputs:
+                continue
+            peaks = np.abs(grouped(consumer, consumer.parameters.weights)).max(axis=(1, 3)).ravel()
+            np.maximum.at(floors, inputs, peaks / peaks.max() * _LOWEST_CANDIDATE)
+        return floors[variables]
 
     def _costs(self, layer: Layer, chain: Sequence[Layer], inputs: Sequence[Array], candidates: Array) -> Array:
         """The error of each channel at the end of the chain, under each candidate."""
@@ -294,7 +394,7 @@ class Fitter:
         trial = ActivationTrial(fixed, [self._fixed[one] for one in chain], carriers, inputs, self._scheme.device)
         offsets, noise = trial.errors(candidates, offsets)
         facts = self._facts[last]
-        offsets += trial.mean - facts.mean * self._factors[self._variables(last)]
+        offsets += trial.mean - facts.means[: len(inputs)].mean(axis=0) * self._factors[self._variables(last)]
         noise_share = np.nan_to_num(np.median(facts.noise_weight / facts.offset_weight), nan=1)
         # The errors of weights follow the signal, so they lie between noise and an offset.
         return np.asarray(offsets**2 + math.sqrt(noise_share) * (variances * trial.gain + noise))

@@ -21,7 +21,7 @@ from tidlcheck.quantization.simulator import Simulator
 from tidlcheck.target.profile import Profile
 
 _SUFFIX = "/scaled"
-_FITTING_FRAMES = 12
+_FITTING_FRAMES = 16
 _FITTING_ELEMENTS = 2**26
 """The most elements of one tensor, over all frames, that fitting holds in memory."""
 

@@ -30,8 +30,9 @@ _LEAST_GAIN = 0.3
 _LEAST_COSTLY_GAIN = 0.7
 """In dB, for a step that is free on the device and for one that is not."""
 _CLEAR_GAIN = 6.0
-"""More than TI's further iterations were seen to add to a shortened calibration."""
-_SURVEYED_FRAMES = 24
+"""Over a shortened calibration. Below it, TI's further iterations might do as well, and so they are simulated."""
+_FEW_FRAMES = 16
+"""With more, the true extremes are outliers, and cost rescaled layers a bit each."""
 _CALIBRATION_EFFORT = 4e10
 """For one calibration with many iterations, in the units of `_effort`: some seconds."""
 _ELEMENT_EFFORT, _LAYER_EFFORT = 40, 1e6
@@ -153,7 +154,7 @@ class Search:
 
     def _rescale(self) -> None:
         options = tidl_options.plain(self._profile, self._profile.options)
-        frames = self._judge.calibration[:: math.ceil(len(self._judge.calibration) / _SURVEYED_FRAMES)]
+        frames = self._judge.calibration
         closed = Rescaler(self._given, self._judge.first.profile, self._analyses, frames)
         candidate = self._rescaled(closed, options)
         count = closed.channels.count - 1
@@ -188,7 +189,8 @@ class Search:
         if not is_rescaled:
             self._try_options([tidl_options.plain(profile, self._best.options)])
         self._try_options(tidl_options.other_scale_types(profile, self._best.options, is_rescaled), refit=True)
-        self._try_options([tidl_options.with_true_extremes(profile, self._best.options)], refit=True)
+        if not is_rescaled or len(self._judge.frames) <= _FEW_FRAMES:
+            self._try_options([tidl_options.with_true_extremes(profile, self._best.options)], refit=True)
         if self._best.snr < self._target:
             self._try_options(tidl_options.with_clipping(profile, self._best.options, is_rescaled))
 
@@ -241,7 +243,8 @@ class Search:
     def _confirmed(self, is_shortened: bool) -> tuple[list[Taken], Candidate]:
         """TIDL's result can jump with its frames, so steps are undone from the last until the gain holds on all."""
         steps = self._taken
-        if len(steps) > 1 and is_shortened and self._best.merit < steps[0].candidate.merit + _CLEAR_GAIN:
+        clear_gain = _CLEAR_GAIN / 2 if self._best.snr >= self._goal.snr else _CLEAR_GAIN
+        if len(steps) > 1 and is_shortened and self._best.merit < steps[0].candidate.merit + clear_gain:
             options = self._profile.options
             steps[0] = Taken("start", tidl_options.describe(options), self._judge.judge(self._given, options))
         best_count, best_merit, confirmed = 1, -math.inf, steps[0].candidate

@@ -9,9 +9,9 @@ import numpy as np
 from tidlcheck.fixes.accuracy.gradients import FloatRun, by_channel, channel_products
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array
-from tidlcheck.quantization.layers import Layer, Subgraph
+from tidlcheck.quantization.layers import Kind, Layer, Subgraph
 
-_BACKWARD_FRAMES = 8
+_BACKWARD_FRAMES = 16
 _LEAST_PROBES = 8
 _DORMANT_SHARE = 0.02
 """A channel that its Relu shut on all frames may still open on others. It keeps this share of its weight."""
@@ -25,12 +25,12 @@ class ChannelFacts:
 
     lows: Array
     highs: Array
-    """The extremes of each frame."""
+    means: Array
+    """Of each frame."""
     reach: Array
     """The magnitude that other frames can be expected to stay within."""
     mean: Array
     variance: Array
-    mean_before_activation: Array
     noise_weight: Array
     """The ratio of noise to signal at the outputs, for independent errors of variance 1 in the channel."""
     offset_weight: Array
@@ -39,7 +39,7 @@ class ChannelFacts:
 
 def survey(subgraph: Subgraph, frames: Iterable[Frame], frame_count: int) -> dict[Layer, ChannelFacts]:
     """`frames` are the subgraph's inputs."""
-    tallies = {layer: _Tally(layer) for layer in subgraph.layers}
+    tallies = {layer: _Tally(layer, _is_gated(subgraph, layer)) for layer in subgraph.layers}
     probes = math.ceil(_LEAST_PROBES / frame_count)
     with np.errstate(all="ignore"):
         for index, frame in enumerate(frames):
@@ -53,8 +53,9 @@ def survey(subgraph: Subgraph, frames: Iterable[Frame], frame_count: int) -> dic
 
 
 class _Tally:
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: Layer, is_gated: bool) -> None:
         self._layer = layer
+        self._is_gated = is_gated
         self._values: list[list[Array]] = []
         self._gradients: list[list[Array]] = []
 
@@ -76,19 +77,38 @@ class _Tally:
         mean, square, earlier_mean, earlier_square = values[:, 2:].mean(axis=0)
         noise_weight, offset_weight = np.nan_to_num(np.array(self._gradients), posinf=0).mean(axis=0)
         deviation = np.sqrt(np.maximum(earlier_square - earlier_mean**2, 0))
-        reach = np.maximum(highs.max(axis=0), -lows.min(axis=0))
         activation = self._layer.activation
-        if activation is not None:
-            reach = np.maximum(reach, deviation)
-        samples = len(values) * math.prod(self._layer.shape) // len(mean)
-        if samples < _FEW_SAMPLES:
-            typical = np.sqrt(np.mean(deviation**2)) / math.sqrt(samples)
+        positions = math.prod(self._layer.shape) // len(mean)
+        reach = np.maximum(_likely_peak(highs, deviation, positions), -lows.min(axis=0))
+        if not self._is_gated:
+            reach = np.maximum(reach, _likely_peak(-lows, deviation * (activation is None), positions))
+        if len(values) * positions < _FEW_SAMPLES:
+            typical = np.sqrt(np.mean(deviation**2) / (len(values) * positions))
             reach = np.maximum(reach, np.abs(mean) + _DEVIATIONS * np.maximum(deviation, typical))
         if activation is not None and activation.is_clip:
             reach = np.full_like(reach, min(max(activation.high, -activation.low), 1e6))
         variance = np.maximum(square - mean**2, 0)
         offset_weight = np.maximum(offset_weight, noise_weight / 2)
-        return ChannelFacts(lows, highs, reach, mean, variance, earlier_mean, noise_weight, offset_weight)
+        return ChannelFacts(lows, highs, values[:, 2], reach, mean, variance, noise_weight, offset_weight)
+
+
+def _likely_peak(peaks: Array, deviation: Array, positions: int) -> Array:
+    """A bound for other frames, from the peak of each of these.
+
+    Late channels answer to things that a few frames may not show, so none is trusted to vary less than is usual in
+    its layer. The fewer its positions, the more of a channel a clipped peak is, and the wider the margin.
+    """
+    spread = peaks.std(axis=0)
+    varies = deviation > 0
+    if varies.any():
+        spread = np.maximum(spread, np.median(spread[varies] / deviation[varies]) * deviation)
+    spreads = np.clip(7 - math.log(positions) / 2, _DEVIATIONS, 2 * _DEVIATIONS)
+    return np.asarray(np.maximum(np.maximum(peaks.max(axis=0), deviation), peaks.mean(axis=0) + spreads * spread))
+
+
+def _is_gated(subgraph: Subgraph, layer: Layer) -> bool:
+    """Whether it is the x of x * gate(x), whose low end may saturate without harm."""
+    return sorted(consumer.kind.name for consumer in subgraph.consumers[layer]) == [Kind.AFFINE.name, Kind.MUL.name]
 
 
 def _moments(values: Array) -> list[Array]:
