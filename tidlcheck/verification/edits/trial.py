@@ -60,7 +60,9 @@ class Trial:
         measures = self._measure(expected, actual)
         if self.probes.steps and not all(measure.matches for measure in measures.values()):
             flips = [self._check_flips(step, expected, actual, measures, is_seeded) for step in self.probes.steps]
-            if any(flips):
+            # The noise behind a step is measured with its inputs held, so what noise they have must not reach there.
+            is_noisy = any(name in measures and not measures[name].matches for name in self.probes.step_inputs)
+            if any(flips) or is_noisy:
                 # What lies behind a near tie is checked too: both models go on from the reference's values.
                 actual = self._run_candidate(frame, expected, self._handed_over)
                 measures = self._measure(expected, actual)
