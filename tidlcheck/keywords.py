@@ -31,7 +31,7 @@ class ReleaseKeywords(TypedDict, total=False):
 
     release: Annotated[
         Releases | None,
-        Help("TIDL's release, such as 9.2 or 09_02_09_00; several with commas; or all (default: 11.2)"),
+        Help("TIDL's release, such as 9.2 or 09_02_09_00; a list; or all (default: 11.2, if it has the device)"),
     ]
 
 

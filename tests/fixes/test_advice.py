@@ -154,6 +154,13 @@ def test_an_attribute_that_a_future_opset_may_add_is_not_rewritten(op, attrs):
     assert "error" not in {skip.kind for skip in tidlcheck.fix(model).skipped}
 
 
+@pytest.mark.parametrize("target", [{}, OLD], ids=["default", "old"])
+def test_gelu_has_a_cure(target):
+    model = at_opset(20, "Gelu")
+    assert named(tidlcheck.lint(model, **target), "unsupported-operator").fix.name == "lower-opset"
+    assert tidlcheck.fix(model, **target).report.verdict == "accelerated"
+
+
 needs_opset_29 = pytest.mark.skipif(onnx.defs.onnx_opset_version() < 29, reason="the installed onnx is too old")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from tidlcheck.analysis.inference import InvalidNode
 from tidlcheck.analysis.shapes import SHAPE_ARITHMETIC_BYTES
 from tidlcheck.checks import rules_with_check
 from tidlcheck.edit.base import DynamicShape
@@ -92,7 +93,7 @@ class CureFinder:
             builder = throwaway_builder(match)
             try:
                 build(builder)
-            except (Declined, DynamicShape):
+            except (Declined, DynamicShape, InvalidNode):
                 return False
             written = {node.op for node in builder.edit.added}
             if written >= _LAYER_NORM and self._profile.fuses("layer-norm"):

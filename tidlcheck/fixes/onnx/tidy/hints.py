@@ -8,10 +8,14 @@ from tidlcheck.analysis.evaluate import is_foldable
 from tidlcheck.analysis.ranges import non_negative_tensors
 from tidlcheck.findings import Finding, Safety
 from tidlcheck.fixes.cure_finder import CureFinder
+from tidlcheck.fixes.limits import has_reference_tables
 from tidlcheck.fixes.onnx.tidy.names import is_safe_name
 from tidlcheck.fixes.onnx.tidy.no_ops import no_ops
+from tidlcheck.fixes.onnx.tidy.opsets_from_18 import older_form
 from tidlcheck.fixes.onnx.tidy.optimizer import can_block, curing_steps
 from tidlcheck.fixes.onnx.tidy.pads import plan_fold
+from tidlcheck.fixes.onnx.tidy.versions import PROVEN_OPSET
+from tidlcheck.formats.onnx.nodes import schema_for
 from tidlcheck.formats.onnx.save import needs_external_data
 from tidlcheck.formats.onnx.tensors import is_sparse
 from tidlcheck.graph import UNKNOWN, Node, Site
@@ -26,6 +30,7 @@ _ALWAYS_CURED_BY = {
     "shapes-not-stored": "write-shapes",
     "unrecorded-shape": "write-shapes",
 }
+_ABOUT_SUPPORT = frozenset({"unsupported-operator", "unknown-support", "no-cpu-kernel"})
 _ABOUT_PADS = frozenset({"pad-merge", "merged-pad", "unmerged-pad", "leftover-pad"})
 _SIZED_BY_DATA = frozenset({"NonZero", "NonMaxSuppression", "Unique", "Compress", "Loop"})
 
@@ -34,11 +39,26 @@ class OnnxCureFinder(CureFinder):
     """Adds the cures that the steps of this package make."""
 
     def _last_resort(self, found: Finding, node: Node | None) -> tuple[str, Safety] | None:
+        if found.name in _ABOUT_SUPPORT and node is not None and (step := self._writes_out(node)):
+            return step, "exact"
         is_about_types = found.name in ("boundary-type", "constant-type")
         tensors = node.reads + node.outputs if node else self._graph.inputs + self._graph.outputs
         if is_about_types and any(self._types.get(name, UNKNOWN).dtype in ("float16", "float64") for name in tensors):
             return "float32", "unsafe"
         return None
+
+    def _writes_out(self, node: Node) -> str | None:
+        """The step that replaces an operator which the lower opset lacks, such as Gelu, by older ones."""
+        opset = self._graph.opset
+        if node.domain or schema_for(node.op, "", PROVEN_OPSET) is not None or opset <= PROVEN_OPSET:
+            return None
+        # An older release may lack the parts too, but each has a pattern for Gelu.
+        if not has_reference_tables(self._profile) and not (node.op == "Gelu" and self._profile.fuses("gelu")):
+            return None
+        lowered = self._opset_trial.opset
+        if lowered == opset or schema_for(node.op, "", lowered) is not None:
+            return None
+        return "lower-opset" if older_form(node.op, node.attrs, opset, lowered) else "expand-new-operators"
 
     def obstacle(self, found: Finding) -> str | None:
         # With dynamic inputs the trial lacks shapes that `fix` would have.

@@ -147,7 +147,7 @@ def _deconv(site: Site, b: Builder) -> None:
 
 def _axes_from_the_front(site: Site, b: Builder) -> None:
     node = site.node
-    given = {name: np.array(node.attrs[name]) for name in ("axis", "axes") if name in node.attrs}
+    given = {name: np.array(node.attrs[name]) for name in ("axis", "axes") if node.attrs.get(name, ()) != ()}
     rank = len(known(site.type_of(node.output if node.op in ("Unsqueeze", "OneHot") else node.inputs[0]).dims))
     b.update(node, **{name: np.where(axes < 0, axes + rank, axes).tolist() for name, axes in given.items()})
 
@@ -168,6 +168,7 @@ def _slice_axes(site: Site, b: Builder) -> None:
 
 def _slice(site: Site, b: Builder) -> None:
     seen = sorted(known(cuts(site), COMPUTED), key=lambda cut: cut.axis)
+    require(seen, "it cuts no axis")
     require(all(cut.step == 1 for cut in seen), "its steps need opset 10")
     kept = [cut.indices(known(site.shape())[cut.axis]) for cut in seen]
     bounds = {"starts": [part.start for part in kept], "ends": [part.stop for part in kept]}

@@ -6,8 +6,10 @@ from typing import Any
 
 import onnx
 
+from tidlcheck.analysis.inference import InvalidNode
 from tidlcheck.analysis.shapes import contradicts
 from tidlcheck.edit.apply import apply_edits
+from tidlcheck.edit.base import DynamicShape
 from tidlcheck.edit.builder import Builder, EditContext
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.onnx.tidy.inline import called, inner_nodes, with_nodes
@@ -22,7 +24,7 @@ from tidlcheck.formats.onnx.tensors import dtype_number, type_to_proto
 from tidlcheck.formats.onnx.write import to_proto
 from tidlcheck.graph import UNKNOWN, Graph, Node, Site, Types
 
-_PROVEN_OPSET, _PROVEN_IR = 17, 8
+PROVEN_OPSET, _PROVEN_IR = 17, 8
 """The newest for which the rewrites' forms were measured on TI's importer."""
 _OLDEST_OPSET = 7
 _NEWEST_KNOWN_OPSET = 29
@@ -75,7 +77,7 @@ def further_lowered(graph: Graph, analyses: AnalysisCache) -> Rebuilt | None:
 
 
 def _wanted_opset(graph: Graph, analyses: AnalysisCache) -> int:
-    otherwise = min(_PROVEN_OPSET, analyses.profile.release.versions.max_opset)
+    otherwise = min(PROVEN_OPSET, analyses.profile.release.versions.max_opset)
     return max((opset for opset in _best_opsets(analyses) if opset <= graph.opset), default=otherwise)
 
 
@@ -126,7 +128,7 @@ def _lowered(graph: Graph, analyses: AnalysisCache, target: int) -> Graph:
     for inner in map(node_from_proto, inner_nodes(graph.nodes)):
         is_respelt = inner.op in ("GridSample", "DFT", "GroupNormalization") and target < 21 and graph.opset >= 20
         is_respelt |= inner.op in ("Gemm", "HammingWindow") and graph.opset >= 29
-        is_respelt |= target < _PROVEN_OPSET and older_form(inner.op, inner.attrs, graph.opset, target) is not None
+        is_respelt |= target < PROVEN_OPSET and older_form(inner.op, inner.attrs, graph.opset, target) is not None
         if not inner.domain and (is_respelt or _in_older_opset(inner, {}, target) is not inner):
             raise Declined(f"the {inner.op} in a nested graph has another form at opset {target}")
     types = analyses.types(graph)
@@ -137,7 +139,7 @@ def _lowered(graph: Graph, analyses: AnalysisCache, target: int) -> Graph:
             builder = Builder(edit_context, node)
             try:
                 form(Site(graph, node, types), builder)
-            except Declined as declined:
+            except (Declined, DynamicShape, InvalidNode) as declined:
                 raise Declined(f"{node.op} node {node.label!r}: {declined}") from declined
             edits.append(builder.edit)
     older = apply_edits(older, edits)
@@ -174,13 +176,15 @@ def _in_older_opset(node: Node, types: Types, target: int) -> Node:
             kept[key] = value
     if len(kept) == len(node.attrs):
         return node
+    # An empty list means the same as none, and `onnx` cannot write one without being told its type.
+    kept = {key: value for key, value in kept.items() if value != ()}
     return with_notes(make_node(node.op, node.inputs, node.outputs, node.name, **kept), node)
 
 
 @step("expand-new-operators")
 def expand_new_operators(graph: Graph, analyses: AnalysisCache) -> Rebuilt | None:
     """Replace operators that are too new for TI's tools, such as Attention, by the bodies that ONNX defines."""
-    limit = max(analyses.profile.release.versions.max_opset, _PROVEN_OPSET)
+    limit = max(analyses.profile.release.versions.max_opset, PROVEN_OPSET)
     if graph.opset <= limit:
         return None
     edit_context, types = EditContext(graph, {}), analyses.types(graph)
