@@ -349,6 +349,15 @@ TRIGGERS |= {name: hazard(*case) for name, case in HAZARDS.items()}
 
 
 @trigger
+def slow_import(on):
+    """Two initializers, of 592 bytes together. A model at the real limit would take seconds to build."""
+    net = Net()
+    net.conv(net.input(1, 4, 8, 8), 4, 4)
+    with mock.patch("tidlcheck.importer.partition._SLOW_IMPORT_BYTES", either(on, 1183, 1184)):
+        return lint(net)
+
+
+@trigger
 def carried_options(on):
     return lint(tidlcheck.fix(HAZARDS["clipped-weights"][0](on), config=False).model)
 

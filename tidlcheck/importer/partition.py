@@ -11,6 +11,7 @@ from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import ImportContext
 
 NodeGroup: TypeAlias = list[Node]
+_SLOW_IMPORT_BYTES = 30e9
 _OUTSIDE = -1
 """In place of a run's index: the graph's inputs, and the nodes on the CPU."""
 
@@ -225,3 +226,20 @@ def report_partition(context: ImportContext, findings: FindingCollector, partiti
     for group in partition.split:
         message = f"a subgraph of {len(group)} nodes is cut into pieces; the limit is {max_subgraph_nodes(context)}"
         findings.report("subgraph-split", "warning", None, message, evidence)
+    if context.graph.format == "onnx":
+        _report_slow_import(context, findings, partition)
+
+
+def _report_slow_import(context: ImportContext, findings: FindingCollector, partition: Partition) -> None:
+    """The provider parses a subgraph's whole model again for each of its initializers (TIDL_isInputConst)."""
+    constants = context.graph.constants
+    parsed = 0
+    for nodes in partition.subgraphs:
+        names = {name for node in nodes for name in node.inputs if name in constants}
+        parsed += len(names) * sum(constants[name].nbytes for name in names)
+    if parsed > _SLOW_IMPORT_BYTES:
+        message = (
+            f"TI's importer parses the weights again for each initializer, {parsed / 1e9:,.0f} GB in all, "
+            "so it prints nothing for a while; it has not hung"
+        )
+        findings.report("slow-import", "note", None, message, context.profile.release.partition.evidence)
