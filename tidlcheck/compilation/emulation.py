@@ -108,7 +108,10 @@ def _check_outputs(
     expected: dict[str, Array] = {}
     actual: dict[str, Array] = {}
     for name in model.graph.outputs:
-        pairs = [(ours[name], model.real(name, theirs[name])) for ours, theirs in zip(floats, results, strict=True)]
+        pairs = [
+            (ours[name], _like(ours[name], theirs[name], model, name))
+            for ours, theirs in zip(floats, results, strict=True)
+        ]
         if len({ours.shape for ours, _ in pairs}) > 1 or model.types[name].shape is None:
             check.notes.append(f"The output {name!r} was not compared, as its size depends on the input.")
         elif any(ours.size != theirs.size for ours, theirs in pairs):
@@ -126,6 +129,7 @@ def _check_outputs(
         if (predicted := predictions.get(result.name)) is not None:
             output = msgspec.structs.replace(
                 output,
+                snr=predicted.snr,  # Averaged over the frames in the same way as the next.
                 fit=predicted.fit,
                 predicted_snr=predicted.predicted_snr,
                 snr_against_prediction=predicted.snr_against_prediction,
@@ -145,6 +149,15 @@ def _check_outputs(
                 message += f": {result.fault}"
             check.findings.append(finding("poor-accuracy", "wrong", None, message, "measured"))
     check.emulation = Emulation(len(results), tuple(outputs))
+
+
+def _like(expected: Array, actual: Array, model: Model, name: str) -> Array:
+    """A runtime gives a quantised output's integers, and a trace gives even labels as floats."""
+    if actual.dtype.kind != "f":
+        return model.real(name, actual)
+    if expected.dtype.kind != "f":
+        return np.asarray(np.rint(np.nan_to_num(actual)), expected.dtype)
+    return actual
 
 
 def _predictions(

@@ -12,6 +12,7 @@ from typing import Protocol
 
 import numpy as np
 
+from tidlcheck.analysis.formats import infer_any_shapes
 from tidlcheck.errors import Option, SettingsError
 from tidlcheck.findings import Finding, finding
 from tidlcheck.frames.arrays import write_npz
@@ -137,7 +138,7 @@ class StandaloneFlow:
         try:
             place.run([str(program), "s:infer.cfg"], place.folder / "emulation.log")
             loaders = read_traces(traces, tables).loaders
-            return {0: {name: _as_in_model(plan, loaders[name]()) for name in _traced(plan, loaders)}}
+            return {0: {name: _as_in_model(plan, name, loaders[name]()) for name in _traced(plan, loaders)}}
         except SettingsError as error:
             raise EmulationFailed(str(error)) from error
 
@@ -149,9 +150,15 @@ def _traced(plan: CompilePlan, traced: Container[str]) -> Sequence[str]:
     return plan.graph.outputs
 
 
-def _as_in_model(plan: CompilePlan, trace: Array) -> Array:
-    """Traces have their channels first."""
-    return trace if plan.graph.format == "onnx" else np.moveaxis(trace, -3, -1)
+def _as_in_model(plan: CompilePlan, name: str, trace: Array) -> Array:
+    """Traces have their channels first, as only ONNX has."""
+    if plan.graph.format == "onnx" or trace.squeeze().ndim < 2:
+        return trace
+    channels_last = np.moveaxis(trace, -3, -1)
+    shape = infer_any_shapes(plan.graph).types[name].shape
+    if shape != (channels_last.shape[0], *channels_last.shape[-3:]):
+        raise EmulationFailed(f"the layout of the trace of {name!r} is not known")
+    return channels_last
 
 
 class RuntimeFlow:

@@ -77,7 +77,11 @@ def write_job(
     graph = read_model(model)
     source = path_of(model)
     plan = make_plan(graph, only_profile(settings), compile_options, source=source)
-    return write_plan(plan, folder, source, list(sources_of(model, graph)), settings, force)
+    result = write_plan(plan, folder, source, list(sources_of(model, graph)), settings, force)
+    if plan.profile.is_osrt and os.path.exists(folder / "artifacts" / "allowedNode.txt"):
+        stale = f"{folder / 'artifacts'} is of an earlier compilation, until the script has run again."
+        return msgspec.structs.replace(result, notes=(*result.notes, stale))
+    return result
 
 
 def write_plan(
@@ -110,8 +114,6 @@ def _notes(plan: CompilePlan, folder: Path, files: Sequence[Path]) -> Iterator[s
     if not plan.frames:
         otherwise = "pass them to the script" if plan.profile.is_osrt else "write the file that inData names"
         yield f"There are no calibration frames yet: give --calibration, or {otherwise}."
-    if plan.profile.is_osrt and os.path.exists(folder / "artifacts" / "allowedNode.txt"):
-        yield f"{folder / 'artifacts'} is of an earlier compilation, until the script has run again."
     if plan.profile.is_osrt and (obstacles := param_yaml(plan, model_name(plan))[1]):
         yield f"Run it with {INFER}. TI's demo applications will not give its results: {'; '.join(obstacles)}."
     if not is_safe_path(os.path.abspath(folder)):

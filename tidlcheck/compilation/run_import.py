@@ -244,6 +244,9 @@ def _judge_run(
     )
     # The config's own report has the silent faults under their own names.
     findings = [item for item in (*report.findings, *report.ignored) if item.name != "unlogged-fault"]
+    if plan.meta_arch is not None:
+        # The importer says this of every detection layer, whose outputs are floats already.
+        findings = [item for item in findings if (item.name, item.effect) != ("boundary-type", "warning")]
     shows_success = not _has_failed(findings) and not any(item.name == "no-outcome" for item in findings)
     if ending.stopped:
         message = f"the importer was stopped after {ending.seconds:.0f} s, as {ending.stopped}"

@@ -132,7 +132,14 @@ def _resized(image: Any, size: tuple[int, int], way: str, border: int | tuple[in
 
     method = Image.Resampling.BILINEAR
     if way == "letterbox":
-        return np.asarray(ImageOps.pad(image, size, method, border))
+        # Versions of Pillow round the size and the place differently in ImageOps.pad.
+        factor = min(size[0] / image.width, size[1] / image.height)
+        width = max(round(image.width * factor), 1)
+        height = max(round(image.height * factor), 1)
+        padded = Image.new(image.mode, size, border)
+        corner = (round((size[0] - width) / 2), round((size[1] - height) / 2))
+        padded.paste(image.resize((width, height), method), corner)
+        return np.asarray(padded)
     if way == "crop":
         return np.asarray(ImageOps.fit(image, size, method))
     return np.asarray(image.resize(size, method))

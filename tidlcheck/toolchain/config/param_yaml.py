@@ -105,9 +105,11 @@ def _output_details(plan: CompilePlan, types: Types) -> Iterator[dict[str, Any]]
         yield from (_details(name, types[name].shape, types[name].dtype) for name in outputs)
         return
     rows = plan.meta_arch.block.fields.detection_output_param.keep_top_k
-    shapes = [(1, rows, 6)] if len(outputs) == 1 else [(1, rows, 5), (1, rows)]
+    shapes = [(1, 1, rows, 6)] if len(outputs) == 1 else [(1, 1, rows, 5), (1, 1, 1, rows)]
     for name, shape in zip(outputs, shapes, strict=True):
-        yield _details(name, shape, types[name].dtype)
+        # The runtime gives as many dims as the model declares.
+        rank = len(types[name].dims or shape)
+        yield _details(name, shape[-rank:], types[name].dtype)
 
 
 def _obstacles(plan: CompilePlan, task: str, is_cut: bool, is_mean_lost: bool) -> Iterator[str]:
