@@ -5,6 +5,7 @@ import json
 import pytest
 
 import tidlcheck
+from support import detectors
 from support.linting import lint, named
 from support.models import Net
 from support.toolchain import saved, small
@@ -104,6 +105,18 @@ def test_the_dated_keys_are_keys():
     table = option_table()
     assert set(table.standalone) <= set(kinds())
     assert table.decisive <= {*table.standalone, *table.runtime}
+
+
+@pytest.mark.parametrize(
+    ("family", "without", "within"), [(detectors.yolov8, "9.1", "9.2"), (detectors.yolo26, "11.0", "11.2")]
+)
+def test_no_prototxt_is_written_for_a_release_that_is_not_known_to_read_it(family, without, within, folder):
+    model = family()
+    result = tidlcheck.write_config(model, "old", release=without, config=False)
+    assert not list((folder / "old").rglob("*.prototxt"))
+    assert any(f"release {without}" in note and "--cut-postprocessing" in note for note in result.notes)
+    tidlcheck.write_config(model, "new", release=within, config=False)
+    assert list((folder / "new").rglob("*.prototxt"))
 
 
 @pytest.mark.parametrize(

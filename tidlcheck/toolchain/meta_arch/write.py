@@ -18,6 +18,7 @@ from tidlcheck.toolchain.meta_arch.assume import DetectorOptions, assumed, famil
 from tidlcheck.toolchain.meta_arch.check import check_form, output_counts, types_for
 from tidlcheck.toolchain.meta_arch.express import CLOSE, EXACT, express
 from tidlcheck.toolchain.meta_arch.read import Block, file_class
+from tidlcheck.toolchain.meta_arch.releases import check_release
 from tidlcheck.toolchain.meta_arch.surgery import joined, with_joined, with_outputs, with_rescaled_boxes
 
 _CUT = "'tidlcheck fix --cut-postprocessing' leaves the post-processing to the CPU"
@@ -57,6 +58,7 @@ def describe(graph: Graph, options: DetectorOptions, profile: Profile, notes: li
         return None
     if (decoding := _decoding(detector, options, notes)) is None:
         return None
+    first_note = len(notes)
     graph, decoding = _with_single_heads(graph, decoding, notes)
     block, error, rescaled = _closest_block(graph, decoding)
     block.fields.name = "detector"
@@ -85,6 +87,11 @@ def describe(graph: Graph, options: DetectorOptions, profile: Profile, notes: li
     elif profile.is_osrt:
         graph, number = _with_fitting_outputs(graph, block, notes)
     block.fields.output.extend(graph.outputs if profile.is_osrt else graph.outputs[:1])
+    # Last, as the number of outputs counts too. The notes on the copy of the model then no longer hold.
+    if lacking := next(check_release(block, profile), None):
+        del notes[first_note:]
+        notes.append(f"No prototxt: {lacking.message}. {_CUT}.")
+        return None
     return MetaArch(graph, block, number)
 
 
