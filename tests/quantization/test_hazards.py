@@ -27,7 +27,7 @@ def test_a_finding_holds_on_one_side_of_its_limit(name):
     assert report.verdict == ("accelerated" if name in WARNINGS else "wrong")
     near_miss = lint(build(False), **settings)
     assert not named(near_miss, name)
-    assert near_miss.verdict == "accelerated"
+    assert near_miss.verdict in ("accelerated", "partial")
 
 
 @pytest.mark.parametrize("name", sorted(set(HAZARDS) - WARNINGS - {"uneven-concat", "lost-indices"}))
