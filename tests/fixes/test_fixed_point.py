@@ -9,6 +9,8 @@ import tidlcheck
 from support.hazards import HAZARDS, attention, head, stem, worst_snr
 from support.linting import lint, named
 from support.models import Net, assert_same_results
+from tidlcheck.fixes.driver.losses import widened
+from tidlcheck.fixes.driver.record import EVERYWHERE, Skip
 from tidlcheck.formats import read_model
 from tidlcheck.formats.carried import carried_by
 
@@ -167,3 +169,10 @@ def test_a_lossy_rewrite_says_why_and_can_be_forced(form, bits, rewrite):
     assert [skip for skip in result.skipped if skip.name == rewrite and f"at {bits} bits" in skip.reason]
     for force in ({"unsafe": True}, {"select": [rewrite]}):
         assert rewrite in [change.name for change in fix(net, bits=bits, **force).applied]
+
+
+def test_a_rewrite_that_comes_back_at_the_same_node_is_rolled_back_everywhere():
+    skip = Skip("lower-neighbour", "worse", "it loses accuracy")
+    lossy = {("lower-neighbour", "t1"): skip}
+    assert widened(lossy, {}) == lossy
+    assert widened(lossy, lossy) == {("lower-neighbour", EVERYWHERE): skip}

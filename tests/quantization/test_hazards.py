@@ -123,6 +123,13 @@ def test_a_mask_is_judged_by_the_steps_that_it_leaves(penalty, bits, effect):
     assert found(net, bits=bits, accuracy_level=0) == ({("large-constant", effect)} if effect else set())
 
 
+def test_a_mask_is_found_behind_a_position_bias():
+    net = Net()
+    scores = net("Add", net("MatMul", net.input(1, 8, 8), net.random(8, 8)), net.random(8, 8))
+    net("Softmax", net("Add", scores, np.triu(np.full((8, 8), -100, "float32"), 1)), axis=-1)
+    assert [one.node for one in named(lint(net), "large-constant")] == ["Add_2"]
+
+
 def test_a_mask_on_the_cpu_ruins_the_softmax_behind_it():
     net = Net()
     net("Softmax", net("Where", net.input(1, 8, 8, dtype="bool"), net.input(1, 8, 8), -1e9), axis=-1)

@@ -1,15 +1,17 @@
 """Rewrites that would move a node from the CPU, where it is right, into a form that fixed point gets wrong."""
 
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Container, Mapping
 
 from tidlcheck.findings import Finding
 from tidlcheck.fixes.driver.attempt import Attempt
 from tidlcheck.fixes.driver.options import tuned
-from tidlcheck.fixes.driver.record import AppliedFix, Key, Skip
+from tidlcheck.fixes.driver.record import EVERYWHERE, AppliedFix, Key, Skip
 from tidlcheck.importer import Prediction, faults
 
 _LIKELY_RUINOUS = frozenset({faults.INFINITE_RESULT.name, faults.STRAIGHTENED_FLOOR.name, faults.CUT_BIAS.name})
 """Warnings that are reason enough not to bring their cause into a model."""
+_MOST_SINGLE_ROLLBACKS = 6
 
 
 def lossy_fixes(attempt: Attempt, prediction: Prediction, forced: Container[str]) -> dict[Key, Skip]:
@@ -28,6 +30,16 @@ def lossy_fixes(attempt: Attempt, prediction: Prediction, forced: Container[str]
                     f"{hazard.code} {hazard.name}, {hazard.message}"
                 )
                 rollbacks.setdefault(fix.key, fix.skipped("worse", reason, needs="unsafe"))
+    return rollbacks
+
+
+def widened(lossy: Mapping[Key, Skip], rolled_back: Mapping[Key, Skip]) -> dict[Key, Skip]:
+    """A rewrite that comes back at the same node, or keeps turning up at new ones, is rolled back everywhere."""
+    counts = Counter(name for name, _ in rolled_back)
+    rollbacks = {}
+    for (name, output), skip in lossy.items():
+        comes_back = (name, output) in rolled_back or counts[name] >= _MOST_SINGLE_ROLLBACKS
+        rollbacks[name, EVERYWHERE if comes_back else output] = skip
     return rollbacks
 
 

@@ -14,7 +14,7 @@ from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.driver.acceptance import objections, skipped_as_worse, suspects, tensors_near
 from tidlcheck.fixes.driver.attempt import Attempt, make_attempt
 from tidlcheck.fixes.driver.lineage import Lineage
-from tidlcheck.fixes.driver.losses import lossy_fixes
+from tidlcheck.fixes.driver.losses import lossy_fixes, widened
 from tidlcheck.fixes.driver.options import is_only_the_opset_wrong, with_needed_options
 from tidlcheck.fixes.driver.record import EVERYWHERE, AppliedFix, Key, Skip
 from tidlcheck.fixes.driver.selection import PassSelection
@@ -147,7 +147,8 @@ class Search:
 
     def _lossy(self, attempt: Attempt) -> Rollbacks:
         """The rewrites whose results are right in float, and worse in fixed point than their nodes on the CPU."""
-        return lossy_fixes(attempt, self._analyses.predict(attempt.graph), self._selection.forced)
+        lossy = lossy_fixes(attempt, self._analyses.predict(attempt.graph), self._selection.forced)
+        return widened(lossy, self._rolled_back)
 
     def _narrowed(self, rollbacks: Rollbacks, fixes: list[AppliedFix], near_faults: set[str]) -> Rollbacks:
         """Restore the fixes group by group, halving each group that brings an objection back."""

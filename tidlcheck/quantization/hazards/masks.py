@@ -28,7 +28,9 @@ def check_masks(survey: Survey) -> None:
         if layer.kind in (Kind.INPUT, Kind.CONSTANT) or layer.is_inner:
             continue
         # Report where masked scores first get a scale: at their sum, or where they come from the CPU.
-        inputs = [source for source in survey.subgraph.sources(layer) if source.output in masked]
+        own_size = masked.get(layer.output, 0.0)
+        sources = (source for source in survey.subgraph.sources(layer) if source.output in masked)
+        inputs = [source for source in sources if masked[source.output] >= own_size]
         if any(source.kind is not Kind.INPUT for source in inputs):
             continue
         holder = inputs[0] if inputs else layer
