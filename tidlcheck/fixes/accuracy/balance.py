@@ -210,4 +210,5 @@ def _step(terms: Sequence[_Term], logarithms: Array) -> Array:
     for value in values:
         for variables, shares, exponent in value.slopes:
             np.add.at(down if exponent > 0 else up, variables, shares * (abs(exponent) * value.value / total))
-    return np.clip(np.nan_to_num(np.log(up / down)) / (_P + 2), -_LARGEST_STEP, _LARGEST_STEP)
+    step: Array = np.nan_to_num(np.log(up / down)) / (_P + 2)
+    return step.clip(-_LARGEST_STEP, _LARGEST_STEP)

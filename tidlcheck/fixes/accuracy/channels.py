@@ -158,9 +158,8 @@ class _Finder:
     def visit(self, site: Site) -> None:
         node = site.node
         results = None
-        if not node.domain and all(
-            site.type_of(name).shape and 0 not in site.type_of(name).shape for name in node.outputs
-        ):
+        shapes = [site.type_of(name).shape for name in node.outputs]
+        if not node.domain and all(shape and all(shape) for shape in shapes):
             results = self._results(site)
         if results is None:
             for name in node.reads:

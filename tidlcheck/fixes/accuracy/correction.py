@@ -76,7 +76,7 @@ def _corrections(
             rows = [[held[source][at] for source in sources] for at in range(len(frames))]
         with np.errstate(all="ignore"):
             if _is_correctable(layer) and fixed.gain is None:
-                means = tap_means(layer, sum(row[0] for row in rows) / np.float32(len(rows)))
+                means = tap_means(layer, np.mean([row[0] for row in rows], axis=0))
                 fixed, changes[layer.nodes[0].output] = _corrected(fixed, means, float_inputs[layer], scheme)
             kernel = kernel_of(fixed, scheme.device, {})
             held[layer] = [kernel(row) for row in rows]

@@ -371,7 +371,7 @@ class Fitter:
         some = candidates[1 :: count // _WHOLE_CANDIDATES]
         some[is_harmless] = (steps / whole)[is_harmless]
         # The gate's largest weight sets its step size, and must stay the largest.
-        return np.maximum(np.nan_to_num(candidates, nan=1), steps / steps.max())
+        return np.asarray(np.maximum(np.nan_to_num(candidates, nan=1), steps / steps.max()))
 
     def _floors(self, layer: Layer) -> Array:
         """How far each channel can fall before it coarsens the weights that read it by more than others may."""

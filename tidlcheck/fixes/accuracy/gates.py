@@ -116,7 +116,7 @@ def _open(builder: Builder, site: Site, activation: Activation, peak: float) -> 
     x, op = activation.input, activation.node.op
     ones = np.ones((1, builder.shape(x)[1], 1, 1))
     if op == "Clip":
-        builder.replace(builder.op("Min", builder.op("Relu", x), ones * clip_bounds(site)[1]))
+        builder.replace(builder.op("Min", builder.op("Relu", x), np.full_like(ones, clip_bounds(site)[1])))
         return builder.edit
     true_value = x if activation.kind == "Gate" else builder.op("Mul", x, ones)
     if op == "Add":

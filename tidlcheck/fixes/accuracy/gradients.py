@@ -166,21 +166,21 @@ def _through_window(layer: Layer, gradient: Array, x: Array) -> Array:
         if layer.parameters is None:
             total[part] += gradient / np.float32(math.prod(window.kernel))
             continue
-        weights = layer.parameters.weights[(..., *tap)]
+        weights = layer.parameters.weights[(slice(None), slice(None), *tap)]
         if layer.is_depthwise:
             total[part] += gradient * weights.reshape(-1, *(1,) * len(tap))
             continue
         weights = np.ascontiguousarray(weights).reshape(group, -1, weights.shape[1]).swapaxes(1, 2)
         total[part] += (weights @ gradient.reshape(len(x), group, weights.shape[2], -1)).reshape(total[part].shape)
     inside = (slice(begin, begin + size) for begin, size in zip(window.begin, x.shape[2:], strict=True))
-    return total[(..., *inside)]
+    return total[(slice(None), slice(None), *inside)]
 
 
 def _through_deconvolution(layer: Layer, gradient: Array, x: Array) -> Array:
     assert layer.parameters is not None
-    reverse = dataclasses.replace(layer, kind=Kind.CONVOLUTION)
-    result = operators.convolve(reverse, np.ascontiguousarray(gradient), layer.parameters.weights)
-    return result[tuple(map(slice, x.shape))]
+    reverse = dataclasses.replace(layer, kind=Kind.CONVOLUTION, shape=x.shape)
+    result = operators.Convolver(reverse, layer.parameters.weights)(np.ascontiguousarray(gradient))
+    return np.asarray(result[tuple(map(slice, x.shape))])
 
 
 def _through_selection(layer: Layer, gradient: Array, inputs: Sequence[Array]) -> Array:

@@ -204,8 +204,9 @@ class Search:
             )
             self._offer("options", tidl_options.describe(options), candidate)
 
-    def _widenings(self, narrow: Candidate, budget: float) -> list[Widening]:
-        losses = measure_losses(narrow.network, self._judge.calibration, is_fitted=self._rescaler is not None)
+    def _widenings(self, narrow: Candidate, budget: float, *, trusts_fitting: bool = True) -> list[Widening]:
+        is_fitted = trusts_fitting and self._rescaler is not None
+        losses = measure_losses(narrow.network, self._judge.calibration, is_fitted=is_fitted)
         return widenings(narrow.simulator.program.subgraphs, losses, narrow.network.scheme, budget)
 
     def _widened(self, narrow: Candidate, plan: Widening) -> Candidate:
@@ -226,13 +227,22 @@ class Search:
             place = next((at for at, plan in enumerate(plans) if plan.gain >= wanted_gain), len(plans) - 1)
             if attempt == _MOST_WIDENINGS - 1:
                 place = len(plans) - 1
-            candidate = self._widened(narrow, plans[place])
-            if candidate.simulation.share_16bit <= self._goal.max_16bit:
-                self._offer("16-bit", _describe_widths(candidate), candidate, _LEAST_COSTLY_GAIN)
+            candidate = self._try_widening(narrow, plans[place])
             if self._best.snr >= self._target:
                 break
             wanted_gain = plans[place].gain + max(self._target - candidate.snr, 1)
             plans = plans[place + 1 :]
+        if self._best.snr < self._goal.snr and self._rescaler is not None:
+            # A second plan, which counts in full the offsets that the ends of 16-bit runs leave.
+            for plan in self._widenings(narrow, self._goal.max_16bit, trusts_fitting=False)[-1:]:
+                self._try_widening(narrow, plan)
+
+    def _try_widening(self, narrow: Candidate, plan: Widening) -> Candidate:
+        candidate = self._widened(narrow, plan)
+        if candidate.simulation.share_16bit <= self._goal.max_16bit:
+            least_gain = _LEAST_GAIN if self._taken[-1].name == "16-bit" else _LEAST_COSTLY_GAIN
+            self._offer("16-bit", _describe_widths(candidate), candidate, least_gain)
+        return candidate
 
     def _correct(self) -> None:
         graph, count = corrected(self._best.simulator, self._best.network, self._judge.calibration)

@@ -102,7 +102,7 @@ def _likely_peak(peaks: Array, deviation: Array, positions: int) -> Array:
     varies = deviation > 0
     if varies.any():
         spread = np.maximum(spread, np.median(spread[varies] / deviation[varies]) * deviation)
-    spreads = np.clip(7 - math.log(positions) / 2, _DEVIATIONS, 2 * _DEVIATIONS)
+    spreads = np.clip(6 - math.log(positions) / 2, 2.5, 5)
     return np.asarray(np.maximum(np.maximum(peaks.max(axis=0), deviation), peaks.mean(axis=0) + spreads * spread))
 
 

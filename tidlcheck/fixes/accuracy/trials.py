@@ -141,7 +141,7 @@ class ActivationTrial:
         """The real values at the end of the chain, with the candidate divided out."""
         fixed = self._fixed
         factors = candidate.astype(np.float32).reshape(-1, 1, 1)
-        values = self._samples + offset.astype(np.float32).reshape(-1, 1, 1)
+        values: Array = self._samples + offset.astype(np.float32).reshape(-1, 1, 1)
         values *= factors * np.float32(fixed.format.scale)
         if fixed.weight_bits <= fixed.format.bits:
             values += np.float32(0.5)

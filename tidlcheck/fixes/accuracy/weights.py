@@ -43,7 +43,7 @@ def has_channel_weights(layer: Layer, source: Layer) -> bool:
     if layer.parameters is None or len(layer.shape) < 2 or len(source.shape) < 2:
         return False
     if layer.kind is Kind.DENSE:
-        return layer.parameters.weights.shape == (source.shape[1], layer.shape[1])
+        return bool(layer.parameters.weights.shape == (source.shape[1], layer.shape[1]))
     if layer.kind is Kind.AFFINE:
         terms = (layer.parameters.weights, layer.parameters.bias)
         is_scalar = all(term is None or term.size == 1 for term in terms)

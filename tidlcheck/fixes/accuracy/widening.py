@@ -14,9 +14,11 @@ import numpy as np
 from tidlcheck.fixes.accuracy.losses import Loss
 from tidlcheck.graph import Array
 from tidlcheck.quantization.layers import WEIGHTED, Kind, Layer, Subgraph
-from tidlcheck.quantization.precision import can_change_width, share_16bit, skipped_tables, unrunnable_pools, widths
+from tidlcheck.quantization.precision import Width, can_change_width, input_bits, share_16bit, unrunnable_pools, widths
 from tidlcheck.quantization.scheme import Scheme
 
+_ONE_WIDTH = frozenset({Kind.TABLE, Kind.GLOBAL_POOL, Kind.AVERAGE_POOL})
+"""TIDL lets these change width, and then skips a table's function, or fails to run a pool."""
 _LONGEST_RUN = 12
 _MOST_ROUNDS = 200
 _TRAFFIC_WEIGHT = 0.25
@@ -48,10 +50,15 @@ def widenings(
         widened = dataclasses.replace(scheme, outputs_16bit=outputs, params_16bit=params)
         spread = {layer: width for subgraph in subgraphs for layer, width in widths(subgraph, widened).items()}
         share = share_16bit(spread)
-        is_broken = unrunnable_pools(spread) or any(skipped_tables(subgraph, spread) for subgraph in subgraphs)
+        is_broken = unrunnable_pools(spread) or any(_changes_width_wrongly(subgraph, spread) for subgraph in subgraphs)
         if share <= budget and not is_broken:
             found.append(Widening(outputs, params, share, gain))
     return found
+
+
+def _changes_width_wrongly(subgraph: Subgraph, spread: Mapping[Layer, Width]) -> bool:
+    layers = (layer for layer in subgraph.layers if layer.kind in _ONE_WIDTH)
+    return any(spread[layer].output != input_bits(spread, layer, subgraph.sources(layer)[0]) for layer in layers)
 
 
 def _can_be_named(layer: Layer) -> bool:
@@ -74,7 +81,7 @@ def _ties(subgraphs: Sequence[Subgraph]) -> dict[Layer, Layer]:
     for subgraph in subgraphs:
         for layer in subgraph.layers:
             tied = subgraph.sources(layer)
-            if layer.kind in (Kind.TABLE, Kind.GLOBAL_POOL) or not can_change_width(layer) or layer.is_inner:
+            if layer.kind in _ONE_WIDTH or not can_change_width(layer) or layer.is_inner:
                 tied = [*tied, layer]
             for other in tied[1:]:
                 kept, joined = groups[tied[0]], groups[other]
