@@ -7,6 +7,7 @@ It exits 1 if a result that `fix` calls accelerated is below 15 dB where the mod
 """
 
 import argparse
+import math
 import runpy
 import sys
 import tempfile
@@ -40,11 +41,15 @@ def measure(source, settings, bits):
     calibration, data = frames(result.model, CALIBRATION_FRAMES, 0), frames(result.model, TEST_FRAMES, 1)
     if not calibration:
         return None
-    runs = (
-        tidlcheck.simulate(model, calibration, data, calibration_iterations=2, **target)
-        for model in (source, result.model)
-    )
-    before, after = (min(output.snr for output in run.outputs) for run in runs)
+
+    def worst_snr(model):
+        run = tidlcheck.simulate(model, calibration, data, calibration_iterations=2, **target)
+        return min(output.snr for output in run.outputs)
+
+    # A model that TIDL gets wrong in float has no accuracy to keep.
+    errors = [found for found in tidlcheck.lint(source, **target).findings if found.severity == "error"]
+    before = math.nan if any(found.group != "quantization" for found in errors) else worst_snr(source)
+    after = worst_snr(result.model)
     return result.report.verdict, before, after
 
 
