@@ -90,4 +90,4 @@ def _hidden_scores(match: Match, scores: str, depth: int = 0) -> Array | None:
 def _is_near_overflow(match: Match, tensor: str) -> bool:
     """Whether it may hold a mask of about the lowest float. The sum of two such masks is minus infinity."""
     values = value_ranges(match.graph)[tensor]
-    return values.infinity == Risk.POSSIBLE or np.finfo(np.float32).max / 4 < values.magnitude < math.inf
+    return values.infinity == Risk.POSSIBLE or float(np.finfo(np.float32).max) / 4 < values.magnitude < math.inf
