@@ -271,7 +271,8 @@ def advice(report: Report, is_simulated: bool = False) -> list[str]:
     lines = [ignored] if report.ignored else []
     serious = [finding for finding in report.findings if finding.severity != "note" and not is_knock_on(finding)]
     if fixable := sum(finding.fix is not None and finding.fix.safety == "exact" for finding in serious):
-        lines.append(f"'tidlcheck fix' has an exact cure for {fixable:,} of {counted(len(serious), 'finding')}.")
+        total = counted(len(serious), "finding")
+        lines.append(f"'tidlcheck fix' has an exact cure for at least {fixable:,} of {total}.")
     if report.nodes and report.verdict in ("accelerated", "partial") and not is_simulated:
         lines.append(f"Accuracy at {report.target.bits} bits was not simulated; 'tidlcheck simulate' does that.")
     return lines
