@@ -43,6 +43,19 @@ def test_a_standalone_config_has_the_model_s_sizes_and_the_flags(tmp_path):
     assert result.report.verdict == "accelerated" and not own(result.report)
 
 
+def test_the_width_of_a_top_k_is_not_left_to_chance(tmp_path):
+    net = Net()
+    net("TopK", net.input(1, 3, 8), [2], outputs=2)
+    key = "advanced_options:use16BitForTopK"
+    for name, model, release, expected in (
+        ("a", net, "11.2", 0),
+        ("b", net, "11.0", None),
+        ("c", small(), "11.2", None),
+    ):
+        written(model.model(), tmp_path / name, release=release)
+        assert json.loads((tmp_path / name / "options.json").read_text()).get(key) == expected
+
+
 def test_float_and_arrays(tmp_path):
     frames = np.arange(2 * 3 * 16 * 24, dtype="float32").reshape(2, 3, 16, 24)
     np.save(tmp_path / "frames.npy", frames)

@@ -29,6 +29,8 @@ INFER = "infer.py"
 INFER_ASIDE = "tidl_infer.py"
 OPTIONS = "options.json"
 _CONVERT_INPUTS_AND_OUTPUTS = 3
+_TOP_K = ("TopK", "TOPK_V2")
+_TOP_K_BITS = "advanced_options:use16BitForTopK"
 
 
 def options_of(plan: CompilePlan) -> dict[str, Any]:
@@ -55,6 +57,9 @@ def options_of(plan: CompilePlan) -> dict[str, Any]:
         "allow_list:layer_name": _listed(chosen.allow_nodes),
     }
     options.update((key, value) for key, value in optional.items() if value)
+    if has_runtime_option(_TOP_K_BITS, plan.profile) and any(node.op in _TOP_K for node in plan.graph.nodes):
+        # TI's provider leaves it uninitialised, so a TopK and the layers ahead of it would get 8 or 16 bits by chance.
+        options[_TOP_K_BITS] = 0
     if plan.meta_arch is not None:
         options["model_type"] = "OD"
         options["object_detection:meta_arch_type"] = plan.meta_arch.type

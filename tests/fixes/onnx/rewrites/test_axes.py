@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.cases import assert_declined, axes_of, ending, few, opsets, shapes, source, spelt
+import tidlcheck
+from support.cases import axes_of, ending, few, opsets, shapes, source, spelt
 from support.extremes import assert_cured
 from support.models import Net
 
@@ -52,7 +53,7 @@ def test_topk_on_an_outer_axis(shape, largest, data):
 def test_unsorted_topk_is_sorted_only_on_request():
     net = Net()
     net("TopK", source(net, (1, 3, 8)), [1], sorted=0, outputs=2)
-    assert_declined(net.model(), "sorted-topk", "--unsafe")
+    assert [skip.needs for skip in tidlcheck.fix(net.model()).skipped if skip.name == "sorted-topk"] == ["unsafe"]
     assert_cured(net.model(), "sorted-topk", unsafe=True)
 
 
