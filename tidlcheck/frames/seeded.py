@@ -79,7 +79,7 @@ def seeded_frame(graph: Graph, types: Types, kind: Kind = "signed", seed: int = 
         dtype, shape = _declared_type(graph, name)
         if kind == "pixels" and _sets_a_size(graph, name):
             # Four scales of up to 255 would ask for more memory than there is.
-            values = rng.integers(1, 4, shape)
+            values: Array = rng.integers(1, 4, shape)
         elif dtype.kind == "f":
             values = _floats(rng, kind, shape)
         elif kind == "zeros" and dtype.kind == "b":

@@ -199,8 +199,9 @@ def beyond(builder, x, limit):
 
 def test_the_user_s_data_decides(only):
     only(lambda builder, x, node: builder.op("Add", right(builder, x, node), beyond(builder, x, 1e4)))
-    assert not tidlcheck.fix(softsigns()).skipped
-    assert skips(tidlcheck.fix(softsigns(), data=np.full((2, 2, 4, 4), 1e6))) == [("trial", "mismatch", "s0")]
+    assert not tidlcheck.fix(softsigns(), select=["trial"]).skipped
+    large = np.full((2, 2, 4, 4), 1e6)
+    assert skips(tidlcheck.fix(softsigns(), select=["trial"], data=large)) == [("trial", "mismatch", "s0")]
 
 
 def test_an_invalid_model_is_refused():
