@@ -331,6 +331,42 @@ def copied_dequantizer(on):
 
 
 @trigger
+def replaced_clamp(on):
+    net = Net()
+    requantized(net, net(either(on, "Relu", "Abs"), requantized(net, net.input(*IMAGE))))
+    return lint(net)
+
+
+@trigger
+def integer_input(on):
+    net = Net()
+    net("Tanh", net("Cast", net.input(*IMAGE, dtype=either(on, "int32", "uint8")), to=1))
+    return lint(net)
+
+
+@trigger
+def unlisted_output(on):
+    net, x = start()
+    first, second = net("Split", x, outputs=2, axis=1)
+    return lint(net.model(second, *(net(op, first) for op in ("Tanh", "Sigmoid", "Abs")[: either(on, 3, 2)])))
+
+
+@trigger
+def repeated_output(on):
+    net, x = start()
+    return lint(net.model(x, net(either(on, "Selu", "Sigmoid"), x)))
+
+
+@trigger
+def shared_input(on):
+    net = Net()
+    x = net.input(*IMAGE)
+    branch = net("Selu", net("Tanh", x))
+    net("Add", *either(on, (branch, x), (x, branch)))
+    return lint(net)
+
+
+@trigger
 def quantized_clip(on):
     net = Net()
     quantized = net("QuantizeLinear", net.input(*IMAGE), SCALE, ZERO)

@@ -88,6 +88,11 @@ def two_quantizers(net):
     return [requantized(net, net.conv(requantized(net, x), 4, 4)) for _ in range(2)]
 
 
+def half_unread(net):
+    first, second = net("Split", inner(net), outputs=2, axis=1)
+    return [second, *(net(op, first) for op in ("Tanh", "Sigmoid", "Abs"))]
+
+
 def clipped_codes(net):
     quantized = net("QuantizeLinear", net.input(*IMAGE), SCALE, ZERO)
     return net("DequantizeLinear", net("Clip", quantized, np.uint8(0), np.uint8(200)), SCALE, ZERO)
@@ -301,6 +306,8 @@ ONNX = {
     "pow-by-logarithm": recorded("probes/op-Pow-power-k007", unsafe=True),
     "pow-by-parts": behind(lambda n, x: n("Pow", x, [2.0, 3.0, 2.0, 1.0, 3.0, 2.0])),
     "resize-as-average": behind(lambda n, x: n("Resize", x, "", [1, 1, 0.5, 0.5], mode="linear")),
+    "clamp-between-quantizers": whole(lambda n: requantized(n, n("Relu", requantized(n, n.input(*IMAGE))))),
+    "copy-outputs": whole(half_unread),
     "share-quantizer": whole(two_quantizers, flow="standalone"),
     "sorted-topk": recorded("probes/op-TopK-top_k-k004", unsafe=True),
     "spread-dequantizer": whole(three_readers),

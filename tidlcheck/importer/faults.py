@@ -92,6 +92,7 @@ PATTERN_CRASH = _fault("pattern-crash", "fails", cures=["fuse-layer-norm", "barr
 UNMERGED_QUANTIZER = _fault("unmerged-quantizer", "fails", cures=["share-quantizer"])
 COPIED_DEQUANTIZER = _fault("copied-dequantizer", "fails", cures=["spread-dequantizer"])
 MATMUL_CLIP = _fault("matmul-clip", "fails", cures=["barrier"])
+UNLISTED_OUTPUT = _fault("unlisted-output", "fails", cures=["copy-outputs"])
 LOST_OUTPUT = _fault("lost-output", "wrong", cures=["plain-transposes", "barrier"])
 
 # Silent faults of the merges
@@ -100,6 +101,8 @@ BATCHED_BLOCKS = _fault("batched-blocks", "wrong", cures=["blocks-as-transpose"]
 LARGE_BATCH = _fault("large-batch", "wrong", cures=["batch-as-channels", "batch-in-parts"])
 MOVED_INPUT_BATCH = _fault("moved-input-batch", "wrong", cures=["barrier-after-input"])
 DROPPED_SCALE = _fault("dropped-scale", "wrong", cures=[])
+REPLACED_CLAMP = _fault("replaced-clamp", "wrong", cures=["clamp-between-quantizers", "barrier"])
+INTEGER_INPUT = _fault("integer-input", "wrong", cures=[])
 CARRIED_OVER_CROP = _fault("carried-over-crop", "wrong", cures=["pad-from-supported"])
 SPLIT_OUTPUT = _fault("split-output", "wrong", cures=["barrier"])
 BATCH_SLOT_RESHAPE = _fault("batch-slot-reshape", "wrong", cures=["clear-batch-slot"])
@@ -153,6 +156,10 @@ BYPASSED_OPERATOR = _fault(
     "bypassed-operator", "fails", cures=["older-name", "constant-arithmetic", "sub-to-add", "two-relus", "flat-reshape"]
 )
 CONSTANT_OPERAND = _fault("constant-operand", "fails", cures=["constant-arithmetic"])
+
+# Failures under the options and the calibration that fixed point needs
+REPEATED_OUTPUT = _fault("repeated-output", "fails", cures=["copy-outputs"])
+SHARED_INPUT = _fault("shared-input", "fails", cures=[])
 
 # Right in float and wrong in fixed point. `quantization.hazards` reports these.
 UNSIGNED_NORM = _fault("unsigned-norm", "wrong", cures=["signed-norm-input"])

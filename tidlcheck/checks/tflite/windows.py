@@ -36,6 +36,14 @@ def same_size(site: CheckSite) -> str | None:
     return None if made == meant else f"TIDL pads it so that its output is {size(made)} instead of {size(meant)}"
 
 
+@check("average-divisor", "SAME pads its top or left, which TFLite leaves out of the divisor")
+def no_start_pads(site: CheckSite) -> str | None:
+    geometry = window(site)
+    if geometry is None or not any(geometry.begin):
+        return None
+    return f"TIDL counts its start pads {list(geometry.begin)} in the divisor, and TFLite does not"
+
+
 @check("pool-shape", "it is none of {forms}; an average over the whole plane is exempt")
 def padded_pool_form(site: CheckSite, *, forms: list[Form]) -> str | None:
     geometry = window(site)

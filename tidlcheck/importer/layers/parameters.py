@@ -13,13 +13,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from tidlcheck.analysis.shapes import InferredShapes, infer_shapes
-from tidlcheck.graph import Array, Graph, Node, Site
+from tidlcheck.graph import Array, Graph, Node
 from tidlcheck.graph.views import clip_bounds
 from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.layers.affine import Affine
 from tidlcheck.importer.layers.kinds import CONVOLUTIONS, ActivationType, LayerKind
 from tidlcheck.importer.layers.network import Layer, Network
+from tidlcheck.importer.layers.passes.quantizers import last_clamp, quantizer_range
 from tidlcheck.importer.layers.passes.slices import is_slice
 from tidlcheck.importer.layers.pipeline import compile_network
 from tidlcheck.target import Profile
@@ -174,25 +175,12 @@ def _activation(network: Network, layer: Layer, nodes: Sequence[Node]) -> Activa
 
 
 def _not_replaced_by_quantizers(nodes: Sequence[Node]) -> list[Node]:
-    """The range of a QuantizeLinear takes the place of a Relu or Clip right before it, even where it is wider."""
     kept: list[Node] = []
     for node in nodes:
-        if node.op == "QuantizeLinear" and kept and kept[-1].op in ("Relu", "Clip"):
-            merges_later = kept[-1].op == "Relu" and any(other.op == "QuantizeLinear" for other in kept)
-            if not merges_later:
-                kept.pop()
+        if node.op == "QuantizeLinear" and (clamp := last_clamp(kept)):
+            kept.remove(clamp)
         kept.append(node)
     return kept
-
-
-def quantizer_range(site: Site) -> tuple[float | None, float | None]:
-    """The real values that a QuantizeLinear can hold. In pre-quantised mode TIDL takes the node for a Clip to them."""
-    scale, zero_point = site.scalar(1), site.scalar(2) or 0
-    if scale is None:
-        return None, None
-    dtype = site.dtype(2) if site.node.input(2) else "uint8"
-    limits = np.iinfo(dtype if dtype in ("int8", "int16", "uint16") else "uint8")
-    return float(np.float32((limits.min - zero_point) * scale)), float(np.float32((limits.max - zero_point) * scale))
 
 
 def parameters_of(network: Network, layer: Layer) -> Parameters | None:

@@ -132,3 +132,42 @@ def test_a_subgraph_of_quantizers_alone_fails():
     net("Softsign", x)
     assert outcome(net, ort_optimizer="off") == ("fails", {"unmerged-quantizer", "unsupported-operator"})
     assert outcome(net, deny_types=["QuantizeLinear", "DequantizeLinear"])[0] == "partial"
+
+
+def clamped(bounds, zero, is_input_quantized=False):
+    """A Relu, or with bounds a Clip, before a Q/DQ pair."""
+    net = Net()
+    x = net("Neg", pair(net, net.input(*SHAPE), np.float32(0.07)))
+    if is_input_quantized:
+        x = pair(net, x, np.float32(0.06))
+    pair(net, net("Clip", x, *bounds) if bounds else net("Relu", x), zero=zero)
+    return net.model()
+
+
+@pytest.mark.parametrize(
+    ("bounds", "zero", "is_lost"),
+    [
+        ((), np.int8(0), True),
+        ((), np.uint8(3), True),
+        ((), np.uint8(0), False),
+        ((), np.int8(-128), False),
+        ((0.0, 6.0), np.uint8(0), True),
+        ((0.0, 12.75), np.uint8(0), False),
+    ],
+)
+def test_a_quantizer_replaces_the_clamp_before_it(bounds, zero, is_lost):
+    assert outcome(clamped(bounds, zero)) == (("wrong", {"replaced-clamp"}) if is_lost else PASS)
+
+
+@few
+@given(st.sampled_from([(), (0.0, 1.03), (-2.01, 2.01)]), st.integers(-60, 60), st.booleans())
+def test_a_replaced_clamp_goes_between_quantizers(bounds, zero, is_input_quantized):
+    model = clamped(bounds, np.int8(zero), is_input_quantized)
+    assert_same_bits(model, assert_cured(model, "clamp-between-quantizers", flows=["osrt"]).model, SCALE)
+
+
+def test_a_quantizer_replaces_the_range_that_stood_for_a_relu():
+    net = Net()
+    pair(net, pair(net, net.conv(pair(net, net.input(*SHAPE)), 4, 4), zero=np.uint8(0)))
+    assert outcome(net) == ("wrong", {"replaced-clamp"})
+    assert_cured(net.model(), "barrier", flows=["osrt"])

@@ -1,5 +1,7 @@
 """Q/DQ graphs, in forms that TIDL's pre-quantised mode can merge."""
 
+import math
+
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
@@ -7,7 +9,7 @@ from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import Graph, Node, Site
 from tidlcheck.graph.views import clip_bounds
-from tidlcheck.importer.layers.passes.quantizers import REJOINED_COPIES, earlier_twin
+from tidlcheck.importer.layers.passes.quantizers import REJOINED_COPIES, earlier_twin, quantizer_range
 
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-30, 1e30
 """Between these, quantising a dequantised value gives back the same code."""
@@ -42,6 +44,48 @@ def clip_after_dequantizing(match: Match) -> Build:
         b.edit.removed.append(match.node)
         b.edit.is_proven = True
         b.replace(x, node=dequantize)
+
+    return build
+
+
+@rewrite("clamp-between-quantizers", ops=["Relu", "Clip"], priority=10)
+def clamp_between_quantizers(match: Match) -> Build:
+    """Write a Relu or Clip before a QuantizeLinear as LeakyRelu(alpha=0), Max or Min, between Q/DQ pairs."""
+    graph, node = match.graph, match.node
+    reason = "it does not lead to one Q/DQ pair alone"
+    quantize = known(graph.sole_reader(node.output), reason)
+    dequantize = known(graph.sole_reader(quantize.output), reason)
+    require((quantize.op, dequantize.op) == ("QuantizeLinear", "DequantizeLinear"), reason)
+    require(graph.output_set.isdisjoint((node.output, quantize.output)), reason)
+    require(match.dtype() == "float32" and known(match.shape()), "it is a scalar, or not float32")
+    _require_round_trip(match, quantize, dequantize)
+    low, high = (0.0, math.inf) if node.op == "Relu" else clip_bounds(match)
+    require(low is not None and high is not None and low <= high, "its bounds are computed, or out of order")
+    lowest, highest = quantizer_range(match.at(quantize))
+    limits = []
+    if known(low) > known(lowest):
+        limits.append(("Max", known(low)))
+    if known(high) < known(highest):
+        limits.append(("Min", known(high)))
+    producer = graph.producers.get(node.input(0))
+    is_quantized = producer is not None and producer.op == "DequantizeLinear"
+
+    def requantized(b: Builder, x: str) -> str:
+        return b.op("DequantizeLinear", b.op("QuantizeLinear", x, *quantize.inputs[1:]), *dequantize.inputs[1:])
+
+    def build(b: Builder) -> None:
+        # Rounding keeps the order of values, so it gives the same codes before the clamp as after it.
+        x = node.input(0)
+        for index, (op, bound) in enumerate(limits):
+            if index or not is_quantized:
+                x = requantized(b, x)
+            if (op, bound) == ("Max", 0):
+                x = b.op("LeakyRelu", x, alpha=0.0)
+            else:
+                x = b.op(op, x, np.full(b.shape(x)[-1:], bound, np.float32))
+        b.edit.removed += [node, quantize]
+        b.edit.is_proven = True
+        b.replace(requantized(b, x), node=dequantize)
 
     return build
 

@@ -194,7 +194,7 @@ def chain_max_pools(match: Match) -> AnyBuild:
     return slide
 
 
-@rewrite("rebuild-average", cures=["pool-shape"], ops=["AVERAGE_POOL_2D"], priority=10)
+@rewrite("rebuild-average", cures=["pool-shape", "average-divisor"], ops=["AVERAGE_POOL_2D"], priority=10)
 def rebuild_average(match: Match) -> AnyBuild:
     """Write an average pool as a chain of 2x2 ones, or as a depthwise convolution."""
     require_float(match, "use 2x2 or 3x3 pools")

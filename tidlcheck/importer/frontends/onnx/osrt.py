@@ -2,6 +2,7 @@
 
 from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import ImportContext
+from tidlcheck.importer.frontends.onnx.borders import check_borders
 from tidlcheck.importer.frontends.onnx.decision import Decider
 from tidlcheck.importer.frontends.onnx.patterns import admitted_patterns
 from tidlcheck.importer.frontends.onnx.runtime import check_cpu_kernels
@@ -24,6 +25,7 @@ def run_osrt(context: ImportContext, findings: FindingCollector) -> Offload:
             findings.add(*refusals)
     partition = partitioner.partition(refused)
     report_partition(context, findings, partition)
+    check_borders(context, findings, partition.subgraphs)
 
     networks = [compile_network(context, findings, group) for group in partition.subgraphs]
     offloaded = {node for group in partition.subgraphs for node in group}

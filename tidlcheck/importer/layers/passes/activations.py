@@ -5,6 +5,7 @@ from tidlcheck.importer import faults
 from tidlcheck.importer.layers.kinds import ActivationType, LayerKind
 from tidlcheck.importer.layers.network import Layer, Network, named
 from tidlcheck.importer.layers.passes.identities import remove_identity
+from tidlcheck.importer.layers.passes.quantizers import check_replaced_clamp
 
 _LOST_UNDER_A_RELU = (ActivationType.GELU, ActivationType.SILU, ActivationType.SWISH)
 
@@ -16,6 +17,7 @@ def merge_quantizers(network: Network) -> None:
     merge_relus(network)
     for quantizer in network.of_kind(LayerKind.QUANTIZE):
         producer = network.source(quantizer)
+        check_replaced_clamp(network, producer, quantizer)
         if producer.activation is None:
             producer.activation = ActivationType.RANGE
         remove_identity(network, quantizer)
