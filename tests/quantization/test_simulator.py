@@ -14,6 +14,7 @@ from tidlcheck.formats import read_model
 from tidlcheck.quantization import calibration, execution
 from tidlcheck.quantization.results import Doubt
 from tidlcheck.quantization.simulator import Simulator
+from tidlcheck.quantization.statistics import channel_means
 from tidlcheck.target.settings import load_settings
 
 SHAPE = (1, 4, 12, 12)
@@ -298,3 +299,27 @@ def test_the_parts_that_need_no_data_import_no_runtime():
         f"import sys, {modules}; print([name for name in sys.modules if name.endswith(('onnxruntime', '.runtimes'))])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_fusion_by_the_runtimes_optimiser_is_a_caveat_unless_that_is_off():
+    net = Net()
+    rows = net("Flatten", net("Tanh", net.input(*SHAPE)), axis=3)
+    net("Add", net("MatMul", rows, net.random(12, 5), name="product"), net.random(5))
+    assert [(caveat.about, caveat.nodes) for caveat in simulator(net).caveats] == [(Doubt.IMPORT, ("product",))]
+    assert not simulator(net, ort_optimizer="off").caveats
+
+
+def test_a_note_names_the_findings_against_which_config_may_add_options():
+    for activation, count in (("Relu", 1), ("Tanh", 0)):
+        net = Net()
+        net("LayerNormalization", net(activation, net.input(*SHAPE)), net.random(12), net.random(12), axis=-1)
+        assert sum("unsigned-norm" in note for note in simulate(net).notes) == count
+
+
+def test_float_channel_means_have_the_rounding_errors_of_a_sum_in_order():
+    values = np.ones((1, 1, 64, 64), np.float32)
+    values[0, 0, 0, 0] = 2**24
+    net = Net()
+    net.conv(net.input(*values.shape), 1, 1)
+    convolution = simulator(net).program.subgraphs[0].layers[-1]
+    assert channel_means(convolution, values, in_order=True) == 2**24 / values.size

@@ -20,6 +20,7 @@ from tidlcheck.keywords import FrameKeywords
 from tidlcheck.linting.settings import checked_settings
 from tidlcheck.quantization.attribution import find_culprits
 from tidlcheck.quantization.fitness import frame_problems
+from tidlcheck.quantization.hazards import find_hazards
 from tidlcheck.quantization.results import Caveat, Doubt, Simulation
 from tidlcheck.quantization.simulator import Progress, Simulator
 from tidlcheck.runtimes.errors import CannotRun
@@ -73,6 +74,7 @@ def simulate_with(
     except CannotRun as error:
         raise ModelError(f"the model cannot be simulated: {error.reason}; {error.remedy}") from error
     notes = [*(f"The input {pin}." for pin in pins), *calibration_frames.notes, *frames.notes, *simulation.notes]
+    notes += _options_left_out(simulator)
     if not simulation.layers:
         notes.append("No node runs on the accelerator, so all is computed in float; see 'tidlcheck lint'.")
     elif data is None:
@@ -91,6 +93,17 @@ def simulator_for(graph: Graph, settings: Settings, progress: Progress | None = 
     if settings.further:
         raise SettingsError("a simulation is for one release; name only that one")
     return Simulator(graph, with_carried(settings.profile, graph), progress)
+
+
+def _options_left_out(simulator: Simulator) -> Iterator[str]:
+    prediction = simulator.prediction
+    findings = (*prediction.findings, *find_hazards(prediction, prediction.context.profile))
+    names = dict.fromkeys(found.name for found in findings if found.effect in ("fails", "wrong"))
+    if names:
+        yield (
+            f"It is simulated without the deny list or other options that 'tidlcheck config' may add against "
+            f"{', '.join(names)}; give them here too, or simulate the model that 'tidlcheck fix' writes."
+        )
 
 
 def _nothing_tried(simulation: Simulation, frames: Frames) -> Iterator[Caveat]:

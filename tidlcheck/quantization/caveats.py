@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from tidlcheck.importer.frontends.onnx import optimizer
 from tidlcheck.importer.prediction import Prediction
 from tidlcheck.quantization.layers import KEEP_THE_FORMAT, Kind, Layer, Subgraph
 from tidlcheck.quantization.precision import unrunnable_pools, widths
@@ -16,6 +17,16 @@ _IMPORT_TROUBLES = {
     "wrong": "TIDL gets this model wrong, in ways that the figures need not show",
     "unknown": "it is not known how TIDL imports this model",
 }
+_OTHER_ROUNDING = frozenset(
+    {
+        optimizer.Kind.DIV_MUL,
+        optimizer.Kind.MATMUL_ADD,
+        optimizer.Kind.GEMM_SUM,
+        optimizer.Kind.MERGE_QUANTIZERS,
+        optimizer.Kind.INSERT_QUANTIZERS,
+    }
+)
+"""The optimiser's changes that TIDL's own merges do not make too, and that do more than move data."""
 
 
 def caveats_of(profile: Profile, prediction: Prediction, subgraphs: Sequence[Subgraph]) -> Iterator[Caveat]:
@@ -31,9 +42,12 @@ def caveats_of(profile: Profile, prediction: Prediction, subgraphs: Sequence[Sub
             names = ", ".join(dict.fromkeys(found.name for found in findings))
             nodes = tuple(dict.fromkeys(name for found in findings if (name := found.node or found.output)))
             yield Caveat(Doubt.IMPORT, f"{trouble} ({names}); see 'tidlcheck lint'", nodes)
-    if profile.options.ort_optimizer == "on" and (moved := _moved_by_the_optimizer(prediction)):
-        message = "ONNX Runtime's optimiser changes which nodes are offloaded; the model is simulated without it"
-        yield Caveat(Doubt.IMPORT, message, moved)
+    if changed := _changed_by_the_optimizer(profile, prediction):
+        message = (
+            "ONNX Runtime's optimiser changes the layers, and the model is simulated without it; "
+            "compile and simulate it with --ort-optimizer off"
+        )
+        yield Caveat(Doubt.IMPORT, message, changed)
     if on_integers := tuple(
         dict.fromkeys(node.label for layer in _arithmetic_on_indices(subgraphs) for node in layer.nodes)
     ):
@@ -55,9 +69,19 @@ def caveats_of_scheme(subgraphs: Sequence[Subgraph], scheme: Scheme) -> Iterator
         yield Caveat(Doubt.IMPORT, message, tuple(node.label for pool in pools for node in pool.nodes))
 
 
-def _moved_by_the_optimizer(prediction: Prediction) -> tuple[str, ...]:
-    if prediction.context.graph.format != "onnx":
+def _changed_by_the_optimizer(profile: Profile, prediction: Prediction) -> tuple[str, ...]:
+    """At the level that `config` would choose: the nodes that change sides, or that then round otherwise."""
+    context = prediction.context
+    level = profile.options.ort_optimizer or prediction.optimizer_level
+    if context.graph.format != "onnx" or not profile.is_osrt or level == "off":
         return ()
+    simulated = {node for network in prediction.networks for node in network.nodes}
+    changes = optimizer.optimize(context.graph, context.inferred, context.profile).record.changes
+    fused = [change.node.label for change in changes if change.kind in _OTHER_ROUNDING and change.node in simulated]
+    return tuple(dict.fromkeys((*_moved_by_the_optimizer(prediction), *fused)))
+
+
+def _moved_by_the_optimizer(prediction: Prediction) -> tuple[str, ...]:
     simulated = {node for network in prediction.networks for node in network.nodes}
     placed = ((node, place) for node, place in prediction.placements.items() if place != "constant")
     computing = (item for item in placed if item[0].output not in prediction.context.inferred.values)

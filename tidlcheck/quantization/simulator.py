@@ -66,6 +66,7 @@ class Simulator:
         self.profile = profile.for_format(graph.format)
         self._progress = progress or _silent
         self._imported = imported = import_model(graph, self.profile)
+        self.prediction = imported.prediction
         self.scheme = scheme_of(self.profile, imported.is_prequantized)
         self.program = program_of(graph, imported.inferred, imported.networks, self.scheme.asymmetric)
         self.caveats = tuple(caveats_of(self.profile, imported.prediction, self.program.subgraphs))
