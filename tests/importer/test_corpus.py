@@ -30,6 +30,9 @@ DISAGREEMENTS = {
     "TIDL loses the epsilon, which is too small to have shown on the recording's input": {
         "S15-miss-norm-mul-square": (OSRT, STANDALONE)
     },
+    "an Add of int32 inputs gives zeros, which the recording's one input did not show": {
+        "partition-random_dag-r089": (OSRT,)
+    },
     "it compiles, but inference loses the outputs whose names hold commas": {"graph-names-p013": (OSRT,)},
     "a subgraph of Q/DQ nodes alone; the two of these that were tried at 8 bits failed": {
         "op-DequantizeLinear-quantization-p000": (OSRT,),

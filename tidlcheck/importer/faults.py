@@ -139,7 +139,7 @@ SHIFTED_WINDOW = _fault(
         "pad-before-pool",
     ],
 )
-AVERAGE_DIVISOR = _fault("average-divisor", "wrong", cures=["average-from-supported"])
+AVERAGE_DIVISOR = _fault("average-divisor", "wrong", cures=["average-from-supported", "rebuild-average"])
 PADDED_MATMUL = _fault("padded-matmul", "wrong", cures=["barrier"])
 PADDED_NORMALIZATION = _fault("padded-normalization", "wrong", cures=["barrier"])
 

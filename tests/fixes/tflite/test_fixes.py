@@ -217,6 +217,14 @@ def test_average_pools(shape, kernel, stride, padding):
     assert_cured(net)
 
 
+@pytest.mark.parametrize(("side", "stride", "is_wrong"), [(8, 1, True), (9, 2, True), (8, 2, False)])
+def test_an_average_pool_with_start_pads(side, stride, is_wrong):
+    net = Net(1, side, side, 4)
+    net.pool("AVERAGE_POOL_2D", net.x, (3, 3), (stride, stride), "SAME")
+    assert tflite_models.outcome(net) == (("wrong", {"average-divisor"}) if is_wrong else ("accelerated", set()))
+    assert_cured(net, "rebuild-average" if is_wrong else None)
+
+
 def test_a_large_average_pool():
     net = Net(1, 12, 12, 2)
     net.pool("AVERAGE_POOL_2D", net.x, (4, 4), (1, 1), "SAME")

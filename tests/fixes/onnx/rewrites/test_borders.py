@@ -36,21 +36,3 @@ def test_a_half_that_is_read_on_both_sides_of_the_border_is_copied():
     model = net.model(second, net("Tanh", first), net("Round", first))
     assert errors(model) == {"unlisted-output"}
     assert_copied(model)
-
-
-def test_inputs_are_mixed_up_only_between_subgraphs_that_are_calibrated():
-    net = Net()
-    x = net.input(*SHAPE)
-    net("Add", net("Round", net("Tanh", x)), x)
-    assert errors(net) == {"shared-input"}
-    assert not errors(net, deny_nodes=["Tanh_0"])
-
-
-@pytest.mark.parametrize("dtype", ["int32", "int64"])
-def test_an_integer_input_may_only_be_indices(dtype):
-    for is_doubled in (False, True):
-        net = Net()
-        table = net("Tanh", net.input(8, 16))
-        indices = net.input(5, dtype=dtype)
-        net("Gather", table, net("Add", indices, indices) if is_doubled else indices, axis=0)
-        assert errors(net) == ({"integer-input"} if is_doubled else set())

@@ -1,6 +1,6 @@
 """The lists of inputs and outputs that TI's execution provider draws up for each subgraph (GetCapability)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tidlcheck.findings import Edge
 from tidlcheck.graph import Graph, Node
@@ -56,7 +56,8 @@ def _check_shared_inputs(graph: Graph, findings: FindingCollector, subgraphs: Se
     *earlier, last = subgraphs
     places = {name: place for place, name in enumerate(_inputs(graph, last))}
     for nodes in earlier:
-        for place, name in enumerate(_inputs(graph, nodes)):
+        inputs = _inputs(graph, nodes)
+        for place, name in enumerate(inputs):
             if places.get(name, place) == place:
                 continue
             consumer = next(node for node in nodes if name in node.inputs)
@@ -64,7 +65,28 @@ def _check_shared_inputs(graph: Graph, findings: FindingCollector, subgraphs: Se
                 f"'{name}' is input {place + 1} of its subgraph and input {places[name] + 1} of the last one, "
                 "whose list TIDL uses to calibrate both"
             )
-            findings.report_fault(faults.SHARED_INPUT, consumer, message, Edge(name, consumer.output))
+            # A later place pushes the inputs behind it past the list's end. Other mix-ups need not crash.
+            is_certain = _overruns(inputs, places) and _runs_last(graph, last, earlier)
+            findings.report_fault(faults.SHARED_INPUT, consumer, message, effect="fails" if is_certain else "unknown")
+
+
+def _overruns(inputs: Sequence[str], places: Mapping[str, int]) -> bool:
+    """An input that the last subgraph lacks gets the place after that of the input before it."""
+    place = -1
+    for name in inputs:
+        place = places.get(name, place + 1)
+        if place >= len(inputs):
+            return True
+    return False
+
+
+def _runs_last(graph: Graph, last: Sequence[Node], earlier: Sequence[Sequence[Node]]) -> bool:
+    """Whether it depends on all the others. If not, the order is ONNX Runtime's to choose."""
+    ancestors = set(last)
+    for node in reversed(graph.nodes):
+        if node in ancestors:
+            ancestors.update(graph.producers[name] for name in node.reads if name in graph.producers)
+    return all(not ancestors.isdisjoint(nodes) for nodes in earlier)
 
 
 def _inputs(graph: Graph, nodes: Sequence[Node]) -> list[str]:
