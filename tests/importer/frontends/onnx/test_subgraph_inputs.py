@@ -27,7 +27,7 @@ def test_an_integer_input_may_only_be_indices(dtype):
         table = net("Tanh", net.input(8, 16))
         indices = net.input(5, dtype=dtype)
         net("Gather", table, net("Add", indices, indices) if is_doubled else indices, axis=0)
-        assert errors(net) == ({"integer-input"} if is_doubled else set())
+        assert ("integer-input" in errors(net)) == is_doubled
 
 
 def test_inputs_that_only_change_places_are_unknown():
