@@ -19,7 +19,7 @@ def lossy_fixes(attempt: Attempt, prediction: Prediction, forced: Container[str]
     origins = _origins(attempt)
     if not origins:
         return {}
-    rollbacks = {}
+    rollbacks: dict[Key, Skip] = {}
     for part in prediction.parts or [prediction]:
         _, hazards = tuned(part)
         for hazard in hazards:

@@ -74,6 +74,6 @@ def _check_saturation(survey: Survey, layer: Layer, clip: Activation, node: Node
 
 def _is_needed(clip: Activation, values: Range, bits: int) -> bool:
     """Whether the values can pass a bound by more than a step. An unsigned output stops those below 0."""
-    step = max(abs(clip.low), abs(clip.high)) / 2**bits
+    step = max(abs(clip.low), abs(clip.high)) / (1 << bits)
     low = max(values.low, 0.0) if clip.low >= 0 else values.low
     return low < clip.low - step or values.high > clip.high + step

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tidlcheck.findings import Effect
 from tidlcheck.graph import Array
 from tidlcheck.importer import faults
 from tidlcheck.quantization.hazards.clips import BEYOND_ANY_DATA, COARSE_STEP
@@ -71,7 +72,7 @@ def _check_clipping(survey: Survey, layer: Layer, weights: Array, span: Range) -
     if lost >= _NOTICEABLE_CLIPPING:
         message = f"TIDL's weight clipping cuts {what} at {kept.magnitude:g}, of values up to {span.magnitude:.3g}"
         # Outliers among learnt weights are what the option is for. A constant's values are all meant.
-        effect = "wrong" if layer.kind is Kind.CONSTANT and node.op not in _LINEAR_OPS else "warning"
+        effect: Effect = "wrong" if layer.kind is Kind.CONSTANT and node.op not in _LINEAR_OPS else "warning"
         survey.report(faults.CLIPPED_WEIGHTS, node, message, effect=effect)
 
 
