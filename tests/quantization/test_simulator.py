@@ -323,3 +323,18 @@ def test_float_channel_means_have_the_rounding_errors_of_a_sum_in_order():
     net.conv(net.input(*values.shape), 1, 1)
     convolution = simulator(net).program.subgraphs[0].layers[-1]
     assert channel_means(convolution, values, in_order=True) == 2**24 / values.size
+
+
+@pytest.mark.parametrize(("names", "runs"), [(["t0"], False), (["t1"], False), (["t0", "t1"], True)])
+def test_an_average_pool_needs_one_width_on_both_sides(names, runs):
+    net = Net()
+    pooled = net("AveragePool", net.conv(net.input(*SHAPE), 4, 4), kernel_shape=[2, 2], strides=[2, 2])
+    net.conv(pooled, 4, 4)
+    assert (not simulate(net, outputs_16bit=names).caveats) == runs
+
+
+def test_a_computed_exponent_is_refused_by_name():
+    net = Net()
+    net("Pow", 2.0, net("Tanh", net.input(*SHAPE)))
+    with pytest.raises(ModelError, match="for a constant"):
+        simulate(net)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from tidlcheck.importer.frontends.onnx import optimizer
 from tidlcheck.importer.prediction import Prediction
 from tidlcheck.quantization.layers import KEEP_THE_FORMAT, Kind, Layer, Subgraph
-from tidlcheck.quantization.precision import unrunnable_pools, widths
+from tidlcheck.quantization.precision import input_bits, unrunnable_pools, widths
 from tidlcheck.quantization.results import Caveat, Doubt
 from tidlcheck.quantization.scheme import Scheme
 from tidlcheck.target import Profile
@@ -67,6 +67,22 @@ def caveats_of_scheme(subgraphs: Sequence[Subgraph], scheme: Scheme) -> Iterator
     if pools:
         message = "a MaxPool in the 16-bit list reads 8 bits, and TIDL's network does not run; list its producer too"
         yield Caveat(Doubt.IMPORT, message, tuple(node.label for pool in pools for node in pool.nodes))
+    averages = [pool for subgraph in subgraphs for pool in _averages_of_two_widths(subgraph, scheme)]
+    if averages:
+        message = (
+            "an AveragePool has 8 bits on one side and 16 on the other, and TIDL's network does not run; "
+            "put both it and its producer in the 16-bit list, or neither"
+        )
+        yield Caveat(Doubt.IMPORT, message, tuple(node.label for pool in averages for node in pool.nodes))
+
+
+def _averages_of_two_widths(subgraph: Subgraph, scheme: Scheme) -> Iterator[Layer]:
+    width = widths(subgraph, scheme)
+    for layer in subgraph.layers:
+        if layer.kind is not Kind.AVERAGE_POOL:
+            continue
+        if input_bits(width, layer, subgraph.sources(layer)[0]) != width[layer].output:
+            yield layer
 
 
 def _changed_by_the_optimizer(profile: Profile, prediction: Prediction) -> tuple[str, ...]:

@@ -141,9 +141,15 @@ class _Lowering:
     def _values(self, index: int) -> Array:
         return self._loader(index)()
 
+    def _computed_parameter(self, name: str) -> ModelError:
+        node = self._merged.node
+        return ModelError(f"{node.op} {node.label!r} cannot be simulated: TIDL takes {name!r} for a constant")
+
     def _loader(self, index: int) -> Callable[[], Array]:
         name = self._merged.node.input(index)
-        constant = self._graph.constants.get(name) or self._network.inferred.values[name]
+        constant = self._graph.constants.get(name) or self._network.inferred.values.get(name)
+        if constant is None:
+            raise self._computed_parameter(name)
         return lambda: np.asarray(constant.value(), np.float32)
 
     def _operand(self, index: int = 0) -> str:
@@ -187,6 +193,9 @@ class _Lowering:
         piece = self._cutter.piece([node], [node.outputs[output]])
         piece = dataclasses.replace(piece, constants={**piece.constants, **self._dequantised(node)})
         piece = dataclasses.replace(piece, inputs=tuple(name for name in piece.inputs if name not in piece.constants))
+        for name in piece.inputs:
+            if name not in self._merged.inputs:
+                raise self._computed_parameter(name)
         self._finish(kind, tuple(self._merged.inputs[name] for name in piece.inputs), output, piece=piece)
 
     def _dequantised(self, node: Node) -> dict[str, Any]:
