@@ -8,7 +8,16 @@ from hypothesis import strategies as st
 
 import tidlcheck
 from support.extremes import assert_cured
+from support.fixing import float_target
 from support.models import Net, assert_same_results, ops
+
+
+@pytest.fixture(autouse=True)
+def _in_float():
+    """These tests are about the forms that a release takes, and not about their accuracy in fixed point."""
+    with float_target():
+        yield
+
 
 F = np.float32
 some = settings(max_examples=max(settings().max_examples // 5, 2))
