@@ -14,7 +14,7 @@ def errors(model, **settings):
 
 
 def assert_copied(model):
-    result = tidlcheck.fix(model)
+    result = tidlcheck.fix(model, select=["copy-outputs", "write-shapes"])
     assert "copy-outputs" in {change.name for change in result.applied}
     assert not errors(result.model)
     assert_same_results(model, result.model)
@@ -25,7 +25,7 @@ def test_an_output_that_the_cpu_reads_becomes_a_copy(is_read_inside):
     net = Net()
     x = net.conv(net.input(*SHAPE), 4, 4)
     outputs = [x, net("Tanh", x)] if is_read_inside else [x]
-    model = net.model(*outputs, net("CumSum", net("Round", x), 1))
+    model = net.model(*outputs, net("Round", x))
     assert errors(model) == {"repeated-output"}
     assert_copied(model)
 
