@@ -171,6 +171,7 @@ def test_a_gemm_of_any_rank_is_valid_at_opset_29_and_is_lowered(shape, transpose
     x, weights, bias = (rng.uniform(-1, 1, size).astype("float32") for size in (shape, (7, 5), 7))
     settings = {"shape": shape, "transA": transposed, "transB": 1, "alpha": 2.0, "beta": 0.5}
     assert named(tidlcheck.lint(at_opset(17, "Gemm", weights, bias, **settings)), "invalid-node")
+    assert named(tidlcheck.lint(at_opset(29, "Gemm", weights, bias, **settings)), "not-judged")
     fixed = tidlcheck.fix(at_opset(29, "Gemm", weights, bias, **settings)).model
     (result,) = run(fixed, {"x0": x})
     expected = 2 * (x.swapaxes(-1, -2) if transposed else x) @ weights.T + bias / 2

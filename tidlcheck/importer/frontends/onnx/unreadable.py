@@ -22,6 +22,11 @@ _NEWEST_OPSET = onnx.defs.onnx_opset_version()
 def report_unreadable_nodes(context: ImportContext, findings: FindingCollector) -> set[Node]:
     unreadable = set()
     for node in context.nodes:
+        if node.op == "Gemm" and not node.domain and context.site(node).rank() not in (None, 2):
+            message = "its first operand is no matrix, as opset 29 allows; nothing says what TIDL does then"
+            findings.report("not-judged", "unknown", node, message, "inferred")
+            unreadable.add(node)
+            continue
         if _is_validated(context.graph, node) or context.operator(node) is None:
             continue
         if flaw := _flaw_as_standard_node(context, node):
