@@ -57,8 +57,8 @@ def hints_shown_by(public):
     hints = typing.get_type_hints(public)
     for name, member in inspect.getmembers(public, lambda member: isinstance(member, property)):
         hints[name] = typing.get_type_hints(member.fget)["return"]
-    # FixResult.graph is documented as no part of the interface.
-    return [hint for name, hint in hints.items() if not name.startswith("_") and name != "graph"]
+    # FixResult.graph and .tuning are documented as no part of the interface.
+    return [hint for name, hint in hints.items() if not name.startswith("_") and name not in ("graph", "tuning")]
 
 
 def test_every_returned_class_is_exported_with_the_classes_of_its_fields():

@@ -16,10 +16,14 @@ from tidlcheck.fixes.accuracy.balance import bound_of, owners
 from tidlcheck.fixes.accuracy.channels import Channels
 from tidlcheck.fixes.accuracy.survey import ChannelFacts
 from tidlcheck.fixes.accuracy.trials import ActivationTrial, weight_errors
-from tidlcheck.fixes.accuracy.weights import along_channels, channel_biases, grouped, has_channel_weights, ungrouped
+from tidlcheck.fixes.accuracy.weights import (
+    ScaledParameters,
+    channel_biases,
+    grouped,
+    has_channel_weights,
+)
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array
-from tidlcheck.importer.layers.parameters import Parameters
 from tidlcheck.quantization.fixed import FixedLayer
 from tidlcheck.quantization.kernels import kernel_of
 from tidlcheck.quantization.layers import Kind, Layer, Subgraph
@@ -46,40 +50,6 @@ _BELOW_A_WHOLE_RATIO = 1 - 2e-5
 """A multiplier is rounded down, so float32's own rounding must not leave it just short."""
 
 
-class _ScaledParameters(Parameters):
-    """A layer's parameters under factors that are still being chosen."""
-
-    def __init__(self, layer: Layer, inputs: Array, outputs: Array, factors: Array) -> None:
-        self._layer = layer
-        self._inputs = inputs
-        self._outputs = outputs
-        self._factors = factors
-        self._cached_for = b""
-        self._cached: Array
-
-    @property
-    def weights(self) -> Array:
-        layer = self._layer
-        assert layer.parameters is not None
-        inputs, outputs = self._factors[self._inputs], self._factors[self._outputs]
-        if layer.kind is Kind.CONSTANT:
-            return np.asarray(layer.parameters.weights * outputs.reshape(-1, 1, 1), np.float32)
-        if self._cached_for != (key := inputs.tobytes() + outputs.tobytes()):
-            weights = grouped(layer, layer.parameters.weights)
-            ratios = outputs.reshape(len(weights), -1, 1, 1) / inputs.reshape(len(weights), 1, -1, 1)
-            self._cached_for, self._cached = key, ungrouped(layer, (weights * ratios).astype(np.float32))
-        return self._cached
-
-    @property
-    def bias(self) -> Array | None:
-        layer = self._layer
-        assert layer.parameters is not None
-        if layer.parameters.bias is None:
-            return None
-        bias = (channel_biases(layer) * self._factors[self._outputs]).astype(np.float32)
-        return bias.reshape(along_channels(layer)) if layer.kind is Kind.AFFINE else bias
-
-
 class Fitter:
     """One pass over a subgraph. It changes `factors` in place."""
 
@@ -103,7 +73,7 @@ class Fitter:
         self._weighted_inputs = {
             layer: self._variables(self._subgraph.sources(layer)[0])
             for layer in self._order
-            if layer.inputs and isinstance(layer.parameters, _ScaledParameters)
+            if layer.inputs and isinstance(layer.parameters, ScaledParameters)
         }
         self._is_wide = np.ones(channels.count, bool)
         """For each variable, whether every tensor that has it is 16 bits wide."""
@@ -125,7 +95,7 @@ class Fitter:
             inputs, outputs = self._variables(subgraph.sources(layer)[0]), self._variables(layer)
         else:
             return layer
-        return dataclasses.replace(layer, parameters=_ScaledParameters(layer, inputs, outputs, self._factors))
+        return dataclasses.replace(layer, parameters=ScaledParameters(layer, inputs, outputs, self._factors))
 
     def run(self, frames: Sequence[Frame]) -> None:
         """`frames` are the subgraph's inputs."""
@@ -199,16 +169,7 @@ class Fitter:
         importance = self._facts[last].offset_weight / self._factors[variables] ** 2
         regrets = np.nan_to_num((costs[len(costs) - len(anchors) :] - costs.min(axis=0)) * importance, nan=0)
         regrets[np.isnan(anchors)] = np.inf
-        chosen: dict[int, float] = {}
-        for row, regret in zip(anchors, regrets, strict=True):
-            for channel, factor in chosen.items():
-                regret[channel] = 0 if row[channel] == factor else np.inf
-            channel = int(regret.argmin())
-            if not np.isfinite(regret[channel]):
-                # Two step sizes have only one channel left between them, so all stay with their own.
-                chosen = dict.fromkeys(np.flatnonzero(is_held).tolist(), 1.0)
-                break
-            chosen[channel] = row[channel]
+        chosen = _cheapest_anchors(anchors, regrets) or dict.fromkeys(np.flatnonzero(is_held).tolist(), 1.0)
         if marker is not None:
             chosen.setdefault(marker, 1.0)
         best[list(chosen)] = list(chosen.values())
@@ -307,6 +268,7 @@ class Fitter:
             weights, biases = self._peaks(layer)
             source = fixed.inputs[0]
             loads = weights if layer.kind is Kind.AFFINE else np.maximum(weights, biases * source.scale / source.limit)
+            # A channel's load is its share of the weights' range, and its height that of the constant's.
             loads /= loads.max()
             heights = bound.astype(np.float64) / bound.max()
             can_lower_bounds = heights[loads.argmax()] <= 1 / excess
@@ -329,7 +291,7 @@ class Fitter:
         for one in self._order[self._order.index(layer) + 1 :]:
             sources = self._subgraph.sources(one)
             constants = [
-                source for source in sources if isinstance(source.parameters, _ScaledParameters) and not source.inputs
+                source for source in sources if isinstance(source.parameters, ScaledParameters) and not source.inputs
             ]
             if one.kind not in _ACTIVATION_KINDS or one.shape != layer.shape or len(constants) == len(sources):
                 continue
@@ -345,7 +307,7 @@ class Fitter:
     def _is_activation_step(self, affine: Layer, variables: Array) -> bool:
         """Whether it is part of a gate, or hands the factors on as a PRelu does."""
         own = self._variables(affine)
-        if not isinstance(affine.parameters, _ScaledParameters):
+        if not isinstance(affine.parameters, ScaledParameters):
             return False
         return not own.any() or (np.array_equal(own, variables) and not channel_biases(affine).any())
 
@@ -398,6 +360,19 @@ class Fitter:
         noise_share = np.nan_to_num(np.median(facts.noise_weight / facts.offset_weight), nan=1)
         # The errors of weights follow the signal, so they lie between noise and an offset.
         return np.asarray(offsets**2 + math.sqrt(noise_share) * (variances * trial.gain + noise))
+
+
+def _cheapest_anchors(anchors: Array, regrets: Array) -> dict[int, float]:
+    """A channel and its factor for each step size. Empty if two of them would need one channel at different factors."""
+    chosen: dict[int, float] = {}
+    for row, regret in zip(anchors, regrets, strict=True):
+        for channel, factor in chosen.items():
+            regret[channel] = 0 if row[channel] == factor else np.inf
+        channel = int(regret.argmin())
+        if not np.isfinite(regret[channel]):
+            return {}
+        chosen[channel] = row[channel]
+    return chosen
 
 
 def _constants_just_in_time(subgraph: Subgraph) -> list[Layer]:

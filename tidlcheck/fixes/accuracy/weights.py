@@ -1,8 +1,9 @@
-"""The weights of all kinds of layer in one arrangement."""
+"""The weights of all kinds of layer in one arrangement, and under factors."""
 
 import numpy as np
 
 from tidlcheck.graph import Array
+from tidlcheck.importer.layers.parameters import Parameters
 from tidlcheck.quantization.layers import Kind, Layer
 
 
@@ -49,3 +50,37 @@ def has_channel_weights(layer: Layer, source: Layer) -> bool:
         is_scalar = all(term is None or term.size == 1 for term in terms)
         return source.shape == layer.shape and (is_scalar or len(layer.shape) in (2, 4))
     return True
+
+
+class ScaledParameters(Parameters):
+    """A layer's parameters under factors that are still being chosen."""
+
+    def __init__(self, layer: Layer, inputs: Array, outputs: Array, factors: Array) -> None:
+        self._layer = layer
+        self._inputs = inputs
+        self._outputs = outputs
+        self._factors = factors
+        self._cached_for = b""
+        self._cached: Array
+
+    @property
+    def weights(self) -> Array:
+        layer = self._layer
+        assert layer.parameters is not None
+        inputs, outputs = self._factors[self._inputs], self._factors[self._outputs]
+        if layer.kind is Kind.CONSTANT:
+            return np.asarray(layer.parameters.weights * outputs.reshape(-1, 1, 1), np.float32)
+        if self._cached_for != (key := inputs.tobytes() + outputs.tobytes()):
+            weights = grouped(layer, layer.parameters.weights)
+            ratios = outputs.reshape(len(weights), -1, 1, 1) / inputs.reshape(len(weights), 1, -1, 1)
+            self._cached_for, self._cached = key, ungrouped(layer, (weights * ratios).astype(np.float32))
+        return self._cached
+
+    @property
+    def bias(self) -> Array | None:
+        layer = self._layer
+        assert layer.parameters is not None
+        if layer.parameters.bias is None:
+            return None
+        bias = (channel_biases(layer) * self._factors[self._outputs]).astype(np.float32)
+        return bias.reshape(along_channels(layer)) if layer.kind is Kind.AFFINE else bias
