@@ -48,6 +48,8 @@ if TYPE_CHECKING:
     from tidlcheck.findings import Report as Report
     from tidlcheck.findings import Tensor as Tensor
     from tidlcheck.findings import Work as Work
+    from tidlcheck.findings.finding import Source as Source
+    from tidlcheck.findings.report import Postprocessing as Postprocessing
     from tidlcheck.fixes.accuracy.results import Accuracy as Accuracy
     from tidlcheck.fixes.accuracy.results import AccuracyStep as AccuracyStep
     from tidlcheck.fixes.driver.record import Change as Change
@@ -86,6 +88,8 @@ if TYPE_CHECKING:
     from tidlcheck.target import Target as Target
     from tidlcheck.toolchain.results import ConfigResult as ConfigResult
     from tidlcheck.toolchain.results import Diagnosis as Diagnosis
+    from tidlcheck.toolchain.results import EmulatedOutput as EmulatedOutput
+    from tidlcheck.toolchain.results import Emulation as Emulation
     from tidlcheck.toolchain.results import ImportResult as ImportResult
     from tidlcheck.verification.edits.reference import Difference as Difference
     from tidlcheck.verification.results import ComparedSide as ComparedSide
@@ -129,6 +133,8 @@ _EXPORTS = {
         "Tensor",
         "Work",
     ],
+    "tidlcheck.findings.finding": ["Source"],
+    "tidlcheck.findings.report": ["Postprocessing"],
     "tidlcheck.fixes.accuracy.results": ["Accuracy", "AccuracyStep"],
     "tidlcheck.fixes.driver.record": ["Change", "Skip"],
     "tidlcheck.fixes.driver.verify": ["Verification"],
@@ -161,7 +167,7 @@ _EXPORTS = {
     ],
     "tidlcheck.quantization.scheme": ["Scheme"],
     "tidlcheck.target": ["Target"],
-    "tidlcheck.toolchain.results": ["ConfigResult", "Diagnosis", "ImportResult"],
+    "tidlcheck.toolchain.results": ["ConfigResult", "Diagnosis", "EmulatedOutput", "Emulation", "ImportResult"],
     "tidlcheck.verification.edits.reference": ["Difference"],
     "tidlcheck.verification.results": [
         "ComparedSide",

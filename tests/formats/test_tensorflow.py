@@ -69,7 +69,7 @@ def test_a_saved_model_has_its_functions_inlined(tmp_path):
     report = tidlcheck.lint(saved(net, tmp_path, "other", "serving_default"))
     assert [(node.name, node.op) for node in report.nodes] == [("call/inner", "Relu"), ("call", "Identity")]
     assert names(report) == ["graph-form"]
-    result = tidlcheck.fix(tmp_path)
+    result = tidlcheck.fix(tmp_path, require_verified=False)
     assert lint(result.model).verdict == "accelerated"
     with pytest.raises(ModelError, match="inside the input"):
         result.save(tmp_path / "saved_model.pb")

@@ -174,6 +174,7 @@ def test_nothing_recurses_on_the_depth_of_a_graph(kind):
 
 @pytest.mark.parametrize(("depth", "is_cured"), [(63, True), (64, False)])
 def test_a_condition_is_rewritten_up_to_64_terms(depth, is_cured):
-    result = tidlcheck.fix(logic(depth, "Not").model(), config=False)
+    # The condition stems from an input, which may hold NaN.
+    result = tidlcheck.fix(logic(depth, "Not").model(), config=False, unsafe=True)
     assert result.verified
     assert ("Where" not in {node.op for node in result.report.nodes}) == is_cured

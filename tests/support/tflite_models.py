@@ -11,6 +11,7 @@ import pytest
 import tflite
 
 import tidlcheck
+from support.linting import in_float
 from tidlcheck.analysis.tflite.shapes import infer_shapes
 from tidlcheck.edit.base import EditContext
 from tidlcheck.edit.tflite import TfliteBuilder
@@ -105,7 +106,8 @@ def lint(model, **settings):
 
 
 def outcome(model, **settings):
-    report = lint(model, **settings)
+    """The verdict in float, and the names of the findings that bring it about."""
+    report = in_float(lint(model, **settings))
     return report.verdict, {found.name for found in report.findings if found.effect not in ("warning", "note")}
 
 

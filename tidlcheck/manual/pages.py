@@ -120,6 +120,8 @@ def _evidence(code: Code, profile: Profile, rule_sources: list[str]) -> list[tup
     fact = _whole_graph_facts(profile).get(code.name) or fact_behind(code.group)
     if fact is not None:
         return [("Evidence", fact.evidence), ("Source", fact.source)]
+    if code.name == "carried-options":
+        return [("Evidence", "documented"), ("Source", "TI's tools take their options from the caller alone")]
     if code.group == "model":
         return [("Evidence", "documented"), ("Source", "the ONNX specification")]
     if len(rule_sources) > _SHOWN_SOURCES:

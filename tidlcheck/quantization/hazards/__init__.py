@@ -54,6 +54,9 @@ def find_hazards(prediction: Prediction, profile: Profile) -> tuple[Finding, ...
     """`profile` may differ from the prediction's in its options for calibration and mixed precision."""
     if profile.is_float or prediction.verdict in ("unreadable", "fails"):
         return ()
+    if any(found.name == "external-data" for found in prediction.findings):
+        # lint never reads external weights, and TIDL does not get them either.
+        return ()
     try:
         scheme = scheme_of(profile, prediction.context.prequantized)
     except SettingsError:

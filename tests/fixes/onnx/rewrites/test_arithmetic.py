@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tidlcheck
 from support.cases import assert_declined, ending, few, opsets, shapes, source
 from support.extremes import assert_cured
 from support.models import Net
@@ -56,5 +57,5 @@ def test_different_exponents(exponents):
 def test_computed_exponent_needs_unsafe():
     net = Net()
     model = ending(net, net("Pow", net("Sigmoid", net.input(1, 3, 4)), source(net, (1, 3, 4))))
-    assert_declined(model, "pow-by-logarithm", "--unsafe")
+    assert [skip.needs for skip in tidlcheck.fix(model).skipped if skip.name == "pow-by-logarithm"] == ["unsafe"]
     assert_cured(model, "pow-by-logarithm", unsafe=True)

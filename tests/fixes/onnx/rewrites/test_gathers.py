@@ -3,9 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tidlcheck
 from support.cases import assert_declined, axes_of, ending, few, opsets, shapes, source
 from support.extremes import assert_cured
 from support.models import Net, random_feeds
+
+
+def assert_cured_with_integer_input(model, by=None, *, feeds):
+    """In osrt TIDL takes an integer input only as indices, so there the node may have to stay on the CPU."""
+    assert_cured(model, by, flows=("standalone",), feeds=feeds)
+    assert tidlcheck.fix(model, flow="osrt").report.verdict in ("accelerated", "partial")
 
 
 def drawn_indices(net, shape, size):
@@ -24,13 +31,13 @@ def test_constant_indices(shape, picked, opset, data):
 def test_computed_indices(shape, picked, data):
     net, axis = Net(), data.draw(axes_of(shape))
     model = ending(net, net("Gather", source(net, shape), net.input(*picked, dtype="int64"), axis=axis))
-    assert_cured(model, feeds={**random_feeds(model), "x1": drawn_indices(net, picked, shape[axis])})
+    assert_cured_with_integer_input(model, feeds={**random_feeds(model), "x1": drawn_indices(net, picked, shape[axis])})
 
 
 def test_small_table():
     net = Net()
     model = ending(net, net("Gather", net.random(10, 6), net.input(2, 10, dtype="int64"), axis=0))
-    assert_cured(model, "lookup-as-matmul", feeds={"x0": np.arange(-10, 10).reshape(2, 10)})
+    assert_cured_with_integer_input(model, "lookup-as-matmul", feeds={"x0": np.arange(-10, 10).reshape(2, 10)})
 
 
 def test_large_table_is_declined():
@@ -43,7 +50,7 @@ def test_large_table_is_declined():
 def test_one_hot(axis):
     net = Net(13)
     model = ending(net, net("OneHot", net.input(2, 7, dtype="int64"), 5, [-0.5, 2.0], axis=axis))
-    assert_cured(model, "expand-one-hot", feeds={"x0": np.arange(-7, 7).reshape(2, 7)})
+    assert_cured_with_integer_input(model, "expand-one-hot", feeds={"x0": np.arange(-7, 7).reshape(2, 7)})
 
 
 @few
@@ -78,7 +85,7 @@ def test_scatter_with_computed_indices(shape):
     x, indices = source(net, shape), net.input(1, 2, 3, 2, dtype="int64")
     model = ending(net, net("ScatterElements", x, indices, source(net, (1, 2, 3, 2)), axis=1))
     feeds = {**random_feeds(model), indices: np.arange(12).reshape(1, 2, 3, 2) // 3}
-    assert_cured(model, "scatter-on-last-axis", feeds=feeds)
+    assert_cured_with_integer_input(model, "scatter-on-last-axis", feeds=feeds)
 
 
 def test_sum_is_scattered_into_zeros():
