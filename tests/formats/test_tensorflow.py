@@ -71,7 +71,7 @@ def test_a_saved_model_has_its_functions_inlined(tmp_path):
     assert names(report) == ["graph-form"]
     result = tidlcheck.fix(tmp_path, require_verified=False)
     assert lint(result.model).verdict == "accelerated"
-    with pytest.raises(ModelError, match="inside the input"):
+    with pytest.raises(ModelError, match="inside a folder that is an input"):
         result.save(tmp_path / "saved_model.pb")
     assert "'a', 'b'" in tidlcheck.lint(saved(net, tmp_path, "a", "b")).findings[0].message
 

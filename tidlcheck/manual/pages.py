@@ -153,7 +153,7 @@ def _whole_graph_facts(profile: Profile) -> dict[str, Fact | None]:
             ),
             release.partition,
         ),
-        **dict.fromkeys(partition, release.partition),
+        **dict.fromkeys((*partition, "slow-import"), release.partition),
     }
 
 

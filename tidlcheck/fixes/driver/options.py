@@ -77,8 +77,11 @@ def with_needed_options(graph: Graph, prediction: Prediction, profiles: Sequence
         changes, left = tuned(part)
         chosen.update(changes)
         hazards += left
-    is_right_in_float = prediction.verdict not in ("fails", "wrong")
-    needs_the_cpu = (_errors(hazards) and is_right_in_float) or is_only_the_opset_wrong(prediction)
+    float_errors = {found.name for found in prediction.findings if found.effect in ("fails", "wrong")}
+    # No rewrite can cure arithmetic on an integer input, so the CPU is its only cure.
+    is_right_otherwise = float_errors <= {faults.INTEGER_INPUT.name}
+    has_errors = bool(float_errors) or _errors(hazards) > 0
+    needs_the_cpu = (has_errors and is_right_otherwise) or is_only_the_opset_wrong(prediction)
     if needs_the_cpu and "deny_nodes" not in profiles[0].given_options:
         graph = _with_listable_nodes(graph)
         free = {name: value for name, value in chosen.items() if name not in profiles[0].given_options}
