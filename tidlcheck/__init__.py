@@ -52,7 +52,6 @@ if TYPE_CHECKING:
     from tidlcheck.findings.report import Postprocessing as Postprocessing
     from tidlcheck.fixes.accuracy.results import Accuracy as Accuracy
     from tidlcheck.fixes.accuracy.results import AccuracyStep as AccuracyStep
-    from tidlcheck.fixes.accuracy.results import Tuning as Tuning
     from tidlcheck.fixes.driver.record import Change as Change
     from tidlcheck.fixes.driver.record import Skip as Skip
     from tidlcheck.fixes.driver.verify import Verification as Verification
@@ -136,7 +135,7 @@ _EXPORTS = {
     ],
     "tidlcheck.findings.finding": ["Source"],
     "tidlcheck.findings.report": ["Postprocessing"],
-    "tidlcheck.fixes.accuracy.results": ["Accuracy", "AccuracyStep", "Tuning"],
+    "tidlcheck.fixes.accuracy.results": ["Accuracy", "AccuracyStep"],
     "tidlcheck.fixes.driver.record": ["Change", "Skip"],
     "tidlcheck.fixes.driver.verify": ["Verification"],
     "tidlcheck.fixes.result": ["FixResult"],
