@@ -52,7 +52,7 @@ def test_without_a_cpu_a_held_opset_does_not_turn_a_failure_into_a_wrong_result(
 
 @pytest.mark.parametrize(
     ("target", "release"),
-    [({"device": "am62a"}, "11.1"), ({"device": "am68a"}, "11.2"), ({"device": "am62a", "release": "11.2"}, "11.2")],
+    [({"device": "am62a"}, "11.2.16"), ({"device": "am68a"}, "11.2"), ({"device": "am62a", "release": "11.2"}, "11.2")],
 )
 def test_a_device_alone_takes_a_release_that_supports_it(target, release):
     assert tidlcheck.lint(sliced(), **target).target.release == release

@@ -4,7 +4,7 @@ The tests of each family go over shapes and attributes. This table is what makes
 """
 
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -175,7 +175,7 @@ def hazard(name, **settings):
 
 ONNX = {
     "bias-as-tensor": hazard("cut-bias"),
-    "canvas-with-scale": whole(forms.pillars),
+    "canvas-with-scale": replace(whole(forms.pillars), is_for_fixed_point=True),
     "cpu-inputs-first": whole(forms.pillars),
     "index-as-product": whole(forms.pillars),
     "drop-idle-guard": Case(lambda _: forms.guarded_attention()),

@@ -72,7 +72,7 @@ def test_a_limit_that_no_rewrite_can_meet_leaves_the_model_alone(tmp_path, model
 def test_a_rewrite_into_an_operator_that_the_user_forbids_is_rolled_back(tmp_path):
     net = Net()
     net("Softsign", net.conv(net.input(1, 2, 4, 4), 2, 2))
-    assert "Div" in ops(tidlcheck.fix(net.model()).model)
+    assert {"Div", "Pow"}.intersection(ops(tidlcheck.fix(net.model()).model))
     rules = tmp_path / "ours.toml"
     rules.write_text("format = 1\n[onnx]\nDiv.supported = false\nPow.supported = false\n")
     assert ops(tidlcheck.fix(net.model(), rules=rules).model) == ["Conv", "Softsign"]

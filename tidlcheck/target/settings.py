@@ -24,6 +24,7 @@ from tidlcheck.keywords import (
 from tidlcheck.target import tables
 from tidlcheck.target.documents import convert, read_toml
 from tidlcheck.target.profile import Options, Profile, Target, resolve
+from tidlcheck.target.tags import full_tag
 
 __all__ = ["FailOn", "Settings", "load_settings"]
 
@@ -119,9 +120,14 @@ def _filled(kind: type[T], values: Mapping[str, Any]) -> T:
 
 
 def _release_for_device(target: Target) -> str:
-    """The default release, or for a device that it does not support, the newest release that does."""
+    """The default release, or for a device that it does not support, the newest release that does.
+
+    Releases after the default's own line are left out: what devices they have is only carried over from it.
+    """
     device = tables.device_key(target.device)
-    for name in (target.release, *reversed(tables.releases())):
+    line = full_tag(target.release)[:2]
+    known = [name for name in tables.releases() if full_tag(name)[:2] <= line]
+    for name in (target.release, *reversed(known)):
         if device in tables.release(name).devices.supported:
             return name
     return target.release

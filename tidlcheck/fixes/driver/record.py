@@ -136,14 +136,17 @@ def _listed(words: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
+_ONLY_ON_REQUEST = ("cut-postprocessing", "simplify", "prelu-to-relu")
+
+
 def skips_that_matter(skipped: Iterable[Skip], remaining: Iterable[Finding]) -> list[Skip]:
-    """Our own faults, and for each finding that remains in the fixed model, the best reason why it does."""
+    """Our own faults, what the user asked for, and for each finding that remains, the best reason why it does."""
     serious = [finding for finding in remaining if finding.effect != "note" and not is_knock_on(finding)]
     places = {place for finding in serious for place in (finding.node, finding.output) if place}
     shown = []
     by_node: dict[str, Skip] = {}
     for skip in skipped:
-        if skip.kind == "error" or (skip.node is None and serious):
+        if skip.kind == "error" or skip.name in _ONLY_ON_REQUEST or (skip.node is None and serious):
             shown.append(skip)
         elif skip.node is not None and not places.isdisjoint((skip.node, skip.output)):
             # Of equal ones the first stays, as the rewrite meant for a node is tried first.

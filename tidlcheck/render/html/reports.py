@@ -58,7 +58,7 @@ def _postprocessing_group(report: Report, place: Mapping[str, int]) -> Group:
     ways = "; ".join(f"{way}: {command}" for way, command in postprocessing_remedies(report))
     label = text.label_of(refusals[0]) if refusals else "note"
     note = Note(label, "post-processing", postprocessing_summary(report, refusals), ways)
-    boxes = dict.fromkeys(place[found.output] for found in refusals if found.output in place)
+    boxes = dict.fromkeys(place[found.output] for found in refusals if found.output and found.output in place)
     return Group(note, text.operators_of(refusals), tuple(boxes))
 
 
