@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.linting import lint, named
+from support.linting import in_float, lint, named
 from support.models import Net
 
 IMAGE = (1, 4, 8, 8)
@@ -444,13 +444,14 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_verdicts_on_both_sides(name):
     model, expected, *settings = CASES[name]
-    reports = [(release, lint(model, release=release, **dict(*settings))) for release in expected.split()[::2]]
+    releases = expected.split()[::2]
+    reports = [(release, in_float(lint(model, release=release, **dict(*settings)))) for release in releases]
 
     def verdict(report):
         warnings = [
             found
             for found in report.findings
-            if found.severity == "warning" and not found.code.startswith(("Q", "G202", "G212"))
+            if found.severity == "warning" and not found.code.startswith(("G202", "G212"))
         ]
         return "warned" if report.verdict == "accelerated" and warnings else report.verdict
 

@@ -182,7 +182,9 @@ def test_the_opset_goes_down_to_the_one_that_the_release_wants(op, axis, target)
     net = Net(17)
     SPELLINGS[op](net, net("Softsign", net.input(3, 3, 3, 3)), axis)
     result = tidlcheck.fix(net.model(), release=target[0], select=["lower-opset", "lower-ir-version"], config=False)
-    assert (result.model.opset_import[0].version, result.skipped) == (target[1], ())
+    assert result.model.opset_import[0].version == target[1]
+    # Where the model would load and be silently wrong, its IR version is rightly left too new.
+    assert {(skip.name, skip.kind) for skip in result.skipped} <= {("lower-ir-version", "worse")}
     onnx.checker.check_model(result.model, full_check=True)
     assert_same_results(net.model(), result.model)
 

@@ -25,10 +25,10 @@ def assume_windows_fit(sizes, kernel, dilations, pads):
     assume(all(sizes[a] + pads[a] + pads[rank + a] > (kernel[a] - 1) * dilations[a] for a in range(rank)))
 
 
-def assert_cured_inside(data, net, x):
+def assert_cured_inside(data, net, x, without=()):
     """In a drawn flow. A Tanh behind the node keeps a layer to offload, even where the node does nothing."""
     net("Tanh", net("Mul", x, 0.01))
-    assert_cured(net.model(), flows=[data.draw(st.sampled_from(["osrt", "standalone"]))])
+    assert_cured(net.model(), flows=[data.draw(st.sampled_from(["osrt", "standalone"]))], without=without)
 
 
 def assert_declined(model, by, reason, feeds=None):

@@ -34,7 +34,9 @@ def test_any_resize(mode, data, plane, coordinates, opset):
             "exclude_outside": data.draw(st.integers(0, 1)),
             "cubic_coeff_a": data.draw(st.sampled_from([-0.5, None])),
         }
-    assert_cured_inside(data, net, resize(net, (*lead, *plane), mode=mode, coordinates=coordinates, **target, **attrs))
+    y = resize(net, (*lead, *plane), mode=mode, coordinates=coordinates, **target, **attrs)
+    # The runtime rounds a cubic weight of exactly 0 to about 1e-7, which shows beside a mask's huge values.
+    assert_cured_inside(data, net, y, without=("masked",) if mode == "cubic" else ())
 
 
 @given(st.data(), st.sampled_from([7, 9, 10]), st.sampled_from(["nearest", "linear"]), PLANES, SCALES)

@@ -144,7 +144,11 @@ def test_cures_and_look_alikes_stay(build):
 def test_one_tensor_can_be_two_outputs():
     net = Net()
     x = net("Relu", net.input(2))
-    assert ops(tidied(net.model(net("Identity", x), net("Identity", x)), "remove-no-ops")) == ["Relu", "Identity"]
+    model = net.model(net("Identity", x), net("Identity", x))
+    # In osrt both stay: an output that the CPU reads too would fail the import.
+    fixed = tidlcheck.fix(model, select=["remove-no-ops"], flow="standalone").model
+    assert ops(fixed) == ["Relu", "Identity"]
+    assert_same_results(model, fixed)
 
 
 @given(sizes, sizes, st.sampled_from([13, 17]))
@@ -283,7 +287,7 @@ def test_an_open_batch_becomes_one_with_a_note(batch):
 @pytest.mark.parametrize(
     ("shapes", "message"),
     [
-        (None, "--input-shape x0=1,3,N,N"),
+        (None, "`input_shapes` x0=1,3,N,N"),
         ({"x": (1, 3, 8, 8)}, "did you mean 'x0'"),
         ({"x0": (1, 4, 8, 8)}, "does not fit"),
         ({"x0": (3, 8, 8)}, "does not fit"),
