@@ -23,13 +23,14 @@ def accuracy_headline(accuracy: Accuracy) -> str:
 def accuracy_conclusions(accuracy: Accuracy) -> Iterator[str]:
     total = accuracy.calibration_frames + accuracy.held_out_frames
     yield (
-        f"Calibrated on {accuracy.calibration_frames} of {total} frames and judged on the other {accuracy.held_out_frames}, "
+        f"Calibrated on {accuracy.calibration_frames} of {total} frames "
+        f"and judged on the other {accuracy.held_out_frames}, "
         f"by the worst output. Calibrated on all: {accuracy.snr_with_all_frames:.1f} dB."
     )
     if len(accuracy.steps) == 1:
         yield "No step made it better, so the model and its options stay as they were."
     else:
-        yield "Compile it with the same frames: 'tidlcheck config' and 'tidlcheck import' take the options from the model."
+        yield "Compile it with the same frames: 'tidlcheck config' and 'tidlcheck import' read the model's options."
     for doubt in accuracy.doubts:
         yield f"IN DOUBT: {doubt}."
     if accuracy.remedy:

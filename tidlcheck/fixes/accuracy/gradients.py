@@ -166,7 +166,8 @@ def _through_window(layer: Layer, gradient: Array, x: Array) -> Array:
         if layer.parameters is None:
             total[part] += gradient / np.float32(math.prod(window.kernel))
             continue
-        weights = layer.parameters.weights[(slice(None), slice(None), *tap)]
+        at_tap: tuple[slice | int, ...] = (slice(None), slice(None), *tap)
+        weights = layer.parameters.weights[at_tap]
         if layer.is_depthwise:
             total[part] += gradient * weights.reshape(-1, *(1,) * len(tap))
             continue

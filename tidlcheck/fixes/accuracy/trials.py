@@ -159,7 +159,7 @@ class ActivationTrial:
             layer = dataclasses.replace(layer, shape=self._samples.shape)
         if layer.parameters is None:
             return dataclasses.replace(fixed, layer=layer)
-        weights = layer.parameters.weights.reshape(-1, 1, 1) * np.float32(fixed.weight_scale)
+        weights: Array = layer.parameters.weights.reshape(-1, 1, 1) * np.float32(fixed.weight_scale)
         if layer.output in self._carriers:
             weights = weights * factors
         if not self._carriers.isdisjoint(layer.inputs):
