@@ -147,7 +147,8 @@ def test_a_cure_is_exact_at_extreme_values(name, body, tmp_path):
 @given(st.integers(0, 3), st.integers(0, 3), st.sampled_from([2, 3, 5]), st.integers(1, 2), st.integers(6, 9))
 def test_any_pad_before_a_convolution_keeps_its_results(before, after, kernel, stride, side):
     net = built(padded(before, after, kernel=kernel, stride=stride, padding="VALID"), height=side, width=side)
-    result = fix(net)
+    with finite_inputs():
+        result = fix(net)
     assert result.report.verdict == "accelerated"
     assert not [skip for skip in result.skipped if skip.kind != "declined"]
     assert_same_results(net.data(), result.model, net.shapes)

@@ -48,9 +48,11 @@ def _into_weights(layer: Site, whole: Affine, builder: Builder) -> None:
         scale = scale.reshape(weights.shape[2:])
     elif layer.attr("transpose_b"):
         scale = scale[:, None]
+    source = whole.source
     if whole.scales:
-        builder.update(layer.node, [layer.node.inputs[0], builder.constant(weights * scale)])
-    _as_one(Affine(whole.source, np.ones_like(whole.scale), whole.shift), builder)
+        # A new node, since a tensor that keeps its name must keep its values.
+        source = builder.like(layer.node, [layer.node.inputs[0], builder.constant(weights * scale)])
+    _as_one(Affine(source, np.ones_like(whole.scale), whole.shift), builder)
 
 
 @step("fold-batch-norm")
