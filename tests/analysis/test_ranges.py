@@ -29,8 +29,11 @@ def test_bounds_and_risks_hold(dtype, steps):
         tensors.append(net(op, tensors[-1]) if op in UNARY else net(op, tensors[-1], others[pick % len(others)]))
     model = net.model(*tensors)
     ranges = value_ranges(read_model(model))
+    was_nan = np.zeros(FEEDS[dtype].shape, bool)
     for name, values in zip(tensors, run(model, {"x0": FEEDS[dtype]}), strict=True):
-        claim, numbers = ranges[name], values[~np.isnan(values)].astype(float)
+        # Some runtimes make a number of NaN, as 1.15 does in Erf. No bound is claimed for that.
+        was_nan |= np.isnan(values)
+        claim, numbers = ranges[name], values[~was_nan].astype(float)
         assert claim.nan or not np.isnan(values).any()
         assert claim.infinity or not np.isinf(values).any()
         for bound, outside in ((claim.low, numbers < claim.low), (claim.high, numbers > claim.high)):

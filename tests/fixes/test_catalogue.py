@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import tidlcheck
@@ -457,6 +458,8 @@ RUNTIME_IS_NO_GUIDE = {
 
 @pytest.mark.parametrize(("format", "name"), EXACT)
 def test_an_exact_one_is_applied_and_keeps_the_results_at_extreme_values(format, name, tmp_path):
+    if format == "onnx" and name in BEYOND_RUNTIME_1_15 and onnxruntime.__version__.startswith("1.15."):
+        pytest.skip("this runtime cannot load the original")
     case = WITHOUT_A_LAYER.get(name, CASES[format][name])
     source = case.build(tmp_path)
     if format == "tflite":

@@ -2,6 +2,7 @@
 
 import zlib
 
+import onnx
 import pytest
 
 from support import snapshots
@@ -13,6 +14,8 @@ OSRT, STANDALONE = "osrt/tda4vm/8", "standalone/tda4vm/8"
 OTHER_TARGETS = ("osrt/am62a/8", "osrt/am62a/16", "osrt/tda4vm/16")
 
 # Each must go on disagreeing, so that this list cannot outlive its reasons.
+# An older `onnx` cannot tell whether this node is valid, so lint calls it unknown there.
+NEED_OPSET_20 = ("op-GridSample-grid_sample-p001",)
 DISAGREEMENTS = {
     "valid, though recorded among the broken: zero weights, zero variance, a float16 grid": {
         "broken-parameter-p034": (OSRT, STANDALONE, *OTHER_TARGETS),
@@ -84,17 +87,18 @@ def test_lint_agrees_with_the_importer_and_the_snapshot(archive, profile):
         # It would be on every line of the snapshot.
         settings["ignore"] = ["unsupported-device"]
     recorded = recordings(archive)[profile]
-    reports = {name: lint(models(archive)[name], **settings) for name in recorded}
+    left_out = NEED_OPSET_20 if onnx.defs.onnx_opset_version() < 20 else ()
+    reports = {name: lint(models(archive)[name], **settings) for name in recorded if name not in left_out}
     assert len(reports) > 100
 
     disagreeing = {name for name, report in reports.items() if not is_right(archive, name, recorded[name], report)}
     listed = {name for names in DISAGREEMENTS.values() for name, profiles in names.items() if profile in profiles}
     base = snapshot_name(archive, OSRT) if profile in OTHER_TARGETS else None
     try:
-        assert disagreeing == listed & set(recorded)
+        assert disagreeing == listed & set(reports)
     finally:
         # Its diff shows why a verdict has changed.
-        snapshots.assert_matches(snapshot_name(archive, profile), reports, base)
+        snapshots.assert_matches(snapshot_name(archive, profile), reports, base, left_out)
 
 
 @pytest.mark.parametrize("sample", SAMPLES)

@@ -39,7 +39,7 @@ def codes_held():
     return {entry.split()[0] for findings in rows if findings != _NO_FINDINGS for entry in findings.split(", ")}
 
 
-def assert_matches(snapshot, reports, base=None):
+def assert_matches(snapshot, reports, base=None, left_out=()):
     """A snapshot lists the models that have findings or, with a `base`, those that differ from that snapshot."""
     usual = read(base) if base else {}
     described = {name: describe(report) for name, report in reports.items()}
@@ -48,7 +48,7 @@ def assert_matches(snapshot, reports, base=None):
     if os.environ.get("UPDATE_SNAPSHOTS") == "1":
         assert not (base and "PYTEST_XDIST_WORKER" in os.environ), "update without -n, so that the base comes first"
         path.write_text("".join(f"{line}\n" for line in actual), encoding="utf-8")
-    expected = path.read_text(encoding="utf-8").splitlines()
+    expected = [line for line in path.read_text(encoding="utf-8").splitlines() if line.split("\t")[0] not in left_out]
     if actual != expected:
         diff = list(difflib.unified_diff(expected, actual, path.name, "lint", n=0, lineterm=""))
         changes = [line for line in diff if not line.startswith("@@")]
