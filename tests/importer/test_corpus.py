@@ -13,9 +13,9 @@ from support.recordings import agrees
 OSRT, STANDALONE = "osrt/tda4vm/8", "standalone/tda4vm/8"
 OTHER_TARGETS = ("osrt/am62a/8", "osrt/am62a/16", "osrt/tda4vm/16")
 
-# Each must go on disagreeing, so that this list cannot outlive its reasons.
 # An older `onnx` cannot tell whether this node is valid, so lint calls it unknown there.
 NEED_OPSET_20 = ("op-GridSample-grid_sample-p001",)
+# Each must go on disagreeing, so that this list cannot outlive its reasons.
 DISAGREEMENTS = {
     "valid, though recorded among the broken: zero weights, zero variance, a float16 grid": {
         "broken-parameter-p034": (OSRT, STANDALONE, *OTHER_TARGETS),
