@@ -13,22 +13,31 @@ def topological(nodes: Sequence[Node]) -> tuple[Node, ...]:
     sources = [{made_by[name] for name in node.reads if name in made_by} for node in nodes]
     if all(max(needed, default=-1) < index for index, needed in enumerate(sources)):
         return tuple(nodes)
-    readers: list[list[int]] = [[] for _ in nodes]
-    for index, needed in enumerate(sources):
+    order = earliest_first(sources)
+    if len(order) < len(nodes):
+        raise ModelError(f"the graph has a cycle through node {nodes[_on_cycle(sources)].label!r}")
+    return tuple(nodes[index] for index in order)
+
+
+def earliest_first(waiting_for: Sequence[set[int]]) -> list[int]:
+    """The indices, each after those that it waits for; of those that are ready, always the lowest.
+
+    The sets are emptied on the way. An index on or behind a cycle is left out, and keeps what it still waits for.
+    """
+    consumers: list[list[int]] = [[] for _ in waiting_for]
+    for index, needed in enumerate(waiting_for):
         for source in needed:
-            readers[source].append(index)
-    ready = [index for index, needed in enumerate(sources) if not needed]
+            consumers[source].append(index)
+    ready = [index for index, needed in enumerate(waiting_for) if not needed]
     order = []
     while ready:
         index = heapq.heappop(ready)
-        order.append(nodes[index])
-        for reader in readers[index]:
-            sources[reader].remove(index)
-            if not sources[reader]:
-                heapq.heappush(ready, reader)
-    if len(order) < len(nodes):
-        raise ModelError(f"the graph has a cycle through node {nodes[_on_cycle(sources)].label!r}")
-    return tuple(order)
+        order.append(index)
+        for consumer in consumers[index]:
+            waiting_for[consumer].remove(index)
+            if not waiting_for[consumer]:
+                heapq.heappush(ready, consumer)
+    return order
 
 
 def _on_cycle(waiting_for: list[set[int]]) -> int:

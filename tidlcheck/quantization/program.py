@@ -1,6 +1,5 @@
 """A whole model as it runs on the device: subgraphs on the accelerator, and nodes in float on the CPU between them."""
 
-import heapq
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -12,6 +11,7 @@ from tidlcheck.edit.cut import Cutter
 from tidlcheck.errors import ModelError
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array, Graph, Node, Shape, Types, format_shape
+from tidlcheck.graph.order import earliest_first
 from tidlcheck.importer.layers.parameters import MergedNetwork
 from tidlcheck.quantization.layers import Subgraph
 from tidlcheck.quantization.lowering import lower
@@ -109,19 +109,7 @@ def _in_order(units: Sequence[Node | Subgraph]) -> list[Node | Subgraph]:
     """Of those that are ready, always the earliest in the list."""
     producers = {name: place for place, unit in enumerate(units) for name in unit.outputs}
     waiting = [{producers[name] for name in _reads(unit) if name in producers} for unit in units]
-    consumers: list[list[int]] = [[] for _ in units]
-    for place, sources in enumerate(waiting):
-        for source in sources:
-            consumers[source].append(place)
-    ready = [place for place, sources in enumerate(waiting) if not sources]
-    order = []
-    while ready:
-        place = heapq.heappop(ready)
-        order.append(units[place])
-        for consumer in consumers[place]:
-            waiting[consumer].remove(place)
-            if not waiting[consumer]:
-                heapq.heappush(ready, consumer)
+    order = [units[place] for place in earliest_first(waiting)]
     if len(order) < len(units):
         raise ModelError("its subgraphs wait for each other's results, so it cannot run")
     return order
