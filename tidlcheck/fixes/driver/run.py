@@ -11,6 +11,7 @@ from tidlcheck.errors import ModelError
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.driver.deny import deny_list
+from tidlcheck.fixes.driver.footprints import Footprints, footprints_of
 from tidlcheck.fixes.driver.options import with_needed_options
 from tidlcheck.fixes.driver.record import Change, Skip, changes
 from tidlcheck.fixes.driver.search import Search
@@ -42,6 +43,7 @@ class Outcome:
     """Whether any step or rewrite was applied, beyond those that are always done and touch no live node."""
     tail: Graph | None = None
     """The post-processing, where it was cut off."""
+    footprints: Footprints = dataclasses.field(default_factory=dict)
 
 
 def fix_graph(
@@ -81,6 +83,7 @@ def fix_graph(
         weight_bytes=(_weight_bytes(given), _weight_bytes(graph)),
         deny_nodes=_deny_list(graph, prediction, analyses.profiles),
         changed=bool(attempt.stages),
+        footprints=footprints_of(attempt.stages),
     )
 
 
