@@ -24,7 +24,7 @@ HAS_TVM = importlib.util.find_spec("tvm") is not None
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cases")
-    runpy.run_path(str(DOCS / "forum_cases.py"))["main"](folder)
+    runpy.run_path(str(ROOT / "examples" / "verify_cases.py"))["main"](folder)
     return folder
 
 

@@ -23,7 +23,7 @@ def test_a_clean_pair_and_a_fault(capfd):
 
 
 def test_results_of_a_script_that_scales_the_image_wrongly(tmp_path):
-    runpy.run_path(str(ROOT / "docs" / "forum_cases.py"))["main"](tmp_path, use_tvm=True)
+    runpy.run_path(str(ROOT / "examples" / "verify_cases.py"))["main"](tmp_path, use_tvm=True)
     sides = tmp_path / "ssd.onnx", tmp_path / "ssd_from_script.npz"
     assert names(tidlcheck.verify(*sides, images=tmp_path / "street.png", mean=127.5, scale=1 / 127.5)) == [
         "input-scale"

@@ -5,28 +5,17 @@ import importlib
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
+from tidlcheck.cli.commands import COMMANDS, examples_of, overview
 from tidlcheck.cli.common import COULD_NOT_RUN, complain
 from tidlcheck.cli.terminal import drop_output, flush_output, tell
 from tidlcheck.errors import SettingsError, TidlcheckError
 
-_COMMANDS = {
-    "lint": "say what TIDL's importer will do with a model, at which node and why",
-    "fix": "rewrite a model so that it imports whole and computes the same",
-    "simulate": "say what the device will compute at 8 or 16 bits, and which layers make the loss",
-    "profile": "count the work and memory of each layer, and estimate the latency",
-    "explain": "show the rule behind a finding code, or the limits of an operator",
-    "targets": "list the devices and releases, and what each release takes",
-    "config": "write the importer's config, or the options and a script for a runtime",
-    "import": "fix a model, run TI's stand-alone importer on it, and judge by its log",
-    "log": "say what an importer's log means: the outcome, its cause and the cure",
-    "doctor": "check that this machine can compile, or that artefacts are whole",
-    "verify": "find where two runs of a model part, and say why",
-    "extract": "cut a runnable part out of a model; --random-weights and --scrub disguise it",
-    "bisect": "shrink a model to a small part on which a command still fails",
-}
+_DESCRIPTION = "Lint and fix neural networks for TIDL, the importer of TI's TDA4 and AM6xA."
+_EPILOG = """'tidlcheck COMMAND --help' has a command's flags and examples.
+Exit status: 0 passed, 1 findings, 2 could not run."""
 _INTERRUPTED = 130
 _TRACEBACK_VARIABLE = "TIDLCHECK_TRACEBACK"
 _LONGEST_MESSAGE = 300
@@ -37,6 +26,17 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         complain(f"{message} (see '{self.prog} --help')")
         sys.exit(COULD_NOT_RUN)
+
+
+class _CommandHelp(argparse.RawDescriptionHelpFormatter):
+    """Keeps the usage to what must be given. The optional flags would fill a screen, and are listed below it."""
+
+    def add_usage(
+        self, usage: str | None, actions: Iterable[argparse.Action], groups: Iterable[Any], prefix: str | None = None
+    ) -> None:
+        needed = [action for action in actions if action.required or not action.option_strings]
+        others = argparse.Action(["options"], dest="", nargs=0)
+        super().add_usage(usage, [others, *needed], [], prefix)
 
 
 class _Version(argparse.Action):
@@ -50,19 +50,26 @@ class _Version(argparse.Action):
 def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="tidlcheck",
-        description="Lint and fix neural networks for Texas Instruments' TIDL importer.",
-        epilog="Exit status: 0 passed, 1 findings, 2 could not run.",
+        usage="%(prog)s [-h] [--version] COMMAND ...",
+        description=f"{_DESCRIPTION}\n\n{overview()}",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in _COMMANDS.items():
-        command = commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+    # argparse cannot group commands, so its own list is hidden and the description has them.
+    subparsers = parser.add_subparsers(prog="tidlcheck", metavar="COMMAND", required=True, help=argparse.SUPPRESS)
+    for name, command in COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name,
+            description=f"{command.summary[0].upper()}{command.summary[1:]}.",
+            epilog=examples_of(command),
+            formatter_class=_CommandHelp,
+            allow_abbrev=False,
         )
         if name in argv:  # The others' flags would only slow the start.
             module = importlib.import_module(f"{__name__}.{name}")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
+            module.add_arguments(subparser)
+            subparser.set_defaults(run=module.run)
     return parser
 
 

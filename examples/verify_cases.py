@@ -1,4 +1,4 @@
-"""Write the files of the worked examples in verify-examples.md: `python docs/forum_cases.py FOLDER [--tvm]`.
+"""Write the files of the worked examples in verify-examples.md: `python examples/verify_cases.py FOLDER [--tvm]`.
 
 Two small detectors with random weights, a picture, and the results of programs that each make one mistake.
 With `--tvm`, Apache TVM runs the program of the last example; without, ONNX Runtime does.
