@@ -223,6 +223,13 @@ def test_a_block_keeps_every_value():
     assert run(result.model, feeds)[0].tobytes() == run(net.model(), feeds)[0].tobytes()
 
 
+def test_a_block_keeps_a_written_out_layer_norm_whole():
+    net, x = start()
+    y = net("LayerNormalization", net("Transpose", x, perm=TO_LAST), net.random(4), net.random(4), axis=-1)
+    net.conv(net("Transpose", y, perm=TO_FIRST), 4, 4)
+    assert_cured(net.model(), "block-optimizer", flows=("osrt",), release="9.2")
+
+
 def test_a_long_chain_of_folded_weights_does_not_recurse():
     net = Net()
     weights = net.constant(net.random(40, 40))

@@ -6,7 +6,7 @@ the result worse.
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.edit.apply import apply_edits, pruned
 from tidlcheck.edit.builder import Builder, EditContext, safe_stem
-from tidlcheck.findings import Edge
+from tidlcheck.findings import Edge, Placement
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.exactness import doubt_of_rounding
 from tidlcheck.fixes.step import Rebuilt, step
@@ -57,7 +57,7 @@ def block_optimizer(graph: Graph, analyses: AnalysisCache) -> Rebuilt | None:
                 changes.append(change)
 
     def build(chosen: Sequence[OptimizerChange]) -> Graph:
-        return blocked(graph, types, [change.edge for change in chosen if change.edge])
+        return blocked(graph, types, _edges_to_block(graph, chosen, placements))
 
     return _with_harmless(graph, analyses, changes, build)
 
@@ -65,12 +65,14 @@ def block_optimizer(graph: Graph, analyses: AnalysisCache) -> Rebuilt | None:
 def curing_steps(graph: Graph, inferred: InferredShapes, profile: Profile, with_trial: bool) -> dict[Node, str | None]:
     """For each node that the optimiser changes at once, the step that deals with it. This reads no weights."""
     changes = optimize(graph, inferred, profile, allowed=()).record.changes
-    edges = [change.edge for change in changes if change.edge and _is_blockable(change, graph, inferred.types)]
+    blockable = [change for change in changes if _is_blockable(change, graph, inferred.types)]
     is_harmless = True
-    if edges and with_trial:
+    if blockable and with_trial:
         options = msgspec.structs.replace(profile.options, shape_inference=True, ort_optimizer="off")
         off = dataclasses.replace(profile, options=options)
-        is_harmless = _is_no_worse(predict(blocked(graph, inferred.types, edges), off), predict(graph, off))
+        before = predict(graph, off)
+        edges = _edges_to_block(graph, blockable, before.placements)
+        is_harmless = _is_no_worse(predict(blocked(graph, inferred.types, edges), off), before)
     steps: dict[Node, str | None] = {}
     for change in changes:
         if change.kind is Kind.INSERT_QUANTIZERS:
@@ -84,6 +86,29 @@ def curing_steps(graph: Graph, inferred: InferredShapes, profile: Profile, with_
 
 def _is_blockable(change: OptimizerChange, graph: Graph, types: Types) -> bool:
     return change.kind in _BLOCKED and change.edge is not None and can_block(graph, change.edge, types)
+
+
+def _edges_to_block(
+    graph: Graph, changes: Sequence[OptimizerChange], placements: Mapping[Node, Placement]
+) -> list[Edge]:
+    """The connections on which these changes are prevented.
+
+    The consumers of a Transpose are rerouted together, as TIDL finds a written-out layer norm, GELU or SiLU only
+    where both of its branches read one tensor.
+    """
+    edges = []
+    for change in changes:
+        if change.edge is None:
+            continue
+        edges.append(change.edge)
+        if change.kind is not Kind.MOVE_TRANSPOSE:
+            continue
+        tensor = change.edge.tensor
+        placement = placements[graph.producers[change.edge.reader]]
+        for consumer in graph.readers(tensor):
+            if tensor in consumer.inputs and placements[consumer] == placement:
+                edges.append(Edge(tensor=tensor, reader=consumer.output))
+    return edges
 
 
 def _optimizing_profile(analyses: AnalysisCache) -> Profile | None:
