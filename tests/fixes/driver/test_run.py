@@ -83,6 +83,26 @@ def test_just_the_guilty_use_is_left_out(only, faulty, kind):
     assert_same_results(model, result.model)
 
 
+def test_a_rewrite_of_a_neighbour_is_rolled_back_at_that_neighbour(monkeypatch):
+    catalogue = Catalogue(__name__, ["Softsign"])
+
+    @catalogue.rewrite("trial", cures=["unsupported-operator"], ops=["Softsign"], priority=10)
+    def trial(match):
+        def build(builder):
+            conv = match.graph.producers[match.node.inputs[0]]
+            builder.edit.anchor = conv
+            builder.update(conv)
+            build_with = silently_wrong_on_tidl if match.node.name == "s1" else right
+            builder.replace(build_with(builder, conv.output, match.node), node=match.node)
+
+        return build
+
+    monkeypatch.setattr(OnnxBackend, "rewrites", lambda self: (trial,))
+    result = tidlcheck.fix(softsigns(3))
+    assert [node.name for node in result.model.graph.node if node.op_type == "Softsign"] == ["s1"]
+    assert skips(result) == [("trial", "worse", "Conv_2")]
+
+
 def test_a_loud_failure_is_not_traded_for_a_silent_one(only):
     only(silently_wrong_on_tidl)
     result = tidlcheck.fix(softsigns(), flow="standalone")

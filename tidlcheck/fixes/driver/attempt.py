@@ -181,6 +181,9 @@ class _Rewriter:
             except Exception as error:  # A bug in one rewrite must not cost the user all the others.
                 self._note_failure(rewrite.name, node, error)
                 continue
+            # A rewrite may edit a neighbour of the finding's node, and is then rolled back at that neighbour.
+            if not self._is_allowed(rewrite.name, edit.anchor.output):
+                continue
             fix = AppliedFix(
                 rewrite.name,
                 safety,
