@@ -74,8 +74,9 @@ def infer_shapes(
     for node in graph.nodes:
         if node.output in graph.constants:
             continue
+        operands = _range_operands(graph, node, values) if node.op == "Range" else values
         try:
-            results = inferrer.outputs(node, types, values)
+            results = inferrer.outputs(node, types, operands)
             if fault := invalid_result(node, types.get(node.input(0), UNKNOWN), results[0]):
                 raise InvalidNode(fault)
         except InvalidNode as error:
@@ -88,7 +89,7 @@ def infer_shapes(
             made = sum(size if size is not None else 8 * read for size in sizes)
             if max(made, read) > SHAPE_ARITHMETIC_BYTES and (fold_bytes is None or not held.has_room(node, made)):
                 too_large[node] = made
-            elif (folded := evaluate(graph, node, types, values, results)) is not None:
+            elif (folded := evaluate(graph, node, types, operands, results)) is not None:
                 values.update((name, value) for name, value in zip(node.outputs, folded, strict=True) if name)
                 if fold_bytes is not None:
                     held.add(node)
@@ -97,6 +98,21 @@ def infer_shapes(
             if name:
                 types[name] = result if result.dims is not None else merged(graph.stored.get(name, UNKNOWN), result)
     return InferredShapes(types, values, invalid, too_large)
+
+
+def _range_operands(graph: Graph, node: Node, values: Mapping[str, Constant]) -> Mapping[str, Constant]:
+    """The known operands of a Range, with those of shape [1] as scalars.
+
+    ONNX Runtime takes both shapes, and exporters and ONNX's own AffineGrid rely on that. Only if all three operands
+    are stored in the file does it check their rank, and then it refuses the model.
+    """
+    if all(name in graph.constants for name in node.inputs):
+        return values
+    operands = {name: values[name] for name in node.inputs if name in values}
+    for name, operand in operands.items():
+        if operand.shape == (1,):
+            operands[name] = Constant.of(operand.value().reshape(()))
+    return operands
 
 
 def as_onnx_1_14_infers(graph: Graph, inferrer: Inferrer | None = None) -> Types:

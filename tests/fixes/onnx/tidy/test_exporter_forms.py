@@ -1,10 +1,11 @@
+import numpy as np
 import onnx
 import pytest
 
 import tidlcheck
 from support.fixing import assert_cured, tidied
 from support.forms import affine_grid, in_float64
-from support.models import Net, ops
+from support.models import Net, assert_same_results, ops
 
 
 @pytest.mark.skipif(onnx.defs.onnx_opset_version() < 20, reason="AffineGrid came with opset 20")
@@ -13,6 +14,39 @@ from support.models import Net, ops
 def test_affine_grid(size, align_corners):
     net = Net(20, 9)
     assert "AffineGrid" not in ops(tidied(net.model(affine_grid(net, size, align_corners)), "expand-affine-grid"))
+
+
+@pytest.mark.skipif(onnx.defs.onnx_opset_version() < 20, reason="AffineGrid came with opset 20")
+@pytest.mark.parametrize(("size", "align_corners"), [((1, 3, 4, 5), 0), ((2, 1, 3, 2), 1), ((1, 2, 2, 3, 4), 1)])
+def test_affine_grid_whose_size_is_an_input(size, align_corners):
+    net = Net(20, 9)
+    rank = len(size) - 2
+    net(
+        "AffineGrid",
+        net.input(size[0], rank, rank + 1),
+        net.input(len(size), dtype="int64"),
+        align_corners=align_corners,
+    )
+    model = net.model()
+    frame = {"x0": net.random(size[0], rank, rank + 1), "x1": np.array(size)}
+    result = tidlcheck.fix(model, data=[frame])
+    assert result.verified
+    assert not [skip for skip in result.skipped if skip.kind in ("mismatch", "error")]
+    assert result.model.opset_import[0].version == 17
+    assert_same_results(model, result.model, frame)
+
+
+def test_a_range_may_have_a_computed_bound_of_shape_1_but_no_stored_one():
+    net = Net()
+    x = net.input(1, 2, 3, 4)
+    width = net("Slice", net("Shape", x), [3], [4])
+    net("Add", x, net("Cast", net("Range", 0, width, 1), to=1))
+    assert "Range" not in ops(assert_cured(net.model(), "fold-constants").model)
+
+    net = Net()
+    net("Add", net.input(1, 2, 3, 4), net("Cast", net("Range", 0, [4], 1), to=1))
+    with pytest.raises(tidlcheck.ModelError, match="Range node 'Range_0' is invalid"):
+        tidlcheck.fix(net.model())
 
 
 def test_a_mean_and_a_deviation_in_float64():

@@ -8,6 +8,7 @@ import numpy as np
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.step import Proposals, step
+from tidlcheck.formats.onnx.tensors import dtype_number
 from tidlcheck.graph import Array, Graph, Shape, Site
 
 _MOST_POSITIONS = 2**24
@@ -15,15 +16,17 @@ _MOST_POSITIONS = 2**24
 
 @step("expand-affine-grid")
 def expand_affine_grid(graph: Graph, analyses: AnalysisCache) -> Proposals:
-    """Write AffineGrid as the product of its matrices with a stored grid."""
+    """Write AffineGrid as the product of its matrices with a grid."""
     proposals: Proposals = []
     for site in analyses.sites(graph, "AffineGrid"):
         size = site.ints(1)
-        if size is None or site.dtype() != "float32" or not 0 < math.prod(size[2:]) <= _MOST_POSITIONS:
+        matrices = site.shape()
+        if matrices is None or matrices[1:] not in ((2, 3), (3, 4)):
             continue
-        sides = size[2:]
-        if site.shape() == (size[0], len(sides), len(sides) + 1):
-            proposals.append((site.node, partial(_as_product, site, sides)))
+        if size is None or site.dtype() != "float32" or not 0 < math.prod(size[2:]) <= _MOST_POSITIONS:
+            proposals.append((site.node, partial(_as_sum, site)))
+        elif matrices[:2] == (size[0], len(size) - 2):
+            proposals.append((site.node, partial(_as_product, site, size[2:])))
     return proposals
 
 
@@ -41,3 +44,32 @@ def _plain_grid(sides: Shape, align_corners: bool) -> Array:
         lines.append(np.linspace(-edge, edge, side))
     coordinates = np.meshgrid(*lines, indexing="ij")
     return np.stack([*reversed(coordinates), np.ones(sides)]).reshape(len(sides) + 1, -1)
+
+
+def _as_sum(site: Site, b: Builder) -> None:
+    """For a grid that cannot be stored: each axis's coordinates times their column of the matrices, added up."""
+    theta, size = site.node.inputs
+    batch, rank, _ = b.shape(theta)
+    columns = [b.reshape(column, (batch, *[1] * rank, rank)) for column in b.split(theta, 2, [1] * (rank + 1))]
+    grid = columns[-1]
+    for axis in range(rank):
+        side = b.op("Gather", size, b.constant(2 + axis, "int64"), axis=0)
+        line = _coordinates(b, side, site.dtype(), bool(site.attr("align_corners", 0)))
+        along_the_axis = [1] * (rank + 2)
+        along_the_axis[1 + axis] = -1
+        # The columns are in the order x, y, z, and the axes in the order z, y, x.
+        term = b.op("Mul", b.op("Reshape", line, b.ints(along_the_axis)), columns[rank - 1 - axis])
+        grid = b.op("Add", grid, term)
+    b.replace(grid)
+
+
+def _coordinates(b: Builder, side: str, dtype: str | None, align_corners: bool) -> str:
+    """From -1 to 1, of the centres of `side` pixels."""
+    to = dtype_number(dtype)
+    indices = b.op("Cast", b.op("Range", b.constant(0, "int64"), side, b.constant(1, "int64")), to=to)
+    count = b.op("Cast", side, to=to)
+    if align_corners:
+        shares = b.op("Div", indices, b.op("Max", b.op("Sub", count, 1.0), 1.0))
+    else:
+        shares = b.op("Div", b.op("Add", indices, 0.5), count)
+    return b.op("Sub", b.op("Mul", shares, 2.0), 1.0)
