@@ -4,6 +4,7 @@ import argparse
 import inspect
 import re
 
+import onnx
 import pytest
 
 import tidlcheck
@@ -92,3 +93,20 @@ def test_explain_and_targets_answer_for_the_release():
     assert tidlcheck.explain("o301").title == "O301 unsupported-operator"
     assert "has no layer" in tidlcheck.explain("Tanh", release=oldest.name).paragraphs[0][1]
     assert "takes it" in tidlcheck.explain("Tanh", release=newest.name).paragraphs[0][1]
+
+
+@pytest.mark.parametrize(("fail_on", "is_a_pass"), [("error", True), ("fallback", False)])
+def test_a_report_passes_by_the_setting_that_it_was_made_with(fail_on, is_a_pass):
+    report = tidlcheck.lint(MODEL, fail_on=fail_on)
+    assert report.verdict == "partial"
+    assert report.passes() is is_a_pass
+    assert report.passes("error") and not report.passes("fallback")
+
+
+def test_a_warning_fails_in_python_where_it_fails_the_command(tmp_path):
+    (tmp_path / "tidlcheck.toml").write_text('fail_on = "warning"\ndevice = "am62a"\nrelease = "11_02_04_00"\n')
+    onnx.save(single("Relu", (1, 4, 8, 8)).model(), model := tmp_path / "model.onnx")
+    report = tidlcheck.lint(model, config=tmp_path / "tidlcheck.toml")
+    assert {found.severity for found in report.findings} == {"warning"}
+    assert not report.passes()
+    assert main(["lint", str(model), "--config", str(tmp_path / "tidlcheck.toml")]) == 1

@@ -26,7 +26,8 @@ def diagnose(tools: File | None, artifacts: File | None, model: ModelSource | No
     results = list(_results(tools, artifacts, model, settings))
     blank = Report(path=None, target=settings.profile.target, verdict="unknown")
     report = with_findings(blank, [result for result in results if isinstance(result, Finding)], settings)
-    return Diagnosis(tuple(result for result in results if isinstance(result, str)), report.findings)
+    passed = tuple(result for result in results if isinstance(result, str))
+    return Diagnosis(passed, report.findings, settings.fail_on)
 
 
 def _results(

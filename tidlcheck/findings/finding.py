@@ -28,6 +28,8 @@ _SEVERITIES: dict[Effect, Severity] = {
 
 
 class FixHint(msgspec.Struct, frozen=True):
+    """The step or rewrite with which `fix` would cure a finding."""
+
     name: str
     safety: Safety
 
@@ -65,7 +67,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     evidence: Evidence
     fix: FixHint | None = None
     cause: str | None = None
-    """For a knock-on effect, the first output of the node where the trouble starts, or the graph input."""
+    """For a consequence of another finding: the tensor at which the trouble starts."""
     edge: Edge | None = None
     source: Source | None = None
 

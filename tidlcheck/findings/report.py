@@ -17,6 +17,8 @@ Placement: TypeAlias = Literal["accelerator", "cpu", "constant", "unknown"]
 
 
 class NodeReport(msgspec.Struct, frozen=True):
+    """Where one node runs. `output`, its first output, is what identifies it."""
+
     name: str
     op: str
     output: str
@@ -25,6 +27,8 @@ class NodeReport(msgspec.Struct, frozen=True):
 
 
 class Tensor(msgspec.Struct, frozen=True):
+    """A tensor that crosses between the accelerator and the CPU."""
+
     name: str
     dtype: str | None
     shape: tuple[Dim, ...] | None
@@ -51,6 +55,8 @@ class Cure(msgspec.Struct, frozen=True):
 
 
 class Work(msgspec.Struct, frozen=True):
+    """How much of the model's arithmetic runs on the accelerator, and which cures would add most."""
+
     multiply_accumulates: int
     accelerated_share: float | None
     """None when the model has no multiply-accumulates, or their number is not known."""
@@ -78,6 +84,8 @@ class Postprocessing(msgspec.Struct, frozen=True):
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
+    """What TIDL will do with one model on one target. The attributes are the keys of `lint`'s JSON."""
+
     path: str | None
     target: Target
     verdict: Verdict
@@ -93,12 +101,15 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     """The settings file that was in force."""
     postprocessing: Postprocessing | None = None
     """Only where TIDL refuses a node of it, or gets one wrong beyond a cure."""
+    fail_on: FailOn = "fallback"
+    """The setting that was in force: the least severity that does not pass."""
 
-    def passes(self, fail_on: FailOn = "fallback") -> bool:
-        return not any(found.counts(fail_on) for found in self.findings)
+    def passes(self, fail_on: FailOn | None = None) -> bool:
+        """Whether the command would exit 0. `fail_on` overrides the setting."""
+        return not any(found.counts(fail_on or self.fail_on) for found in self.findings)
 
 
-def worst(reports: Iterable[Report], fail_on: FailOn = "fallback") -> Report:
+def worst(reports: Iterable[Report], fail_on: FailOn | None = None) -> Report:
     """The one that decides whether all pass; of equals, the first."""
     return min(reports, key=lambda report: (report.passes(fail_on), VERDICTS.index(report.verdict)))
 

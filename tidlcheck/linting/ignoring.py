@@ -23,7 +23,12 @@ def with_findings(report: Report, findings: Iterable[Finding], settings: Setting
         cures = tuple(cure for cure in work.cures if (cure.name, cure.op) in reported)
         work = msgspec.structs.replace(work, cures=cures)
     return msgspec.structs.replace(
-        report, findings=tuple(kept), ignored=tuple(ignored), work=work, settings_file=settings.file
+        report,
+        findings=tuple(kept),
+        ignored=tuple(ignored),
+        work=work,
+        settings_file=settings.file,
+        fail_on=settings.fail_on,
     )
 
 

@@ -4,12 +4,13 @@ import msgspec
 
 from tidlcheck.findings import Finding, Report
 from tidlcheck.fixes.accuracy.results import Accuracy
-from tidlcheck.target import Target
 from tidlcheck.target.settings import FailOn
 from tidlcheck.verification.results import Fit
 
 
 class ConfigResult(msgspec.Struct, frozen=True):
+    """The files that `config` wrote, and how to compile with them."""
+
     files: tuple[str, ...]
     notes: tuple[str, ...]
     """What was changed or assumed, and what is still to be given."""
@@ -44,6 +45,8 @@ class Emulation(msgspec.Struct, frozen=True):
 
 
 class ImportResult(msgspec.Struct, frozen=True):
+    """What `import` did, and whether TI's tools made sound artefacts."""
+
     applied: tuple[str, ...]
     """The steps and rewrites of `fix`."""
     config: ConfigResult
@@ -64,8 +67,12 @@ class ImportResult(msgspec.Struct, frozen=True):
 
 
 class Diagnosis(msgspec.Struct, frozen=True):
+    """What `doctor` found right, and its findings on what is not."""
+
     passed: tuple[str, ...]
     findings: tuple[Finding, ...]
+    fail_on: FailOn = "fallback"
 
-    def passes(self, fail_on: FailOn = "fallback") -> bool:
-        return Report(path=None, target=Target(), verdict="unknown", findings=self.findings).passes(fail_on)
+    def passes(self, fail_on: FailOn | None = None) -> bool:
+        """Whether the command would exit 0. `fail_on` overrides the setting."""
+        return not any(found.counts(fail_on or self.fail_on) for found in self.findings)

@@ -17,12 +17,16 @@ means something else on each side. `differs`: there is no way to tell which of t
 
 
 class ComparedSide(msgspec.Struct, frozen=True):
+    """One of the two runs: a model with its back end, saved results, or TIDL's traces."""
+
     path: str
     kind: Literal["model", "saved", "traces"]
     backend: str | None = None
 
 
 class OutputComparison(msgspec.Struct, frozen=True):
+    """One output of the reference, against the candidate's."""
+
     name: str
     candidate: str | None
     """Its name on the candidate's side, or None if that lacks it."""
@@ -35,6 +39,8 @@ class OutputComparison(msgspec.Struct, frozen=True):
 
 
 class LayerComparison(msgspec.Struct, frozen=True):
+    """One inner tensor that both runs have."""
+
     node: str
     """The user's name for it; for a node without one, and for an input, the tensor's."""
     op: str
@@ -53,6 +59,8 @@ class LayerComparison(msgspec.Struct, frozen=True):
 
 
 class MismatchCause(msgspec.Struct, frozen=True):
+    """A usual mistake that the numbers confirm, with its cure."""
+
     name: str
     message: str
     help: str
@@ -87,6 +95,8 @@ class PredictedLoss(msgspec.Struct, frozen=True):
 
 
 class Comparison(msgspec.Struct, frozen=True):
+    """Whether two runs of a model match and, if not, where they diverge and why."""
+
     matches: bool
     reference: ComparedSide
     candidate: ComparedSide
