@@ -8,6 +8,7 @@ import tidlcheck
 from support.models import Net, assert_same_results, ops, run
 from tidlcheck.fixes.driver.record import Skip, skips_that_matter
 from tidlcheck.render.fix import render_fix
+from tidlcheck.render.text import grouped, operators_of, remedy, what_was_seen
 
 OLD = {"device": "am62a", "release": "9.2"}
 
@@ -183,3 +184,42 @@ def test_an_opset_is_not_lowered_past_a_change_of_meaning():
     result = tidlcheck.fix(at_opset(28, "Mod", 3.0))
     assert result.model.opset_import[0].version == 28
     assert any("needs opset 28" in skip.reason for skip in result.skipped)
+
+
+def test_applied_names_the_way_that_was_taken_and_not_its_alternatives():
+    model = between_convs(lambda n, x: n("Resize", x, "", [1.0, 1.0, 3.0, 3.0], mode="linear"))
+    (summary,) = (change.summary for change in tidlcheck.fix(model).applied if change.name == "resize-by-axis")
+    assert summary.startswith("Write Resize as") and "MatMul" in summary
+
+
+def test_what_fix_cures_is_listed_apart_and_after_what_it_does_not():
+    model = between_convs(lambda n, x: n("Det", n("Reshape", n("Softplus", n("Softsign", x)), [1, 4, 4, 4, 2, 2])))
+    left, cured = (group for group in grouped(tidlcheck.lint(model).findings) if group[0].code == "O301")
+    assert (operators_of(left), operators_of(cured)) == ("1 Det", "1 Softsign, 1 Softplus")
+    assert "[fix" not in remedy(left) and remedy(cured).endswith("[fix: expand-activation]")
+
+
+def test_a_node_that_breaks_two_limits_is_told_both():
+    model = between_convs(lambda n, x: n("Resize", x, "", [1.0, 1.0, 3.0, 3.0], mode="cubic"))
+    findings = [found for found in tidlcheck.lint(model).findings if found.code == "O318"]
+    text = what_was_seen(findings)
+    assert len(findings) > 1 and all(found.message in text for found in findings) and "the first" not in text
+
+
+def test_a_dry_run_does_not_pass_the_untouched_file():
+    result = tidlcheck.fix(between_convs(lambda n, x: n("Softsign", x)))
+    assert "model, once fixed: accelerated" in render_fix(result, None)
+    assert "model: accelerated" in render_fix(result, "out.onnx")
+
+
+@pytest.mark.parametrize(
+    "zeroed",
+    [
+        lambda n, x: n("LayerNormalization", x, np.zeros(8, "float32"), n.random(8)),
+        lambda n, x: n("Mul", np.zeros((4, 1, 1), "float32"), x),
+    ],
+    ids=["norm", "layer-scale"],
+)
+def test_a_branch_whose_scale_starts_at_zero_does_not_leave_the_model_unverified(zeroed):
+    model = between_convs(lambda n, x: n("Add", x, n("Softsign", zeroed(n, n.conv(x, 4, 4)))))
+    assert tidlcheck.fix(model).verified

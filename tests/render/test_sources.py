@@ -21,15 +21,19 @@ def trace(*frames):
     return "\n  ".join(f'File "{file}", line {line}, in forward\n    y = self.pool(x)' for file, line in frames)
 
 
+def annotate(node, **metadata):
+    notes = NOTES()
+    for key, value in metadata.items():
+        notes.entries.add(key=f"pkg.torch.onnx.{key}".encode(), value=value.encode(errors="surrogateescape"))
+    node.MergeFromString(notes.SerializeToString())
+
+
 def pooling(name="node_max_pool2d", doc_string="", **metadata):
     net = Net()
     model = net.model(net("MaxPool", net.input(1, 4, 16, 16), kernel_shape=[5, 5], pads=[2] * 4))
     node = model.graph.node[-1]
     node.name, node.doc_string = name, doc_string
-    notes = NOTES()
-    for key, value in metadata.items():
-        notes.entries.add(key=f"pkg.torch.onnx.{key}".encode(), value=value.encode(errors="surrogateescape"))
-    node.MergeFromString(notes.SerializeToString())
+    annotate(node, **metadata)
     return model
 
 
@@ -130,3 +134,30 @@ def test_every_node_that_fix_makes_has_the_place_and_scrubbing_removes_it(projec
     onnx.save(fixed, "fixed.onnx")
     tidlcheck.extract("fixed.onnx", scrub=True).save("part.onnx")
     assert b"/home/ann" not in Path("part.onnx").read_bytes() and b"blocks" not in Path("part.onnx").read_bytes()
+
+
+def test_a_finding_on_the_file_is_not_put_on_the_user_s_line(tmp_path):
+    net = Net()
+    model = net.model(net.conv(net.input(1, 4, 16, 16), 4, 4))
+    model.graph.node[-1].name = "/stem/Conv"
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    (found,) = tidlcheck.lint(tmp_path / "m.onnx", config=False).findings
+    assert (found.name, found.node, found.source) == ("external-data", "/stem/Conv", None)
+
+
+@pytest.mark.parametrize(
+    ("consumer", "line", "expected"),
+    [
+        ("blocks.0.qkv", 9, Source("blocks.0.qkv", "a.py", 9)),
+        ("blocks.0.proj", 12, Source("blocks.0")),
+        ("head", 12, None),
+    ],
+)
+def test_a_node_of_the_exporter_s_optimiser_gets_what_its_neighbours_share(consumer, line, expected):
+    net = Net()
+    model = net.model(net("Tanh", net("MaxPool", net("Tanh", net.input(1, 4, 16, 16)), kernel_shape=[5, 5])))
+    before, pool, after = model.graph.node
+    pool.name = "node_MaxPool_290"
+    annotate(before, name_scopes="['', 'blocks.0.qkv', 'tanh']", stack_trace=trace(("a.py", 9)))
+    annotate(after, name_scopes=f"['', '{consumer}', 'tanh']", stack_trace=trace(("a.py", line)))
+    assert source(model) == expected

@@ -4,12 +4,15 @@ import shlex
 from functools import partial
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import tidlcheck
 from support.detectors import head, pyramid, ssd, suppressed, yolo26, yolov8
 from support.models import Net
 from support.toolchain import command, saved
+from tidlcheck.render.fix import shown_skips
+from tidlcheck.render.postprocessing import postprocessing_summary, split_findings
 
 
 def linted(model, **more):
@@ -67,3 +70,19 @@ def test_other_networks_with_several_heads_are_no_detectors(build):
 def test_ignored_findings_bring_no_advice():
     model = ssd(ending=suppressed())
     assert linted(model, ignore=[found.code for found in linted(model).findings]).postprocessing is None
+
+
+def test_fix_gives_no_reasons_for_single_nodes_of_the_post_processing():
+    result = tidlcheck.fix(yolo26(best=10), config=False)
+    inside = set(result.report.postprocessing.nodes)
+    assert inside & {skip.output for skip in result.skipped}
+    assert not inside & {skip.output for skip in shown_skips(result)}
+
+
+def test_the_entry_counts_failures_apart_from_fallbacks():
+    report = linted(ssd(ending=suppressed(drop=0)))
+    _, refusals = split_findings(report)
+    count = len({found.output for found in refusals})
+    failure = msgspec.structs.replace(refusals[0], effect="fails")
+    summary = postprocessing_summary(report, [failure, *refusals])
+    assert f"the import fails on 1 of them, and {count - 1} of them run on the CPU" in summary

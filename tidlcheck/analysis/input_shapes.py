@@ -49,7 +49,7 @@ def _checked(name: str, sizes: Sequence[int], declared: TensorType) -> Shape:
         raise ModelError(
             _OPTION,
             f": {format_shape(shape)} does not fit the input {name!r}, which is {format_shape(dims)}; "
-            "only open dims can be set",
+            "only dynamic dims can be set",
         )
     return shape
 
@@ -78,7 +78,7 @@ def _completed(name: str, dims: Sequence[Dim] | None, symbols: Mapping[Dim, int]
     if dims is None or shape is None:
         example = ",".join("N" if size == -1 else str(size) for size in sizes) or "1,3,224,224"
         raise ModelError(
-            f"the input {name!r} has the open shape {format_shape(dims)}; give its sizes with ",
+            f"the input {name!r} has the dynamic shape {format_shape(dims)}; give its sizes with ",
             _OPTION,
             f" {name}={example}",
         )

@@ -1,15 +1,18 @@
 """Where in a PyTorch program an ONNX node comes from, as its exporter recorded it. All of it is untrusted text."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 
 from tidlcheck.findings import Source
 from tidlcheck.formats.onnx.annotations import as_text, node_metadata
 from tidlcheck.formats.onnx.nodes import schema_for
-from tidlcheck.graph import Node
+from tidlcheck.graph import Graph, Node
 
 _SCOPES = "pkg.torch.onnx.name_scopes"
 _STACK_TRACE = "pkg.torch.onnx.stack_trace"
+_EXPORTERS_PREFIX = "node_"
+_MOST_NEIGHBOURS = 8
 _LONGEST_TEXT = 2**16
 _LONGEST_MODULE = 200
 _ANY_OPSET = 1000
@@ -27,8 +30,32 @@ _NOT_THE_USERS = re.compile(
 _Frame = tuple[str, int]
 
 
-def source_of(node: Node) -> Source | None:
-    """The node's module, and its innermost line outside installed packages. None where neither was recorded."""
+def source_of(graph: Graph, node: Node) -> Source | None:
+    """The node's module, and its innermost line outside installed packages. None where neither is known.
+
+    The exporter's own optimiser records nothing for the nodes that it makes. Those get what their neighbours share.
+    """
+    if (recorded := _recorded_source(node)) is not None or not node.name.startswith(_EXPORTERS_PREFIX):
+        return recorded
+    if _SCOPES in node_metadata(node.native):
+        return None
+    producers = [graph.producers[name] for name in node.reads if name in graph.producers]
+    consumers = [consumer for name in node.outputs for consumer in graph.readers(name)[:_MOST_NEIGHBOURS]]
+    before, after = (list(filter(None, map(_recorded_source, side))) for side in (producers, consumers))
+    return _shared_by([*before, *after]) if before and after else None
+
+
+def _shared_by(sources: Sequence[Source]) -> Source | None:
+    """The innermost module that holds them all, and their line if they have but one."""
+    paths = [(source.module or "").split(".") for source in sources]
+    levels = takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))
+    module = ".".join(names[0] for names in levels)
+    lines = {(source.file, source.line) for source in sources}
+    file, line = lines.pop() if len(lines) == 1 else (None, None)
+    return Source(module or None, file, line) if module or file else None
+
+
+def _recorded_source(node: Node) -> Source | None:
     metadata = node_metadata(node.native)
     module = _module_in_scopes(metadata) if _SCOPES in metadata else _module_in_name(node.name)
     if _STACK_TRACE in metadata:

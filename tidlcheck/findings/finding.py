@@ -75,6 +75,10 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     def group(self) -> Group:
         return codes()[self.name].group
 
+    @property
+    def has_exact_fix(self) -> bool:
+        return self.fix is not None and self.fix.safety == "exact"
+
     def counts(self, fail_on: FailOn) -> bool:
         """Whether it keeps a model from passing."""
         return _ORDER.index(self.severity) <= _ORDER.index(fail_on) or self.effect == "unknown"

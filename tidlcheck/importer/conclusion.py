@@ -50,7 +50,7 @@ def _at_the_root(context: ImportContext, reported: Finding) -> Finding:
     """On a node that only computes a constant, the limit that it happens to break is beside the point."""
     if reported.output is None or reported.output not in context.inferred.values:
         return reported
-    if reported.name in (faults.CONSTANT_NODE.name, faults.BYPASSED_OPERATOR.name):
+    if reported.name in (faults.CONSTANT_NODE.name, faults.BYPASSED_OPERATOR.name, "external-data"):
         return reported
     if reported.group in ("model", "partition"):
         return reported

@@ -39,8 +39,7 @@ def postprocessing_in(
 def _calls_for_advice(finding: Finding) -> bool:
     if is_knock_on(finding):
         return False
-    has_cure = finding.fix is not None and finding.fix.safety == "exact"
-    return finding.effect in ("partial", "fails") or (finding.effect == "wrong" and not has_cure)
+    return finding.effect in ("partial", "fails") or (finding.effect == "wrong" and not finding.has_exact_fix)
 
 
 def _is_any_near_the_end(graph: Graph, outputs: set[str]) -> bool:

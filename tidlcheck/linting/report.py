@@ -17,6 +17,11 @@ from tidlcheck.quantization.hazards import judge
 from tidlcheck.target import Profile, Target
 from tidlcheck.target.settings import Settings
 
+_ABOUT_THE_FILE = frozenset(
+    {"external-data", "unsafe-name", "duplicate-node-name", "unsorted-nodes", "stale-shapes", "unrecorded-shape"}
+)
+"""Findings that name a node, though no change to the line that made it would cure them."""
+
 
 def report_on(graph: Graph, settings: Settings, path: str | None = None) -> Report:
     """Predict what TIDL does with the graph. Raises ModelError if the flow cannot read its format."""
@@ -47,9 +52,9 @@ def report_on(graph: Graph, settings: Settings, path: str | None = None) -> Repo
 
 def _with_source(found: Finding, graph: Graph) -> Finding:
     node = graph.producers.get(found.output or "")
-    if node is None or graph.format != "onnx":
+    if node is None or graph.format != "onnx" or found.name in _ABOUT_THE_FILE:
         return found
-    return msgspec.structs.replace(found, source=source_of(node))
+    return msgspec.structs.replace(found, source=source_of(graph, node))
 
 
 def unreadable_report(path: str | None, target: Target, error: ModelError) -> Report:

@@ -14,7 +14,7 @@ _CONSEQUENCES: dict[Stage, str] = {
     "crash": "the importer crashes",
     "parser": "refused",
     "constraint": "refused",
-    "decision": "refused in osrt only",
+    "decision": "refused by the open-source runtimes only",
     "late": "the import fails",
     "silent": "wrong result",
     "unpredictable": "unknown",

@@ -174,7 +174,8 @@ def operator_page(op: str, profile: Profile) -> Page:
     if operator is None or not operator.supported:
         code = codes()["unsupported-operator"]
         text = (
-            f"{release} has no layer for it: osrt runs it on the CPU, and the stand-alone import fails ({code.code})."
+            f"{release} has no layer for it: the open-source runtimes run it on the CPU, "
+            f"and the stand-alone import fails ({code.code})."
         )
         facts = ("Evidence", profile.evidence_on(op)), ("Source", (operator or profile.release.basis).source)
         return Page(title, (("", text), ("Cure", code.cure), *cures, *facts))

@@ -7,28 +7,38 @@ from tidlcheck.fixes.driver.record import Change, Skip, skips_that_matter
 from tidlcheck.fixes.result import FixResult
 from tidlcheck.render.accuracy import accuracy_lines
 from tidlcheck.render.json import SCHEMA, dumps
+from tidlcheck.render.postprocessing import split_findings
 from tidlcheck.render.text import render_report
 
 _SHOWN_NODES = 2
+_LEAST_SHOWN_GROWTH = 0.001
 
 
 def render_fix(result: FixResult, written: str | None) -> str:
     """`written` is the output's path, or None for a dry run."""
     lines = [f"Wrote {written}" if written else "Dry run: nothing was written", ""]
     if written and (tail := result.tail_path(written)):
-        lines.insert(1, f"Wrote {tail}, which turns its outputs into the original's")
+        lines.insert(1, f"Wrote {tail}: the post-processing, to run on the CPU on the outputs of {written}")
     lines += [*change_lines(result), "", *outcome_lines(result), ""]
     if result.accuracy is not None:
         lines += [*accuracy_lines(result.accuracy), ""]
     advice = ["", *deny_lines(result)] if result.deny_nodes else []
-    reports = (render_report(report, is_simulated=result.accuracy is not None) for report in result.reports)
+    reports = []
+    for report in result.reports:
+        title = "" if written else f"{report.path or 'model'}, once fixed"
+        reports.append(render_report(report, is_simulated=result.accuracy is not None, title=title))
     return "\n".join([*map(plain, lines), "\n\n".join(reports), *map(plain, advice)])
 
 
 def change_lines(result: FixResult) -> list[str]:
     applied = ["Applied:", *_applied(result.applied)] if result.applied else ["Nothing was changed."]
-    remaining = [finding for report in result.reports for finding in report.findings]
-    return [*applied, *_skipped(skips_that_matter(result.skipped, remaining))]
+    return [*applied, *_skipped(shown_skips(result))]
+
+
+def shown_skips(result: FixResult) -> list[Skip]:
+    """Those that explain a finding which the report lists. A detector's post-processing has its own advice."""
+    listed = [finding for report in result.reports for finding in split_findings(report)[0]]
+    return skips_that_matter(result.skipped, listed)
 
 
 def outcome_lines(result: FixResult) -> list[str]:
@@ -36,8 +46,10 @@ def outcome_lines(result: FixResult) -> list[str]:
 
 
 def deny_lines(result: FixResult) -> list[str]:
-    advice = "To get right results, keep these nodes on the CPU with deny_list:layer_name = "
-    return [advice + ",".join(result.deny_nodes)] if result.deny_nodes else []
+    if not result.deny_nodes:
+        return []
+    advice = "To get right results, keep these nodes on the CPU with --deny-nodes, or TI's deny_list:layer_name = "
+    return [advice + ",".join(result.deny_nodes)]
 
 
 def render_fix_json(result: FixResult, written: str | None) -> str:
@@ -71,7 +83,7 @@ def _applied(changes: Sequence[Change]) -> Iterator[str]:
         yield f"  {change.count:>4} x {change.name:<{width}}  {change.summary.rstrip('.')}{detail}"
 
 
-def _reason(skip: Skip) -> str:
+def skip_reason(skip: Skip) -> str:
     """With the flag that would admit the fix."""
     if skip.needs == "unsafe":
         return f"it needs --unsafe here: {skip.reason}"
@@ -83,7 +95,7 @@ def _reason(skip: Skip) -> str:
 def _skipped(skipped: Sequence[Skip]) -> Iterator[str]:
     groups: dict[tuple[str, str, str], list[str]] = {}
     for skip in skipped:
-        groups.setdefault((skip.name, skip.kind, _reason(skip)), []).extend([skip.node] if skip.node else [])
+        groups.setdefault((skip.name, skip.kind, skip_reason(skip)), []).extend([skip.node] if skip.node else [])
     if groups:
         yield "Not applied:"
     for (name, kind, reason), nodes in groups.items():
@@ -117,7 +129,7 @@ def _verification(result: FixResult) -> Iterator[str]:
 def _work(result: FixResult) -> Iterator[str]:
     before, after = result.multiply_accumulates
     if before != after:
-        growth = "" if result.growth is None else f" ({result.growth:+.1%})"
+        growth = f" ({result.growth:+.1%})" if abs(result.growth or 0) >= _LEAST_SHOWN_GROWTH else ""
         warning = " Warning: that is a large growth; measure the latency." if result.work_grew_much else ""
         yield f"Multiply-accumulates: {before:,} before, {after:,} after{growth}.{warning}"
     elif before:

@@ -33,10 +33,15 @@ def postprocessing_summary(report: Report, refusals: Sequence[Finding]) -> str:
         return subject
     codes = list(dict.fromkeys(finding.code for finding in refusals))
     named = ", ".join(codes[:_SHOWN_CODES]) + (", ..." if len(codes) > _SHOWN_CODES else "")
-    count = len({finding.output for finding in refusals})
-    if any(finding.effect == "fails" for finding in refusals):
-        return f"{subject}; the import fails on {count:,} of them ({named})"
-    return f"{subject}; {count:,} of them {'runs' if count == 1 else 'run'} on the CPU ({named})"
+    failing = {finding.output for finding in refusals if finding.effect == "fails"}
+    on_cpu = {finding.output for finding in refusals} - failing
+    outcomes = []
+    if failing:
+        outcomes.append(f"the import fails on {len(failing):,} of them")
+    if on_cpu:
+        verb = "runs" if len(on_cpu) == 1 else "run"
+        outcomes.append(f"{len(on_cpu):,} of them {verb} on the CPU")
+    return f"{subject}; {', and '.join(outcomes)} ({named})"
 
 
 def postprocessing_remedies(report: Report) -> list[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from tidlcheck.errors import plain
 from tidlcheck.findings import VERDICTS, Cut, Finding, NodeReport, Report, Tensor
@@ -14,7 +15,9 @@ _SHOWN_GROUPS = 8
 _SHOWN_CUTS = 3
 _SHOWN_NAMES = 2
 _SHOWN_OPS = 6
+_SHOWN_FIXES = 2
 _LONGEST_LINE = 400
+_FLOWS = {"osrt": "open-source runtime (osrt)", "standalone": "standalone"}
 HEADLINES = {
     "fails": "the import errors, crashes or hangs",
     "wrong": "it imports, and computes something else",
@@ -34,9 +37,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def render_report(report: Report, verbose: bool = False, *, is_simulated: bool = False) -> str:
-    """`is_simulated` is for a caller that shows the accuracy itself."""
-    name = report.path or "model"
+def render_report(report: Report, verbose: bool = False, *, is_simulated: bool = False, title: str = "") -> str:
+    """`is_simulated` is for a caller that shows the accuracy itself. `title` stands in for the model's path."""
+    name = title or report.path or "model"
     if report.verdict == "unreadable":
         return plain(f"{name}: unreadable: {report.findings[0].message}")
     lines = [f"{name}: {report.verdict} ({headline(report)})", *(f"  {line}" for line in summary(report))]
@@ -87,7 +90,9 @@ def headline(report: Report) -> str:
 
 def summary(report: Report) -> list[str]:
     """The target, what runs where, how well the release is known, and the settings file in force."""
-    lines = [f"{report.target}{_placement(report)}"]
+    target = report.target
+    flow = _FLOWS[target.flow]
+    lines = [f"{target.device.upper()}, TIDL {target.release}, {flow}, {target.bits} bits{_placement(report)}"]
     if report.basis is not None:
         lines.append(f"Release {report.target.release}: {report.basis.summary}")
     if report.settings_file is not None:
@@ -132,12 +137,25 @@ def _percent(share: float) -> str:
 
 
 def grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
+    """Findings of one kind together. What `fix` cures is kept apart from what is left to the user."""
     groups: dict[tuple[object, ...], list[Finding]] = {}
     for finding in findings:
-        groups.setdefault((finding.code, finding.effect, is_knock_on(finding), _distinction(finding)), []).append(
-            finding
-        )
-    return list(groups.values())
+        is_consequence = is_knock_on(finding)
+        safety = None if is_consequence or finding.fix is None else finding.fix.safety
+        key = (finding.code, finding.effect, is_consequence, safety, _distinction(finding))
+        groups.setdefault(key, []).append(finding)
+    ordered: list[list[Finding]] = []
+    for are_fallbacks, run in groupby(groups.values(), key=lambda group: _is_own_fallback(group[0])):
+        if are_fallbacks:
+            # Only the first groups are shown, and those without a cure are the user's work.
+            ordered += sorted(run, key=lambda group: group[0].has_exact_fix)
+        else:
+            ordered += run
+    return ordered
+
+
+def _is_own_fallback(finding: Finding) -> bool:
+    return finding.effect == "partial" and finding.node is not None and not is_knock_on(finding)
 
 
 def _distinction(finding: Finding) -> str | None:
@@ -148,6 +166,8 @@ def _distinction(finding: Finding) -> str | None:
         return finding.op  # A log's refusals are in the importer's words.
     if finding.group == "operator" and finding.name != "unsupported-operator":
         return finding.op  # An operator's limits differ from the next one's.
+    if finding.name == "unsupported-operator" and finding.source is not None and not finding.has_exact_fix:
+        return finding.op  # The user needs the place of each.
     return None
 
 
@@ -156,9 +176,15 @@ def label_of(finding: Finding) -> str:
 
 
 def what_was_seen(group: Sequence[Finding]) -> str:
-    if len({finding.message for finding in group}) > 1:
-        return f"the first: {group[0].message}"
-    return group[0].message
+    """What is wrong with the group's first node, which may break several limits."""
+    first = group[0]
+    of_the_first = [first.message]
+    if first.node is not None:
+        of_the_first = list(dict.fromkeys(finding.message for finding in group if finding.output == first.output))
+    text = ". Also, ".join(of_the_first)
+    if all(finding.message in of_the_first for finding in group):
+        return text
+    return f"the first: {text}"
 
 
 def remedy(group: Sequence[Finding]) -> str:
@@ -212,9 +238,13 @@ def _fixable(group: Sequence[Finding]) -> str:
     if not hints:
         return ""
     how = {"exact": "fix", "unsafe": "fix --unsafe", "retrain": "fix, then retrain"}[hints[0].safety]
+    names = list(dict.fromkeys(hint.name for hint in hints))
+    named = ", ".join(names[:_SHOWN_FIXES])
+    if len(names) > _SHOWN_FIXES:
+        named += f" and {len(names) - _SHOWN_FIXES} more"
     if len(hints) < len(group):
-        return f" [{how}: {hints[0].name}, for {len(hints)} of these]"
-    return f" [{how}: {hints[0].name}]"
+        named += f", for {len(hints)} of these"
+    return f" [{how}: {named}]"
 
 
 def _cut_lines(report: Report, verbose: bool) -> list[str]:
@@ -270,9 +300,13 @@ def advice(report: Report, is_simulated: bool = False) -> list[str]:
     ignored = f"{counted(len(report.ignored), 'finding')} ignored by the settings or the baseline"
     lines = [ignored] if report.ignored else []
     serious = [finding for finding in report.findings if finding.severity != "note" and not is_knock_on(finding)]
-    if fixable := sum(finding.fix is not None and finding.fix.safety == "exact" for finding in serious):
-        total = counted(len(serious), "finding")
-        lines.append(f"'tidlcheck fix' has an exact cure for at least {fixable:,} of {total}.")
+    fixable = sum(finding.has_exact_fix for finding in serious)
+    if 0 < fixable < len(serious):
+        lines.append(f"'tidlcheck fix' has an exact cure for at least {fixable:,} of {len(serious):,} findings.")
+    elif fixable:
+        # The checks of fixed point need a model that imports.
+        further = "; more may show once they are cured" if report.verdict == "fails" else ""
+        lines.append(f"'tidlcheck fix' has an exact cure for each of these findings{further}.")
     if report.nodes and report.verdict in ("accelerated", "partial") and not is_simulated:
         lines.append(f"Accuracy at {report.target.bits} bits was not simulated; 'tidlcheck simulate' does that.")
     return lines

@@ -117,17 +117,22 @@ def changes(stages: Iterable[FixStage], errors: dict[str, float]) -> tuple[Chang
 
 
 def _summary(fixes: Sequence[AppliedFix]) -> str:
-    """The rewrite's own, unless that names an operator which it did not replace in this model."""
+    """The rewrite's own, unless that names an operator or a way of rewriting that this model did not need."""
     edits = [fix.edit for fix in fixes if fix.edit is not None]
     removed = dict.fromkeys(node.op for edit in edits for node in edit.removed)
     added = dict.fromkeys(node.op for edit in edits for node in edit.added)
-    named = fixes[0].operators.intersection(re.findall(r"\w+", fixes[0].summary))
-    if named <= removed.keys() | added.keys():
-        return fixes[0].summary
+    summary = fixes[0].summary
+    words = re.findall(r"\w+", summary)
+    names_others = not fixes[0].operators.intersection(words) <= removed.keys() | added.keys()
+    is_replaced = not fixes[0].is_tidying and bool(added) and not removed.keys() <= added.keys()
+    if not names_others and not (is_replaced and "or" in words):
+        return summary
     if not added:
         return f"Remove {_listed(removed)}."
     if added.keys() == removed.keys():
         return f"Write {_listed(removed)} in a form that TIDL takes."
+    if removed.keys() < added.keys():
+        return f"Add {_listed(op for op in added if op not in removed)} to {_listed(removed)}."
     return f"Write {_listed(removed)} as {_listed(added)}."
 
 

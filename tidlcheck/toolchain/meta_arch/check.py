@@ -120,7 +120,7 @@ def check_numbers(block: Block, graph: Graph, inferred: InferredShapes) -> list[
     """For a planar block of sound form, whose heads exist."""
     shapes = {name: inferred.types.get(name, UNKNOWN).shape for name in block.heads}
     if None in shapes.values():
-        return [_found("size", "unknown", "the heads have open shapes, so their sizes are not checked")]
+        return [_found("size", "unknown", "the heads have dynamic shapes, so their sizes are not checked")]
     if flat := [f"'{name}' is {format_shape(shape)}" for name, shape in shapes.items() if len(shape or ()) != 4]:
         return [_found("head", "wrong", f"a head must be a feature map of four dims, and {flat[0]}")]
     order = (1, 2, 3) if graph.format == "onnx" else (3, 1, 2)

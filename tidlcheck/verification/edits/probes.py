@@ -22,6 +22,19 @@ _SATURATING = frozenset(
     }
 )
 _RANDOM = frozenset({"RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli"})
+_WEIGHTED = frozenset(
+    {
+        *("Conv", "ConvTranspose", "Gemm", "MatMul", "Mul"),
+        *(
+            "BatchNormalization",
+            "GroupNormalization",
+            "InstanceNormalization",
+            "LayerNormalization",
+            "RMSNormalization",
+        ),
+    }
+)
+"""Their second input multiplies the first."""
 _READ_ONLY_SHAPES = frozenset({"Shape", "Size", "SHAPE"})
 _FLOATS = ("float16", "float32", "float64")
 _NUMBERS = (*_FLOATS, "bool", "int8", "uint8", "int16", "uint16", "int32", "int64")
@@ -141,7 +154,8 @@ def _only_biases(graph: Graph) -> set[str]:
     fixed: set[str] = set()
     for node in graph.nodes:
         computed = dependent.intersection(node.reads)
-        is_zeroed = node.op in ("Conv", "Gemm", "MatMul") and len(computed) == 1 and _is_all_zeros(graph, node.input(1))
+        factors = node.inputs if node.op == "Mul" else node.inputs[1:2]
+        is_zeroed = node.op in _WEIGHTED and len(computed) == 1 and any(_is_all_zeros(graph, name) for name in factors)
         if is_zeroed or (computed and computed <= fixed):
             fixed.update(node.outputs)
     return fixed

@@ -165,7 +165,7 @@ def _transposes_the_batch(network: Network, layer: Layer) -> bool:
 
 def _report_moved_batch(network: Network, tensor: str, outsiders: list[Layer], grouped: set[Layer]) -> None:
     """Follow the moved shape from the consumers outside the group, up to a layer that sets a shape or depends on it."""
-    moved = f"TIDL moves the batch of the input '{tensor}' to another dim for its other readers"
+    moved = f"TIDL moves the batch of the input '{tensor}' to another dim for its other consumers"
     edge = Edge(tensor, outsiders[0].entry.output)
     pending = list(outsiders)
     visited = set(grouped)

@@ -277,7 +277,7 @@ def _fuse(network: Network, chain: Sequence[Layer], title: str, flaw: str | None
     cut_off = _outside_consumers(network, chain)
     orphan = _orphaned_producer(network, chain)
     if orphan is not None:
-        message = f"TIDL fuses the chain from here into a {title}, which leaves {named(orphan.node)} without a reader"
+        message = f"TIDL fuses the chain from here into a {title}, which leaves {named(orphan.node)} without a consumer"
         network.report(faults.FALSE_PATTERN, head.node, message, edge, effect="fails")
     elif cut_off:
         member, consumer = cut_off[0]

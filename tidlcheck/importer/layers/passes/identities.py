@@ -50,7 +50,7 @@ def _check_removed_affine(network: Network, layer: Layer) -> None:
     edge = None if activation is None else network.edge_into(activation)
     is_shared = len(network.consumers(layer.inputs[0])) + len(network.consumers(layer.output)) > 2
     if network.makes_output(layer) and is_shared:
-        message = f"TIDL removes it as a no-op, and renaming the output '{layer.output}' cuts other readers off"
+        message = f"TIDL removes it as a no-op, and renaming the output '{layer.output}' cuts other consumers off"
         network.report(faults.NO_OP_OUTPUT, activation or layer.node, message, edge)
         return
     if activation is None or layer.node in network.fused:

@@ -24,7 +24,10 @@ def check_integer_inputs(network: Network) -> None:
                 continue
             # A Cast that is merged into the input converts nothing, and is the node to keep on the CPU.
             node = source.nodes[0] if source.nodes else consumer.entry
-            message = f"TIDL does not convert the {dtype} input '{name}', which {named(consumer.node)} cannot read"
+            message = (
+                f"the {dtype} tensor '{name}' enters the subgraph unconverted, "
+                f"and {named(consumer.node)} cannot read it"
+            )
             network.report(faults.INTEGER_INPUT, node, message)
 
 

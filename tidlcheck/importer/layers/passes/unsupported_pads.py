@@ -41,7 +41,7 @@ def _obstacle(network: Network, layer: Layer, pad: Padding, rules: StrictPads) -
     """Why the Pad does not merge, if it does not."""
     consumers = network.consumers(layer.output)
     if len(consumers) != 1 or consumers[0].kind is LayerKind.OUTPUT:
-        return "it has several readers, or makes an output"
+        return "it has several consumers, or makes an output"
     node = consumers[0].node
     if node.op in ("AveragePool", "GlobalAveragePool") and network.format in rules.into_averages:
         return None
