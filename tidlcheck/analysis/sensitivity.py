@@ -1,7 +1,8 @@
 """Which small changes of a tensor become large ones further on. Each search ends at a trained layer."""
 
 import math
-from dataclasses import dataclass, field
+
+import msgspec
 
 from tidlcheck.analysis.ranges import Ranges, value_ranges
 from tidlcheck.analysis.roles import AVERAGES, COMPARISONS, MOVES, data_input, is_trained_layer, role
@@ -21,17 +22,16 @@ _CAST_TO_FLOAT = (1, 11, "float32", "float64")
 _LARGE_FACTOR = 2.0**8
 
 
-@dataclass
-class Sensitivity:
+class Sensitivity(msgspec.Struct):
     """For each tensor, the node further on that makes it sensitive."""
 
-    steps: dict[str, Node] = field(default_factory=dict)
+    steps: dict[str, Node] = msgspec.field(default_factory=dict)
     """The last bit decides the result of a step, such as Floor or a comparison, when the value lies on its edge."""
-    matches: dict[str, Node] = field(default_factory=dict)
+    matches: dict[str, Node] = msgspec.field(default_factory=dict)
     """A step compares it with another computed tensor or for equality, so that ties are what the model looks for."""
-    magnifiers: dict[str, Node] = field(default_factory=dict)
+    magnifiers: dict[str, Node] = msgspec.field(default_factory=dict)
     """An error that is small beside 1, but not beside the value, is magnified: by Log, a division or a large factor."""
-    coping: set[str] = field(default_factory=set)
+    coping: set[str] = msgspec.field(default_factory=set)
     """The tensors whose infinities and NaN need not end in a trained layer."""
 
 

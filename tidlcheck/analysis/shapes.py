@@ -1,8 +1,9 @@
 """The true shapes of a graph, and the shapes that `onnx` 1.14 would write into it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Protocol, TypeAlias
+
+import msgspec
 
 from tidlcheck.analysis.evaluate import evaluate, is_foldable
 from tidlcheck.analysis.inference import Inferrer, InvalidNode
@@ -22,8 +23,7 @@ Evaluate: TypeAlias = Callable[
 ]
 
 
-@dataclass(frozen=True)
-class InferredShapes:
+class InferredShapes(msgspec.Struct, frozen=True):
     """What one pass over the graph finds."""
 
     types: Types

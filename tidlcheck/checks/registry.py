@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
@@ -79,8 +78,7 @@ def listing(items: Any, last: str = "or") -> str:
     return f"{', '.join(words[:-1])} {last} {words[-1]}"
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(msgspec.Struct, frozen=True):
     """A condition on one node. A table's row supplies its limits."""
 
     name: str
@@ -107,8 +105,7 @@ def check(raises: str, wording: str) -> Callable[[Test], Test]:
     return register
 
 
-@dataclass(frozen=True)
-class BoundRule:
+class BoundRule(msgspec.Struct, frozen=True):
     """A row of the tables, joined to the check that it names, with its limits validated."""
 
     name: str

@@ -3,9 +3,9 @@
 import re
 from collections import ChainMap
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
+import msgspec
 import numpy as np
 
 from tidlcheck.analysis.inference import Inferrer
@@ -24,17 +24,16 @@ class DynamicShape(ValueError):
     """A build needs the shape of a tensor, which is not fixed. The model is the cause, not the build."""
 
 
-@dataclass
-class Edit:
+class Edit(msgspec.Struct):
     """Nodes out, nodes in. What is left without a reader disappears when the edit is applied."""
 
     anchor: Node
-    removed: list[Node] = field(default_factory=list)
-    added: list[Node] = field(default_factory=list)
-    constants: dict[str, Constant] = field(default_factory=dict)
-    aliases: dict[str, str] = field(default_factory=dict)
+    removed: list[Node] = msgspec.field(default_factory=list)
+    added: list[Node] = msgspec.field(default_factory=list)
+    constants: dict[str, Constant] = msgspec.field(default_factory=dict)
+    aliases: dict[str, str] = msgspec.field(default_factory=dict)
     """Outputs of removed nodes, each with the tensor that now holds its value."""
-    stored: dict[str, TensorType] = field(default_factory=dict)
+    stored: dict[str, TensorType] = msgspec.field(default_factory=dict)
     """The types of new tensors, for a format that must record them."""
     is_proven: bool = False
     """Set by a build that keeps every bit, and whose plan has dealt with infinities and NaN itself."""

@@ -1,8 +1,9 @@
 """What a rewrite is. Matching and building are separate steps, so `lint` can ask "can you cure this?" cheaply."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
+
+import msgspec
 
 from tidlcheck.edit.base import DynamicShape
 from tidlcheck.edit.builder import Builder
@@ -56,8 +57,7 @@ class Lossy(Inexact):
     """A rewrite is exact in float, but at the target's bits the node is more accurate on the CPU."""
 
 
-@dataclass(frozen=True)
-class Rewrite:
+class Rewrite(msgspec.Struct, frozen=True):
     """A cure for some findings: it replaces the node that a finding names by nodes that TIDL gets right."""
 
     name: str

@@ -1,8 +1,9 @@
 """What a step of the tidying is. Unlike a rewrite, it needs no finding."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
+
+import msgspec
 
 from tidlcheck.findings import Safety
 from tidlcheck.fixes.cache import AnalysisCache
@@ -10,8 +11,7 @@ from tidlcheck.fixes.rewrite import AnyBuild, Build
 from tidlcheck.graph import Graph, Node
 
 
-@dataclass(frozen=True)
-class Rebuilt:
+class Rebuilt(msgspec.Struct, frozen=True):
     """A change of the whole graph, with the labels of the nodes or tensors concerned."""
 
     graph: Graph
@@ -25,8 +25,7 @@ StepFunction: TypeAlias = Callable[[Graph, AnalysisCache], Rebuilt | Sequence[tu
 """Gives nothing when there is nothing to do, and raises Declined when it cannot be done."""
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(msgspec.Struct, frozen=True):
     """A part of the tidying: it is run on every model, and leaves alone one that does not need it."""
 
     name: str

@@ -5,15 +5,15 @@ the same name. The three are checked against each other before a model is judged
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from tidlcheck.errors import SettingsError, unknown_name
 from tidlcheck.findings import Effect, codes
 from tidlcheck.target import Profile
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(msgspec.Struct, frozen=True):
     """Something that TIDL gets wrong, for `FindingCollector.report_fault` and `Network.report` to report."""
 
     name: str

@@ -3,8 +3,9 @@
 import math
 from collections import deque
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
+
+import msgspec
 
 from tidlcheck.graph import Node
 from tidlcheck.importer.collector import FindingCollector
@@ -16,8 +17,7 @@ _OUTSIDE = -1
 """In place of a run's index: the graph's inputs, and the nodes on the CPU."""
 
 
-@dataclass(frozen=True)
-class Partition:
+class Partition(msgspec.Struct, frozen=True):
     """The subgraphs that TIDL keeps, and the accepted nodes that are in none of them."""
 
     subgraphs: list[NodeGroup]

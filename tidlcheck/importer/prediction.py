@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+import msgspec
+
 from tidlcheck.findings import Effect, Finding, Placement, Verdict
 from tidlcheck.graph import Node, Types
 from tidlcheck.importer.context import ImportContext
@@ -13,8 +15,7 @@ from tidlcheck.importer.layers.network import Network
 OptimizerLevel: TypeAlias = Literal["on", "off"]
 
 
-@dataclass(frozen=True)
-class Offload:
+class Offload(msgspec.Struct, frozen=True):
     """Where one flow puts the nodes. A node that it names nowhere was not judged."""
 
     subgraphs: Sequence[Sequence[Node]] = ()

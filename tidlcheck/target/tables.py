@@ -1,10 +1,11 @@
 """Loading the tables that ship in `rules/`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from tidlcheck.errors import SettingsError, unknown_name
 from tidlcheck.graph import FORMATS
@@ -36,8 +37,7 @@ def device_key(name: str) -> str:
     return key
 
 
-@dataclass(frozen=True)
-class Edition:
+class Edition(msgspec.Struct, frozen=True):
     """A release that a user named."""
 
     name: str

@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from tidlcheck.analysis.regions import region
 from tidlcheck.analysis.shapes import InferredShapes
@@ -14,8 +15,7 @@ _REARRANGING = frozenset({"Reshape", "Transpose", "Flatten", "Squeeze", "Unsquee
 _ACTIVATIONS = frozenset({"Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Mul"})
 
 
-@dataclass(frozen=True)
-class Head:
+class Head(msgspec.Struct, frozen=True):
     tensor: str
     shape: Shape
     depth: int

@@ -1,14 +1,12 @@
 """A scale and a shift per channel: TIDL's BatchNorm layer, and what is folded into a convolution."""
 
-from dataclasses import dataclass
-
+import msgspec
 import numpy as np
 
 from tidlcheck.graph import Array
 
 
-@dataclass(frozen=True, eq=False)
-class Affine:
+class Affine(msgspec.Struct, frozen=True, eq=False):
     """x * scale + shift. Each is a flat array, of one value for all channels or of one for each."""
 
     scale: Array

@@ -3,7 +3,8 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+
+import msgspec
 
 from tidlcheck.checks import CheckSite
 from tidlcheck.checks.registry import SLOTS
@@ -40,8 +41,7 @@ def named(node: Node) -> str:
     return f"{origin.op} '{origin.label}'"
 
 
-@dataclass(eq=False)
-class Layer:
+class Layer(msgspec.Struct, eq=False):
     """One layer of TIDL's network. It starts as one node, and the passes merge other layers into it."""
 
     kind: LayerKind
@@ -52,7 +52,7 @@ class Layer:
     outputs: list[str]
     entry: Node
     """The node that reads the layer's input in the model."""
-    nodes: list[Node] = field(default_factory=list)
+    nodes: list[Node] = msgspec.field(default_factory=list)
     """All the nodes that have gone into it, in order."""
     consumer_count: int = 0
     """As the importer counts them: at parsing, and not again when a pattern is fused."""
@@ -69,9 +69,9 @@ class Layer:
     """Of a BatchNorm layer, unless that only carries a fused inverse sigmoid or Swish."""
     input_affine: Affine | None = None
     """Of a convolution: what is folded into it from before."""
-    output_affines: list[Affine] = field(default_factory=list)
+    output_affines: list[Affine] = msgspec.field(default_factory=list)
     """Of a convolution: what is folded into it from behind, in order."""
-    nodes_through_concat: list[Node] = field(default_factory=list)
+    nodes_through_concat: list[Node] = msgspec.field(default_factory=list)
     """Of a convolution: the nodes behind a Concat that it shares with the Concat's other inputs."""
 
     @property

@@ -7,9 +7,9 @@ weights are only multiplied out, which `lint` never needs.
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 
+import msgspec
 import numpy as np
 
 from tidlcheck.analysis.shapes import InferredShapes, infer_shapes
@@ -28,8 +28,7 @@ from tidlcheck.target import Profile
 FLOAT_MAX = float(np.finfo(np.float32).max)
 
 
-@dataclass(frozen=True)
-class Activation:
+class Activation(msgspec.Struct, frozen=True):
     """A Relu or Clip that is merged into a layer. TIDL treats the two differently even where the bounds agree."""
 
     low: float
@@ -65,8 +64,7 @@ class Parameters:
         return self._values[1]
 
 
-@dataclass(frozen=True, eq=False)
-class MergedLayer:
+class MergedLayer(msgspec.Struct, frozen=True, eq=False):
     """One layer of TIDL's network."""
 
     kind: LayerKind
@@ -87,8 +85,7 @@ class MergedLayer:
     """A Pad that is merged into it."""
 
 
-@dataclass(frozen=True, eq=False)
-class MergedInput:
+class MergedInput(msgspec.Struct, frozen=True, eq=False):
     name: str
     output: str
     """The name under which layers read it, which differs if nodes have been merged into it."""
@@ -97,8 +94,7 @@ class MergedInput:
     """The range of a QuantizeLinear that has been merged into it."""
 
 
-@dataclass(frozen=True, eq=False)
-class MergedNetwork:
+class MergedNetwork(msgspec.Struct, frozen=True, eq=False):
     """One subgraph, in TIDL's order of processing."""
 
     graph: Graph

@@ -5,8 +5,8 @@ Einsum, which TIDL does not have, the sum runs on the CPU ahead of the network.
 """
 
 import math
-from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
@@ -25,8 +25,7 @@ _EINSUM_OPSET = 12
 _NOT_A_SUM = "it is not part of a weighted sum of the columns of one integer tensor"
 
 
-@dataclass(frozen=True)
-class _Sum:
+class _Sum(msgspec.Struct, frozen=True):
     """The columns of `table`, along its last axis, each times its weight."""
 
     table: str

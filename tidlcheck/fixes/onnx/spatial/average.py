@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from tidlcheck.fixes.onnx.spatial.axes import Axes, cheapest_order
 from tidlcheck.fixes.onnx.spatial.convolution import Convolution, best_fit, convolve

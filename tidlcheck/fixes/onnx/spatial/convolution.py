@@ -1,10 +1,11 @@
 """Any two-dimensional convolution, built from those that TIDL runs rightly."""
 
 import math
-from dataclasses import dataclass, replace
 from functools import cache
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from tidlcheck.fixes.onnx.spatial.axes import Axes
 from tidlcheck.fixes.onnx.spatial.forms import ConvForm, Forms
@@ -18,8 +19,7 @@ _SHUFFLE_COST = 2
 _UNFOLD_COST = 16
 
 
-@dataclass(frozen=True, eq=False)
-class Convolution:
+class Convolution(msgspec.Struct, frozen=True, eq=False):
     weights: Array
     bias: Array | None
     group: int
@@ -46,8 +46,7 @@ class Convolution:
         return weights
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(msgspec.Struct, frozen=True):
     """A supported form whose kernel holds the wanted one among zeros, and the steps still to be taken after it."""
 
     form: ConvForm

@@ -1,8 +1,9 @@
 """The windows that a target takes, read from its tables."""
 
 import math
-from dataclasses import dataclass
 from functools import lru_cache
+
+import msgspec
 
 from tidlcheck.checks import rules_with_check
 from tidlcheck.fixes.limits import allowed_forms, has_check, upper_limit
@@ -10,8 +11,7 @@ from tidlcheck.graph import Shape
 from tidlcheck.target import Profile
 
 
-@dataclass(frozen=True)
-class ConvForm:
+class ConvForm(msgspec.Struct, frozen=True):
     """A kernel and a stride that the target has a Conv for."""
 
     kernel: Shape
@@ -19,8 +19,7 @@ class ConvForm:
     dilated: bool
 
 
-@dataclass(frozen=True)
-class Forms:
+class Forms(msgspec.Struct, frozen=True):
     """The convolutions, pools and sizes from which the spatial rewrites may build."""
 
     convs: tuple[ConvForm, ...]

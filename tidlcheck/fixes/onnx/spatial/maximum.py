@@ -1,10 +1,10 @@
 """Any two-dimensional MaxPool, built from the supported pools and from Max of shifted Slices."""
 
 import math
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
+from msgspec.structs import replace
 
 from tidlcheck.fixes.onnx.spatial.axes import Axes
 from tidlcheck.fixes.onnx.spatial.windows import Taps, pointwise

@@ -1,16 +1,15 @@
 """A node's sliding window, axis by axis."""
 
-from dataclasses import dataclass, replace
-
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from tidlcheck.fixes.onnx.layout import require_float, shapes
 from tidlcheck.fixes.rewrite import Match, known, require
 from tidlcheck.graph import Array, Shape, views
 
 
-@dataclass(frozen=True)
-class Taps:
+class Taps(msgspec.Struct, frozen=True):
     """A window along one axis: output i reads input `i * stride + t * dilation - begin` for each t below `kernel`."""
 
     kernel: int

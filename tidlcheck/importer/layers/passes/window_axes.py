@@ -1,7 +1,8 @@
 """The geometry of a convolution or pool as the model means it, with the Pad that has been merged into it."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from tidlcheck.graph.views import padding, window
 from tidlcheck.importer.layers.network import HEIGHT, WIDTH, Layer, Network
@@ -12,8 +13,7 @@ class Pads(NamedTuple):
     end: int
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(msgspec.Struct, frozen=True):
     """The height or the width of a convolution or pool."""
 
     input_length: int

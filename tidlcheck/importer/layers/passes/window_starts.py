@@ -5,8 +5,9 @@ splits it in two (tidl_setLRTBpad). The result is right only where that happens 
 """
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tidlcheck.checks.registry import size
 from tidlcheck.importer import faults

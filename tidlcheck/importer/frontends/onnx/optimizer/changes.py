@@ -1,7 +1,8 @@
 """The kinds of change that ONNX Runtime's optimiser makes."""
 
-from dataclasses import dataclass
 from enum import Enum
+
+import msgspec
 
 from tidlcheck.findings import Edge
 from tidlcheck.graph import Node
@@ -28,8 +29,7 @@ class Kind(Enum):
     INSERT_QUANTIZERS = "inserts a Q/DQ pair next to {}"
 
 
-@dataclass(frozen=True)
-class OptimizerChange:
+class OptimizerChange(msgspec.Struct, frozen=True):
     """One change, at a node of the model as it was given."""
 
     kind: Kind

@@ -4,9 +4,9 @@ Each function takes the node and the Transpose's `perm`. It answers None where t
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
+import msgspec
 import numpy as np
 
 from tidlcheck.graph import Array, Shape
@@ -15,13 +15,12 @@ from tidlcheck.importer.frontends.onnx.optimizer.working import Op, WorkingGraph
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Relayout:
+class Relayout(msgspec.Struct, frozen=True):
     """A node's new settings, and the Transpose that restores the layout of its outputs."""
 
     output_perm: Shape
-    attrs: dict[str, Any] = field(default_factory=dict)
-    inputs: dict[int, Array] = field(default_factory=dict)
+    attrs: dict[str, Any] = msgspec.field(default_factory=dict)
+    inputs: dict[int, Array] = msgspec.field(default_factory=dict)
     """New constants, by the input's position."""
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Container
-from dataclasses import dataclass
 
 import msgspec
 
@@ -12,8 +11,7 @@ from tidlcheck.importer.frontends.onnx.optimizer.constants import default_attrib
 from tidlcheck.importer.frontends.onnx.optimizer.working import Op, WorkingGraph
 
 
-@dataclass(frozen=True)
-class ProviderView:
+class ProviderView(msgspec.Struct, frozen=True):
     """The graph after the optimiser, with its true shapes and with those that the provider can read."""
 
     graph: Graph

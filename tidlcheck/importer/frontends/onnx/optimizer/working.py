@@ -1,7 +1,6 @@
 """A graph that can be changed in place, as ONNX Runtime's own is."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -18,8 +17,7 @@ _MAX_LAZY_DEPTH = 32
 _FIRST_IR_WITH_OVERRIDES = 4
 
 
-@dataclass(eq=False, slots=True)
-class Op:
+class Op(msgspec.Struct, eq=False):
     """A node of the working graph."""
 
     type: str
@@ -53,14 +51,13 @@ class Op:
         return msgspec.structs.replace(source, inputs=inputs, outputs=outputs)
 
 
-@dataclass
-class Record:
+class Record(msgspec.Struct):
     """What a run of the optimiser did, and what is not known of it."""
 
-    changes: list[OptimizerChange] = field(default_factory=list)
-    doubts: dict[Node, str] = field(default_factory=dict)
+    changes: list[OptimizerChange] = msgspec.field(default_factory=list)
+    doubts: dict[Node, str] = msgspec.field(default_factory=dict)
     """Nodes at which the outcome cannot be told. The text completes "ONNX Runtime's optimiser ..."."""
-    failures: list[OptimizerChange] = field(default_factory=list)
+    failures: list[OptimizerChange] = msgspec.field(default_factory=list)
     """Changes after which the runtime cannot load its own graph."""
 
 
