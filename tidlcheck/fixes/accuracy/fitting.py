@@ -31,6 +31,7 @@ from tidlcheck.quantization.numbers import Format, Range
 from tidlcheck.quantization.precision import output_is_signed, widths
 from tidlcheck.quantization.scheme import Scheme
 from tidlcheck.quantization.symmetric import SymmetricQuantizer
+from tidlcheck.quantization.weights import finest_scale
 
 _FULLEST = 0.92
 _EMPTIEST = 0.62
@@ -48,6 +49,9 @@ _LOWEST_CANDIDATE = 0.75
 _ACTIVATION_KINDS = frozenset({Kind.AFFINE, Kind.TABLE, Kind.MUL, Kind.MIN})
 _BELOW_A_WHOLE_RATIO = 1 - 2e-5
 """A multiplier is rounded down, so float32's own rounding must not leave it just short."""
+_ABOVE_A_WHOLE_RATIO = 1e-4
+_ALIGNING_ROUNDS = 10
+_ALIGNING_STEP = 0.94
 
 
 class Fitter:
@@ -153,6 +157,7 @@ class Fitter:
         if self._is_wide[variables].all():
             self._make_headroom(layer)
         self._align_bound(layer)
+        self._align_biases(layer)
         is_held = self._ceilings(layer)[1]
         marker = self._fill(layer)
         if layer.kind is Kind.DECONVOLUTION:
@@ -283,6 +288,47 @@ class Fitter:
                 lightest = (heights / loads).argmax()
                 lowered = np.minimum(heights[lightest] / heights, heights[lightest] * excess / 2 / loads)
                 self._factors[variables] *= np.minimum(1, lowered)
+
+    def _align_biases(self, layer: Layer) -> None:
+        """Make the accumulator's scale a whole multiple of the biases' scale.
+
+        TIDL multiplies the stored biases by that ratio rounded down, so at 20.9 every bias is 4% too small. Lowering
+        the largest biases brings the ratio down to a whole number, and lowering the largest weights brings it up.
+        """
+        variables = self._variables(layer)
+        before = self._factors[variables].copy()
+        # A Min's operands have been aligned by the scales of these weights and of that constant, which must stay.
+        bound = bound_of(self._subgraph, layer)
+        for _ in range(_ALIGNING_ROUNDS):
+            ratio = self._bias_ratio(layer)
+            if ratio is None or ratio % 1 <= 2 * _ABOVE_A_WHOLE_RATIO * ratio:
+                return
+            weights, biases = self._peaks(layer)
+            whole = math.floor(ratio) * (1 + _ABOVE_A_WHOLE_RATIO)
+            for_biases = np.minimum(1, biases.max() * whole / ratio / biases)
+            for_weights = np.minimum(1, weights.max() * ratio / (whole + 1 + _ABOVE_A_WHOLE_RATIO) / weights)
+            if for_biases[weights.argmax()] == 1 and (bound is None or for_biases[bound.argmax()] == 1):
+                self._factors[variables] *= for_biases
+            elif bound is not None:
+                break
+            elif for_weights[biases.argmax()] == 1:
+                self._factors[variables] *= for_weights
+            else:
+                # One channel sets both scales. Lower it until another sets one of them.
+                self._factors[variables[biases.argmax()]] *= _ALIGNING_STEP
+        self._factors[variables] = before
+
+    def _bias_ratio(self, layer: Layer) -> float | None:
+        """The accumulator's scale over the biases'. None where TIDL does not round it down."""
+        fixed = self._quantized(layer)
+        source = fixed.inputs[0]
+        bias_scale = finest_scale(Range.of(channel_biases(layer)), fixed.weight_bits, self._scheme.power_of_two)
+        if bias_scale is None or self._scheme.power_of_two:
+            return None
+        ratio = float(fixed.weight_scale) * source.scale / bias_scale
+        if not 1 < ratio <= Format(fixed.weight_bits, source.is_signed).highest:
+            return None
+        return ratio
 
     def _chain(self, layer: Layer) -> list[Layer]:
         """The layers of the activation that follows, up to the last one that carries the layer's factors."""
