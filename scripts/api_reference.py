@@ -19,8 +19,8 @@ import tidlcheck
 report = tidlcheck.lint("model.onnx", device="am62a")
 ```
 
-Everything here is imported from `tidlcheck` itself. A model is a path or an `onnx.ModelProto`. No function prints, exits or
-uses the network, and bad input raises a `TidlcheckError`. A member that is not listed here may change."""
+Everything here is imported from `tidlcheck` itself. A model is a path or an `onnx.ModelProto`. No function prints,
+exits or uses the network, and bad input raises a `TidlcheckError`. A member that is not listed here may change."""
 KEYWORDS = """## Keywords
 
 A function with `**keywords` takes those of the group that its signature names. Each is typed, and a misspelt one raises

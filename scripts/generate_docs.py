@@ -21,8 +21,9 @@ FINDINGS = """# Findings
 
 `tidlcheck explain CODE` shows the same. The letter says what kind of finding it is: **M** the model is broken,
 **G** the graph as a whole, **O** an operator's limit, **P** the partition, **F** a late failure, **W** a wrong result,
-**Q** quantization, **C** the import config, **D** a detector's meta-architecture, **L** a log, **I** the installation or the artefacts.
-Sources are files of TI's importer, release 11.02.04, unless another release is named."""
+**Q** quantization, **C** the import config, **D** a detector's meta-architecture, **L** a log,
+**I** the installation or the artefacts. Sources are files of TI's importer, release 11.02.04,
+unless another release is named."""
 OPERATORS = """# {title} operators in TIDL 11.2
 
 `tidlcheck explain {prefix}OPERATOR` shows the same. An operator that is not listed has no layer.
