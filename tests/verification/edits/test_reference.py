@@ -128,6 +128,34 @@ def test_a_tensor_that_is_empty_by_its_shape_needs_no_check():
     assert outcome(joined, "Add", "Sum") == "verified"
 
 
+def test_an_output_behind_weights_of_zero_is_checked_on_its_one_value():
+    def head(op):
+        return graph_of(lambda net, x: net(op, net("MatMul", x, np.zeros((64, 3), "float32")), [1.0, 2.0, 3.0]))
+
+    assert outcome(head, "Add", "Sum") == "verified"
+    assert outcome(head, "Add", "Sub") == "t1"
+
+
+def test_a_change_in_an_unwritten_part_of_a_canvas_is_checked_where_data_joins_it():
+    def filled(second_row):
+        def build(net, x):
+            canvas = net(
+                "ScatterND", np.arange(512, dtype="float32").reshape(2, 4, 64), [[0]], net("Unsqueeze", x, [0])
+            )
+            net("Add", second_row(net, canvas), x)
+
+        return graph_of(build)
+
+    def sliced(start):
+        return lambda net, canvas: net("Slice", canvas, [start], [start + 1], [0])
+
+    def gathered(net, canvas):
+        return net("Gather", canvas, [1], axis=0)
+
+    assert outcome(filled, gathered, sliced(1)) == "verified"
+    assert outcome(filled, gathered, sliced(0)) == "t3"
+
+
 def test_a_mask_ahead_of_softmax_may_be_any_value_that_vanishes():
     def masked(fill):
         return graph_of(lambda net, x: net("Softmax", net("Where", np.arange(64) < 9, fill, x)))

@@ -112,7 +112,7 @@ def _follow_changes(
     reference: Graph, types: Types, candidate: Graph, old_names: Mapping[str, str], counterparts: Mapping[str, str]
 ) -> tuple[set[str], set[str]]:
     """The checkpoints, and all the candidate's tensors that lie behind a change."""
-    variable = input_dependent(reference) - _always_empty(reference, types) - _only_biases(reference)
+    variable = varying(reference) - _always_empty(reference, types) - _parts_of_canvases(reference)
     checkpoints: set[str] = set()
     unchecked: set[str] = set()
     affected: set[str] = set()
@@ -146,6 +146,28 @@ def input_dependent(graph: Graph) -> set[str]:
         if node.op not in _READ_ONLY_SHAPES and not dependent.isdisjoint(node.reads):
             dependent.update(node.outputs)
     return dependent
+
+
+def varying(graph: Graph) -> set[str]:
+    """The tensors that can differ from one input to the next."""
+    return input_dependent(graph) - _only_biases(graph)
+
+
+def _parts_of_canvases(graph: Graph) -> set[str]:
+    """The parts picked from a constant that is filled in step by step, as by `volume[:, i] = x` in a loop.
+
+    Such a part may not have been written yet, and then says nothing of a change.
+    """
+    dependent = input_dependent(graph)
+    canvases: set[str] = set()
+    parts: set[str] = set()
+    for node in graph.nodes:
+        data = node.input(0)
+        if node.op.startswith("Scatter") and (data in canvases or data in parts or data not in dependent):
+            canvases.add(node.output)
+        elif node.op in ("Gather", "Slice") and (data in canvases or data in parts):
+            parts.add(node.output)
+    return parts
 
 
 def _only_biases(graph: Graph) -> set[str]:

@@ -15,7 +15,7 @@ from tidlcheck.frames.seeded import DESCRIPTIONS, EVER_TAMER, CannotSeed, Kind, 
 from tidlcheck.graph import Graph, Types
 from tidlcheck.runtimes.errors import CannotRun, TimedOut
 from tidlcheck.runtimes.session import loadable, open_session
-from tidlcheck.verification.edits.probes import input_dependent
+from tidlcheck.verification.edits.probes import varying
 from tidlcheck.verification.edits.trial import Results, Trial, WrongResult, describe
 
 _KINDS: tuple[Kind, ...] = ("signed", "pixels", "zeros", "whole")
@@ -138,7 +138,7 @@ class _Evidence:
     def __init__(self, reference: Graph, trial: Trial, *, is_seeded: bool) -> None:
         self.frames = 0
         self._outputs = reference.output_set
-        self._variable = input_dependent(reference)
+        self._variable = varying(reference)
         self._probes = trial.probes
         self._max_error = trial.tolerance.max_error or 0.0
         self._is_seeded = is_seeded
