@@ -4,7 +4,7 @@ import pytest
 
 import tidlcheck
 from support.fixing import assert_cured, tidied
-from support.forms import affine_grid, in_float64
+from support.forms import affine_grid, in_float64, pillars
 from support.models import Net, assert_same_results, ops
 
 
@@ -47,6 +47,13 @@ def test_a_range_may_have_a_computed_bound_of_shape_1_but_no_stored_one():
     net("Add", net.input(1, 2, 3, 4), net("Cast", net("Range", 0, [4], 1), to=1))
     with pytest.raises(tidlcheck.ModelError, match="Range node 'Range_0' is invalid"):
         tidlcheck.fix(net.model())
+
+
+def test_indices_are_computed_ahead_of_one_subgraph_with_the_optimiser_off_and_on():
+    net = Net()
+    fixed = tidlcheck.fix(net.model(pillars(net))).model
+    for level in ("off", "on"):
+        assert tidlcheck.lint(fixed, ort_optimizer=level).subgraphs == 1
 
 
 def test_a_mean_and_a_deviation_in_float64():
