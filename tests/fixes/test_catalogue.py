@@ -325,6 +325,7 @@ ONNX = {
     "deconv-as-4x4": older("1.0", deconvolution),
     "depth-to-space-as-deconv": older("1.0", lambda n, x: n("DepthToSpace", x, blocksize=2)),
     "extreme-by-relu": older("11.0", lambda n, x: n("Min", 0.5, x)),
+    "extreme-by-saturation": whole(clipped_codes, release="9.2"),
     "length-by-layer-norm": older("9.2", lambda n, x: n("ReduceL2", n.conv(x, 4, 4), axes=[3])),
     "pad-as-conv": older("1.0", lambda n, x: n("Relu", n("Pad", x, [0, 0, 1, 1, 0, 0, 1, 1]))),
     "reshape-as-flatten": older("1.0", lambda n, x: n("Reshape", x, [1, 144])),

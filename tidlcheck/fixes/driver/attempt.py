@@ -208,7 +208,8 @@ class _Rewriter:
                 raise
             return inexact.build
         if rewrite.safety != "exact" and not self._selection.unsafe:
-            raise Inexact("it is not exact", build)
+            what_it_does = rewrite.summary[0].lower() + rewrite.summary[1:].rstrip(".")
+            raise Inexact(f"it changes the results ({what_it_does})", build)
         return build
 
     def _is_allowed(self, name: str, output: str) -> bool:

@@ -74,6 +74,7 @@ class Layout:
         self._most_outputs = lowest_limit(match.profile, "Split", "output-count", "most") or sys.maxsize
         self._free_rank = lowest_limit(match.profile, "Transpose", "transpose-order", "free_rank") or IMAGE_RANK
         self._batch_stays = has_check(match.profile, "Transpose", "batch-stays")
+        self._gathers_only_rows = has_check(match.profile, "Gather", "long-dims")
         self._sources: dict[str, str] = {}
 
     def view(self, x: str, shape: Sequence[int]) -> str:
@@ -219,12 +220,13 @@ class Layout:
     def gather(self, x: str, axis: int, indices: str, result: Shape) -> str:
         """A Gather by a flat tensor of indices, on an axis that has been brought to the front."""
         outer, size, inner = around(self._b.shape(x), axis)
-        rows = self.permute(x, (outer, size, inner), (1, 0, 2))
+        front = (size, outer * inner) if self._gathers_only_rows else (size, outer, inner)
+        rows = self.permute(x, (outer, size, inner), (1, 0, 2), front)
         if self._is_later_output(self.source(rows)):
             # TIDL's Gather would read the first output of a Split instead.
             rows = self._b.barrier(rows)
         picked = self._b.op("Gather", rows, indices, axis=0)
-        return self.permute(picked, self._b.shape(picked), (1, 0, 2), result)
+        return self.permute(picked, (self._b.shape(picked)[0], outer, inner), (1, 0, 2), result)
 
     def pick(self, x: str, positions: Array) -> str:
         """The elements at these flat positions, in the shape of `positions`. Whole rows move together."""

@@ -34,6 +34,16 @@ def test_computed_indices(shape, picked, data):
     assert_cured_with_integer_input(model, feeds={**random_feeds(model), "x1": drawn_indices(net, picked, shape[axis])})
 
 
+@few
+@given(shapes(3, 4, smallest=2), st.data())
+def test_a_release_that_gathers_only_rows_of_a_matrix(shape, data):
+    net, axis = Net(13), data.draw(axes_of(shape))
+    # Too many runs for Slices.
+    indices = [1, 1, 0, 0, 0, 1, 1, 1]
+    net("Gather", net("Sigmoid", net.input(*shape)), indices, axis=axis)
+    assert_cured(net.model(), "plain-gather", flows=("osrt",), release="9.2")
+
+
 def test_small_table():
     net = Net()
     model = ending(net, net("Gather", net.random(10, 6), net.input(2, 10, dtype="int64"), axis=0))

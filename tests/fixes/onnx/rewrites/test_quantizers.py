@@ -116,6 +116,26 @@ def test_a_clip_of_codes_becomes_max_and_min(dtype, scale, data):
     assert_same_bits(model, assert_cured(model, "clip-after-dequantizing").model, scale)
 
 
+@few
+@given(st.sampled_from(["uint8", "int8"]), st.floats(2**-12, 8, width=32), st.data())
+def test_without_max_and_min_a_clip_of_codes_becomes_a_saturating_pair(dtype, scale, data):
+    codes = np.iinfo(dtype)
+    zero = data.draw(st.integers(codes.min, codes.max - 2))
+    low, high = data.draw(st.integers(codes.min, zero)), data.draw(st.integers(zero + 1, codes.max - 1))
+    net = Net()
+    scale, zero = np.float32(scale), np.dtype(dtype).type(zero)
+    x = quantized(net, net.input(*SHAPE), scale, zero)
+    dequantized(net, net("Clip", x, *np.array([low, high], dtype)), scale, zero)
+    result = assert_cured(net.model(), "extreme-by-saturation", flows=["osrt"], release="9.2")
+    assert_same_bits(net.model(), result.model, scale)
+
+
+def test_no_pair_saturates_at_a_maximum_below_zero():
+    result = tidlcheck.fix(clipped(0, 63, np.uint8(64)), release="9.2")
+    assert "extreme-by-saturation" not in [change.name for change in result.applied]
+    assert not [skip for skip in result.skipped if skip.kind in ("mismatch", "error")]
+
+
 def test_codes_may_not_cross_the_border():
     net = Net()
     branch(net, dequantized(net, net.input(*SHAPE, dtype="uint8")))

@@ -13,6 +13,8 @@ from tidlcheck.importer.layers.passes.quantizers import REJOINED_COPIES, earlier
 
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-30, 1e30
 """Between these, quantising a dequantised value gives back the same code."""
+_SAFELY_ROUNDED = 0.49
+"""A value that is nearer than so many steps to a code is rounded to it by any runtime."""
 
 
 @rewrite("clip-after-dequantizing", cures=["quantized-clip", "clip-range"], ops=["Clip"], priority=20)
@@ -86,6 +88,39 @@ def clamp_between_quantizers(match: Match) -> Build:
         b.edit.removed += [node, quantize]
         b.edit.is_proven = True
         b.replace(requantized(b, x), node=dequantize)
+
+    return build
+
+
+@rewrite("extreme-by-saturation", cures=["unsupported-operator"], ops=["Max", "Min"], priority=15)
+def extreme_by_saturation(match: Match) -> Build:
+    """Write a Max or Min between Q/DQ pairs as one more pair, whose zero point puts the end of its range there."""
+    graph, node = match.graph, match.node
+    reason = "it does not lie between a DequantizeLinear and one QuantizeLinear"
+    dequantize = known(graph.producers.get(node.input(0)), reason)
+    quantize = known(graph.sole_reader(node.output), reason)
+    require((dequantize.op, quantize.op) == ("DequantizeLinear", "QuantizeLinear"), reason)
+    require(quantize.input(0) == node.output and node.output not in graph.output_set, reason)
+    require(len(node.inputs) == 2 and known(match.shape()) == match.out_shape(), "it broadcasts its first operand")
+    bounds = np.unique(known(match.value(1), "its bound is computed while the model runs"))
+    require(bounds.size == 1 and np.isfinite(bounds[0]), "its bound is not one finite number")
+    _require_round_trip(match, quantize, dequantize)
+    dtype = known(match.at(dequantize).dtype())
+    codes = np.iinfo(dtype)
+    steps = float(bounds[0]) / known(match.at(quantize).scalar(1))
+    require(abs(steps - round(steps)) < _SAFELY_ROUNDED, "its bound lies about halfway between two codes")
+    # The last code then stands for the bound. The QuantizeLinear behind restores the other end of the range.
+    zero_point = (codes.max if node.op == "Min" else codes.min) - round(steps)
+    require(codes.min <= zero_point <= codes.max, "no 8-bit range that holds 0 ends at its bound")
+    lowest, highest = quantizer_range(match.at(quantize))
+    require(known(lowest) <= bounds[0] <= known(highest), "its bound lies outside the quantised range")
+
+    def build(b: Builder) -> None:
+        parameters = (quantize.inputs[1], b.constant(zero_point, dtype))
+        # TIDL keeps one range for each layer, so each QuantizeLinear needs a layer before it.
+        saturated = b.op("QuantizeLinear", b.barrier(node.inputs[0]), *parameters)
+        b.edit.is_proven = True
+        b.replace(b.barrier(b.op("DequantizeLinear", saturated, *parameters)))
 
     return build
 
