@@ -16,11 +16,12 @@ _MOST_NEIGHBOURS = 8
 _LONGEST_TEXT = 2**16
 _LONGEST_MODULE = 200
 _ANY_OPSET = 1000
-_QUOTED = re.compile(r"""'([^']*)'""")
-_FRAME = re.compile(r'^ {0,8}File "([^"\n]{1,500})", line ([1-9][0-9]{0,6})\b', re.MULTILINE)
-_LEGACY_FRAME = re.compile(r"^([^\n]{1,500})\(([1-9][0-9]{0,6})\): \S", re.MULTILINE)
-_LEGACY_TRACER = re.compile(r"[\\/]torch[\\/]jit[\\/]_trace\.py")
-_NOT_THE_USERS = re.compile(
+# The patterns are compiled on first use, since most models record no source.
+_QUOTED = r"""'([^']*)'"""
+_FRAME = r'(?m)^ {0,8}File "([^"\n]{1,500})", line ([1-9][0-9]{0,6})\b'
+_LEGACY_FRAME = r"(?m)^([^\n]{1,500})\(([1-9][0-9]{0,6})\): \S"
+_LEGACY_TRACER = r"[\\/]torch[\\/]jit[\\/]_trace\.py"
+_NOT_THE_USERS = (
     r"(^|[\\/])<"  # Generated code, such as <string>.
     r"|[\\/](site|dist)-packages[\\/]"
     r"|[\\/]lib[\\/]python3[.0-9]*[\\/]"
@@ -70,7 +71,7 @@ def _recorded_source(node: Node) -> Source | None:
 
 def _module_in_scopes(metadata: Mapping[str, str]) -> str:
     """The entry is a Python list: the modules' full names from the root down, and then the operation."""
-    scopes = _QUOTED.findall(metadata[_SCOPES][:_LONGEST_TEXT])
+    scopes = re.findall(_QUOTED, metadata[_SCOPES][:_LONGEST_TEXT])
     return str(scopes[-2]) if len(scopes) > 1 else ""
 
 
@@ -96,18 +97,18 @@ def _is_operator(word: str) -> bool:
 
 def _frames(trace: str) -> Iterator[_Frame]:
     """Innermost first."""
-    for file, line in reversed(_FRAME.findall(trace[-_LONGEST_TEXT:])):
+    for file, line in reversed(re.findall(_FRAME, trace[-_LONGEST_TEXT:])):
         yield file, int(line)
 
 
 def _legacy_frames(doc_string: str) -> Iterator[_Frame]:
     """Innermost first, as the legacy exporter writes them with verbose=True. Behind its tracer is the export script."""
-    for file, line in _LEGACY_FRAME.findall(doc_string[:_LONGEST_TEXT]):
-        if _LEGACY_TRACER.search(file):
+    for file, line in re.findall(_LEGACY_FRAME, doc_string[:_LONGEST_TEXT]):
+        if re.search(_LEGACY_TRACER, file):
             return
         if file.endswith(".py"):
             yield file, int(line)
 
 
 def _first_of_the_user(frames: Iterable[_Frame]) -> _Frame | None:
-    return next((frame for frame in frames if not _NOT_THE_USERS.search(frame[0])), None)
+    return next((frame for frame in frames if not re.search(_NOT_THE_USERS, frame[0])), None)

@@ -1,5 +1,7 @@
 """What a node does to values, in the same words for ONNX, TFLite and TensorFlow."""
 
+import math
+
 import numpy as np
 
 from tidlcheck.graph import Constant, Graph, Node
@@ -91,6 +93,7 @@ _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling 
 _LARGEST_READ = 2**14
 """Larger weights are taken to be learnt without reading them, so that the cost follows the number of nodes."""
 _SAMPLE = 1024
+_FIRST_FEW = 8
 _MOST_DESIGNED_VALUES = 3
 _DESIGNED_STEP = 2.0**-8
 
@@ -139,6 +142,10 @@ def is_large(weights: Constant) -> bool:
 
 def _has_arbitrary_values(weights: Constant) -> bool:
     values = weights.value().ravel()
+    # The first few floats nearly always settle it, at a fraction of NumPy's cost.
+    first = {abs(value) for value in values[:_FIRST_FEW].tolist() if value and math.isfinite(value)}
+    if len(first) > _MOST_DESIGNED_VALUES and any(size % _DESIGNED_STEP for size in first):
+        return True
     # Widening a signalling NaN warns.
     with np.errstate(invalid="ignore"):
         sizes = np.unique(np.abs(values[values != 0][:_SAMPLE].astype(np.float64)))

@@ -136,8 +136,9 @@ def as_onnx_1_14_infers(graph: Graph, inferrer: Inferrer | None = None) -> Types
 
 def _is_beyond_1_14(graph: Graph, node: Node) -> bool:
     """Newer releases infer at least a rank here, from which later nodes can regain a whole shape."""
-    computed = any(name and name not in graph.constants for name in node.inputs[1:])
-    return (computed and node.op in ("Reshape", "Slice")) or node.op in ("Gelu", "Swish", "RMSNormalization")
+    if node.op in ("Reshape", "Slice"):
+        return any(name and name not in graph.constants for name in node.inputs[1:])
+    return node.op in ("Gelu", "Swish", "RMSNormalization")
 
 
 def _given_types(graph: Graph) -> dict[str, TensorType]:
@@ -148,7 +149,7 @@ def _given_types(graph: Graph) -> dict[str, TensorType]:
 
 def _without_negative_dims(tensor_type: TensorType) -> TensorType:
     """Some exporters write -1 for an open dim, and `onnx` would compute with it."""
-    if tensor_type.dims is None:
+    if tensor_type.dims is None or tensor_type.shape is not None:
         return tensor_type
     return TensorType(tensor_type.dtype, tuple(None if isinstance(d, int) and d < 0 else d for d in tensor_type.dims))
 

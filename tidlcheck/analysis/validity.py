@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 
+import msgspec
 import onnx
 
 from tidlcheck.formats.onnx.nodes import schema_for
@@ -32,37 +34,69 @@ def invalid_operands(node: Node, types: Sequence[TensorType], schema: onnx.defs.
 
 def _removed_attribute(node: Node, schema: onnx.defs.OpSchema) -> str | None:
     """An opset that the installed `onnx` does not know may add attributes, but brings back none that was removed."""
-    for name in sorted(node.attrs.keys() - schema.attributes.keys()):
+    for name in sorted(node.attrs.keys() - _signature(schema).attributes):
         older = (schema_for(node.op, "", opset) for opset in range(1, schema.since_version))
         if any(earlier is not None and name in earlier.attributes for earlier in older):
             return f"{node.op} has no attribute {name!r} at this opset"
     return None
 
 
+class _Input(msgspec.Struct, frozen=True):
+    name: str
+    is_optional: bool
+    shared_type: str | None
+    """The inputs that name one type here must all have the same."""
+
+
+class _Signature(msgspec.Struct, frozen=True):
+    """What `signature_fault` needs of a schema, which copies its native lists whenever they are read."""
+
+    input_counts: range
+    output_counts: range
+    inputs: list[_Input]
+    attributes: frozenset[str]
+    required_attributes: list[str]
+
+
+@cache
+def _signature(schema: onnx.defs.OpSchema) -> _Signature:
+    optional = onnx.defs.OpSchema.FormalParameterOption.Optional
+    inputs = []
+    for formal in schema.inputs:
+        shared_type = getattr(formal, _TYPE_NAME) if getattr(formal, _IS_HOMOGENEOUS) else None
+        inputs.append(_Input(formal.name, formal.option == optional, shared_type))
+    attributes = schema.attributes
+    return _Signature(
+        input_counts=range(schema.min_input, schema.max_input + 1),
+        output_counts=range(schema.min_output, schema.max_output + 1),
+        inputs=inputs,
+        attributes=frozenset(attributes),
+        required_attributes=[name for name, attribute in attributes.items() if attribute.required],
+    )
+
+
 def signature_fault(node: Node, types: Sequence[TensorType], schema: onnx.defs.OpSchema) -> str | None:
     """Where the node's inputs, outputs or attributes are not those that the schema lists."""
-    if not schema.min_input <= len(node.inputs) <= schema.max_input:
+    signature = _signature(schema)
+    if len(node.inputs) not in signature.input_counts:
         return f"it has {len(node.inputs)} inputs, which {node.op} does not take"
-    if not schema.min_output <= len(node.outputs) <= schema.max_output:
+    if len(node.outputs) not in signature.output_counts:
         return f"it has {len(node.outputs)} outputs, which {node.op} does not give"
-    optional = onnx.defs.OpSchema.FormalParameterOption.Optional
-    formals = schema.inputs
     bound: dict[str, str] = {}
     for index, (name, tensor) in enumerate(zip(node.inputs, types, strict=False)):
-        formal = formals[min(index, len(formals) - 1)]
+        formal = signature.inputs[min(index, len(signature.inputs) - 1)]
         # Exporters leave Resize's `roi` and `scales` empty below opset 13, and runtimes accept that.
-        if not name and formal.option != optional and (index == 0 or node.op != "Resize"):
+        if not name and not formal.is_optional and (index == 0 or node.op != "Resize"):
             return f"its input {formal.name!r} is omitted"
-        if tensor.dtype and getattr(formal, _IS_HOMOGENEOUS):
-            first_dtype = bound.setdefault(getattr(formal, _TYPE_NAME), tensor.dtype)
+        if tensor.dtype and formal.shared_type is not None:
+            first_dtype = bound.setdefault(formal.shared_type, tensor.dtype)
             if first_dtype != tensor.dtype:
                 return f"its inputs mix the types {first_dtype} and {tensor.dtype}"
-    attributes = schema.attributes
-    for name, attribute in attributes.items():
-        if attribute.required and name not in node.attrs:
+    for name in signature.required_attributes:
+        if name not in node.attrs:
             return f"its required attribute {name!r} is missing"
     for name in node.attrs:
-        if name not in attributes and not name.startswith("_"):
+        if name not in signature.attributes and not name.startswith("_"):
             return f"{node.op} has no attribute {name!r} at this opset"
     return None
 
@@ -199,7 +233,7 @@ def invalid_result(node: Node, given: TensorType, result: TensorType) -> str | N
     before, after = given.shape, result.shape
     if node.op == "Reshape" and before is not None and after is not None and math.prod(before) != math.prod(after):
         return f"it cannot reshape {format_shape(before)} to {format_shape(after)}"
-    if before is not None and any(isinstance(dim, int) and dim < 0 for dim in result.dims or ()):
+    if before is not None and after is None and any(isinstance(dim, int) and dim < 0 for dim in result.dims or ()):
         return f"its output would be {format_shape(result.dims)}, for an input of {format_shape(before)}"
     return None
 

@@ -25,15 +25,20 @@ Test = TypeVar("Test", bound=Callable[..., str | None])
 class CheckSite(Site):
     """A node as the importer sees it. `merged` is true in the model check, which follows the merges."""
 
-    __slots__ = ("merged", "profile", "true")
+    __slots__ = ("merged", "profile", "true_types")
 
     def __init__(
         self, graph: Graph, node: Node, types: Types, profile: Profile, true_types: Types, merged: bool = False
     ) -> None:
         super().__init__(graph, node, types)
-        self.true = Site(graph, node, true_types)
+        self.true_types = true_types
         self.profile = profile
         self.merged = merged
+
+    @property
+    def true(self) -> Site:
+        """The node under the true shapes."""
+        return Site(self.graph, self.node, self.true_types)
 
     @property
     def variables(self) -> list[int]:
@@ -52,7 +57,8 @@ class CheckSite(Site):
         return self.dims_of(self.node.input(index))
 
     def dims_of(self, tensor: str) -> Shape:
-        return tuple(dim if isinstance(dim, int) else 0 for dim in self.type_of(tensor).dims or ())
+        recorded = self.type_of(tensor)
+        return recorded.shape or tuple(dim if isinstance(dim, int) else 0 for dim in recorded.dims or ())
 
     def from_end(self, axis: int) -> int:
         """An axis as a negative number."""
@@ -150,10 +156,11 @@ class Rulebook:
 
     def rules(self, op: str, stage: Stage) -> list[BoundRule]:
         """Those of one stage that hold for the target."""
-        if (op, stage) not in self._applicable:
-            rules = (rule for rule in self.all_rules(op) if rule.stage == stage)
-            self._applicable[op, stage] = [rule for rule in rules if self._profile.covers(rule.row)]
-        return self._applicable[op, stage]
+        rules = self._applicable.get((op, stage))
+        if rules is None:
+            rules = [rule for rule in self.all_rules(op) if rule.stage == stage and self._profile.covers(rule.row)]
+            self._applicable[op, stage] = rules
+        return rules
 
     def validate(self) -> None:
         """Raise SettingsError for a misspelt check, finding or limit in any row, even one that is switched off."""
@@ -168,7 +175,9 @@ class Rulebook:
             finding_name = code_named(row.finding or check.finding).name
         except SettingsError as error:
             raise SettingsError(f"{origin}: {error}") from error
-        limits = msgspec.structs.asdict(convert(row.limits, _limits_type(row.check), origin))
+        limits = {}
+        if row.limits or _has_limits(check):
+            limits = msgspec.structs.asdict(convert(row.limits, _limits_type(row.check), origin))
         operator = self._profile.operators[op]
         evidence = row.evidence or operator.evidence
         source = row.source or operator.source
@@ -183,6 +192,12 @@ def _check_named(name: str) -> Check:
     if name not in CHECKS:
         raise unknown_name("check", name, CHECKS)
     return CHECKS[name]
+
+
+def _has_limits(check: Check) -> bool:
+    """Most checks take the site alone, and need no type made to validate their rows."""
+    code = check.test.__code__
+    return code.co_argcount + code.co_kwonlyargcount > 1
 
 
 @cache

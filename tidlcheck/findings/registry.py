@@ -50,9 +50,14 @@ def codes() -> Mapping[str, Code]:
     return {entry.name: entry for entry in entries}
 
 
+@cache
+def _by_spelling() -> Mapping[str, Code]:
+    return {spelling: code for code in codes().values() for spelling in (code.code, code.name)}
+
+
 def code_named(text: str) -> Code:
     """Look up a code by number or name, in any letter case."""
-    spellings = {spelling: code for code in codes().values() for spelling in (code.code, code.name)}
+    spellings = _by_spelling()
     wanted = text.strip()
     if (code := spellings.get(wanted.upper()) or spellings.get(wanted.lower())) is None:
         raise unknown_name("finding code", text, spellings)

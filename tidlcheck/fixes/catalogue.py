@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 from tidlcheck.errors import unknown_name
-from tidlcheck.findings import Safety, codes
+from tidlcheck.findings import Finding, Safety, codes
 from tidlcheck.fixes.rewrite import Loss, Plan, Rewrite
 from tidlcheck.importer import faults
 
@@ -30,6 +30,18 @@ class Catalogue:
         for module in pkgutil.iter_modules(package.__path__):
             importlib.import_module(f"{self._package}.{module.name}")
         return tuple(sorted(self._registered, key=lambda entry: (entry.safety != "exact", entry.priority, entry.name)))
+
+    def answering(self, finding: Finding) -> list[Rewrite]:
+        """The rewrites for one finding, in the order of trial."""
+        return [entry for entry in self._by_cure.get(finding.name, ()) if entry.answers(finding)]
+
+    @cached_property
+    def _by_cure(self) -> dict[str, list[Rewrite]]:
+        by_cure: dict[str, list[Rewrite]] = {}
+        for entry in self.rewrites:
+            for name in entry.cures:
+                by_cure.setdefault(name, []).append(entry)
+        return by_cure
 
     def rewrite(
         self,

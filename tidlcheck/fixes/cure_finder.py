@@ -1,6 +1,5 @@
 """Which step or rewrite cures a finding."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 from tidlcheck.analysis.inference import InvalidNode
@@ -8,6 +7,7 @@ from tidlcheck.analysis.shapes import SHAPE_ARITHMETIC_BYTES
 from tidlcheck.checks import rules_with_check
 from tidlcheck.edit.base import DynamicShape
 from tidlcheck.findings import Finding, Safety
+from tidlcheck.fixes.catalogue import Catalogue
 from tidlcheck.fixes.exactness import throwaway_builder
 from tidlcheck.fixes.limits import has_reference_tables
 from tidlcheck.fixes.rewrite import AnyBuild, Declined, Inexact, Match, Rewrite
@@ -24,8 +24,8 @@ _LAYER_NORM = frozenset({"ReduceMean", "Sub", "Pow", "Sqrt", "Div"})
 class CureFinder:
     """Names the cure of each finding of one model. A format's subclass adds what its tidying cures."""
 
-    def __init__(self, graph: Graph, prediction: Prediction, profile: Profile, rewrites: Sequence[Rewrite]) -> None:
-        self._rewrites = rewrites
+    def __init__(self, graph: Graph, prediction: Prediction, profile: Profile, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
         self._graph = graph
         self._prediction = prediction
         self._types = prediction.types
@@ -66,9 +66,7 @@ class CureFinder:
             return None
         match = Match(self._graph, node, self._types, found, self._profile)
         inexact: tuple[str, Safety] | None = None
-        for entry in self._rewrites:
-            if not entry.answers(found):
-                continue
+        for entry in self._catalogue.answering(found):
             try:
                 build = entry.plan(match)
             except Inexact:

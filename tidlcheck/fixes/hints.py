@@ -17,7 +17,7 @@ def fix_hints(graph: Graph, prediction: Prediction, profile: Profile) -> tuple[F
     if not prediction.findings:
         return ()
     backend = backend_for(graph.format)
-    cure_finder = backend.cure_finder(graph, prediction, profile, backend.rewrites())
+    cure_finder = backend.cure_finder(graph, prediction, profile, backend.catalogue)
     needed_on_cpu = carried_by(graph).deny_nodes or ()
     findings = []
     for finding in prediction.findings:

@@ -82,15 +82,27 @@ def format_of(path: Path) -> Format:
         head = file.read(_HEAD_BYTES)
     if head[4:8] == b"TFL3":
         return "tflite"
-    for signature, message in _SIGNATURES:
-        if re.match(signature, head):
-            raise _refusal(message, path)
+    is_onnx = _starts_as_only_onnx_does(head)
+    if not is_onnx:
+        for signature, message in _SIGNATURES:
+            if re.match(signature, head):
+                raise _refusal(message, path)
     # A checkpoint's data is bare numbers, so only its name tells.
     if re.search(r"\.(index|data-\d{5}-of-\d{5})$", path.name):
         raise _refusal(_CHECKPOINT, path)
     if status.st_size >= _PROTOBUF_LIMIT:
         raise ModelError("the file is above protobuf's limit of 2 GB; save an ONNX model with external data")
-    return "tensorflow" if tensorflow_form(head) else "onnx"
+    if not is_onnx and tensorflow_form(head):
+        return "tensorflow"
+    return "onnx"
+
+
+def _starts_as_only_onnx_does(head: bytes) -> bool:
+    """With an IR version above 1. This spares the usual file the compiling of all the patterns above.
+
+    A SavedModel starts with a version of 1, and a safetensors file with a length that ends in four zeros.
+    """
+    return len(head) > 8 and head[0] == 0x08 and head[1] > 1 and any(head[4:8])
 
 
 def tensorflow_form(data: bytes) -> tuple[bool, bool] | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
@@ -25,10 +25,11 @@ class TensorType(msgspec.Struct, frozen=True):
     @property
     def shape(self) -> Shape | None:
         """The dims, if every one of them is a size."""
-        for dim in self.dims or ():  # A loop, which is twice as fast as all(): every check comes here.
+        dims = self.dims
+        for dim in dims or ():  # A loop, which is twice as fast as all(): every check comes here.
             if type(dim) is not int or dim < 0:
                 return None
-        return cast("Shape | None", self.dims)
+        return dims  # type: ignore[return-value]
 
     @property
     def nbytes(self) -> int | None:
@@ -58,13 +59,15 @@ def format_shape(dims: Sequence[Dim] | None) -> str:
 class Constant:
     """A stored tensor. Large values are not kept, so that looking at a graph never doubles its weights."""
 
-    __slots__ = ("_cached", "_load", "dtype", "file", "native", "shape")
+    __slots__ = ("_cached", "_load", "dtype", "file", "native", "shape", "size", "type")
 
     def __init__(
         self, dtype: str, shape: Shape, load: Callable[[], Array], *, native: Any = None, file: str | None = None
     ) -> None:
         self.dtype = dtype
         self.shape = shape
+        self.size = math.prod(shape)
+        self.type = TensorType(dtype, shape)
         self.native = native
         """The format's own message, if the tensor was read from a file."""
         self.file = file
@@ -77,16 +80,8 @@ class Constant:
         return cls(values.dtype.name, values.shape, lambda: values)
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
     def nbytes(self) -> int:
         return self.size * item_size(self.dtype)
-
-    @property
-    def type(self) -> TensorType:
-        return TensorType(self.dtype, self.shape)
 
     def value(self) -> Array:
         """The values, read-only: they may be shared with other graphs."""

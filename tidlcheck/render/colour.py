@@ -11,14 +11,13 @@ _STYLES = {
     "note": _DIM,
     "help:": _CYAN,
 }
-_WORDS = re.compile(
-    r"^(?:error|fallback|warning|unknown|note)(?= [A-Z]\d{3} )"
+_WORDS = (
+    r"(?m)^(?:error|fallback|warning|unknown|note)(?= [A-Z]\d{3} )"
     r"|^(?:RESULTS CHANGED:|UNVERIFIED:|Verified)"
     r"|(?<=^    )help:"
-    r"|(?<=: )(?:fails|wrong|unknown|partial|accelerated|usable|unusable)(?= \([^()\n]*\)$)",
-    re.MULTILINE,
+    r"|(?<=: )(?:fails|wrong|unknown|partial|accelerated|usable|unusable)(?= \([^()\n]*\)$)"
 )
 
 
 def coloured(text: str) -> str:
-    return _WORDS.sub(lambda word: f"\x1b[{_STYLES[word[0]]}m{word[0]}\x1b[0m", text)
+    return re.sub(_WORDS, lambda word: f"\x1b[{_STYLES[word[0]]}m{word[0]}\x1b[0m", text)

@@ -18,6 +18,8 @@ __all__ = ["Flow", "Options", "Profile", "Target", "resolve"]
 
 
 class Target(msgspec.Struct, frozen=True):
+    """What a model is judged for: the device, TIDL's release, the flow and the bit width."""
+
     device: str = "tda4vm"
     release: str = "11.2"
     flow: Flow = "osrt"

@@ -7,7 +7,6 @@ import msgspec
 import onnx
 from google.protobuf.message import DecodeError
 
-from tidlcheck.formats.messages import declare
 from tidlcheck.graph import Graph, Node
 
 
@@ -28,6 +27,8 @@ def as_text(value: Any) -> Any:
 @cache
 def _node_notes() -> Any:
     """A message with a node's metadata_props alone. Before 1.16, `onnx` keeps that field and does not know it."""
+    from tidlcheck.formats.messages import declare
+
     messages = {"Entry": "1 key bytes, 2 value bytes", "Notes": "9 entries *Entry"}
     return declare("tidlcheck.node_notes", messages, {})["Notes"]
 
@@ -41,8 +42,20 @@ def _notes_of(node: onnx.NodeProto) -> Any:
     return notes
 
 
+def _may_have_metadata(node: onnx.NodeProto) -> bool:
+    """Most nodes have none, and this is quicker than to declare a message and parse them again."""
+    if hasattr(node, "metadata_props"):
+        return bool(node.metadata_props)
+    known = onnx.NodeProto()
+    known.CopyFrom(node)
+    known.DiscardUnknownFields()
+    return known.ByteSize() != node.ByteSize()
+
+
 def node_metadata(node: onnx.NodeProto) -> dict[str, str]:
     """The node's metadata_props, under any release of `onnx`."""
+    if not _may_have_metadata(node):
+        return {}
     return {as_text(entry.key): as_text(entry.value) for entry in _notes_of(node).entries}
 
 

@@ -48,7 +48,10 @@ def make_node(op: str, inputs: Sequence[str], outputs: Sequence[str], name: str 
 def node_to_proto(node: Node) -> onnx.NodeProto:
     proto = onnx.NodeProto()
     proto.CopyFrom(node.native)
-    proto.input[:], proto.output[:] = node.inputs, node.outputs
+    if tuple(proto.input) != node.inputs:
+        proto.input[:] = node.inputs
+    if tuple(proto.output) != node.outputs:
+        proto.output[:] = node.outputs
     if proto.name != node.name:
         proto.name = node.name
     for key, value in node.attrs.items():
@@ -105,7 +108,7 @@ def _holds_graphs(attrs: Mapping[str, Any]) -> bool:
 
 
 def has_nested_graphs(node: Node) -> bool:
-    return _holds_graphs(node.attrs)
+    return bool(node.attrs) and _holds_graphs(node.attrs)
 
 
 def nested_graphs(proto: onnx.NodeProto) -> Iterator[onnx.GraphProto]:

@@ -9,7 +9,7 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from tidlcheck.errors import ModelError
-from tidlcheck.graph import UNKNOWN, Array, Constant, Dim, TensorType, format_shape
+from tidlcheck.graph import UNKNOWN, Array, Constant, Dim, Shape, TensorType, format_shape
 from tidlcheck.graph.bounds import require_rank
 from tidlcheck.graph.tensors import item_size
 
@@ -66,7 +66,26 @@ def text(value: str | bytes) -> str:
 
 
 def type_to_proto(tensor_type: TensorType) -> onnx.TypeProto:
-    return onnx.helper.make_tensor_type_proto(dtype_number(tensor_type.dtype), tensor_type.dims)
+    proto = onnx.TypeProto()
+    write_type(proto, tensor_type)
+    return proto
+
+
+def write_type(proto: onnx.TypeProto, tensor_type: TensorType) -> None:
+    """Fill an empty message in place."""
+    tensor = proto.tensor_type
+    tensor.elem_type = dtype_number(tensor_type.dtype)
+    if tensor_type.dims is None:
+        return
+    tensor.shape.SetInParent()
+    add_dim = tensor.shape.dim.add
+    for dim in tensor_type.dims:
+        if dim is None:
+            add_dim()
+        elif isinstance(dim, str):
+            add_dim().dim_param = dim
+        else:
+            add_dim().dim_value = dim
 
 
 def constant_from_proto(tensor: TensorProto, name: str, model_path: Path | None) -> Constant:
@@ -75,11 +94,14 @@ def constant_from_proto(tensor: TensorProto, name: str, model_path: Path | None)
     if dtype is None:
         raise ModelError(f"tensor {name!r} has the unknown data type {tensor.data_type}")
     require_rank(len(shape), name)
-    if min(shape, default=0) < 0 or math.prod(max(dim, 1) for dim in shape) > _MAX_ELEMENTS:
+    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _MAX_ELEMENTS:
         raise ModelError(f"tensor {name!r} has the impossible shape {format_shape(shape)}")
     if tensor.data_location == TensorProto.EXTERNAL:
         return _external(tensor, name, dtype, model_path)
-    constant = Constant(dtype, shape, partial(_decode, tensor, name), native=tensor)
+    if dtype in _TYPED_FIELDS and tensor.HasField("raw_data") and not tensor.HasField("segment"):
+        constant = Constant(dtype, shape, partial(_from_raw_data, tensor, dtype, shape), native=tensor)
+    else:
+        constant = Constant(dtype, shape, partial(_decode, tensor, name), native=tensor)
     if dtype in _TYPED_FIELDS:
         if tensor.HasField("raw_data"):
             _require_size(name, constant, len(tensor.raw_data), constant.nbytes, "bytes")
@@ -94,6 +116,11 @@ def _require_size(name: str, constant: Constant, held: int, needed: int, unit: s
             f"tensor {name!r} holds {held} {unit} of data, but its shape {format_shape(constant.shape)} "
             f"of {constant.dtype} needs a size of {needed}"
         )
+
+
+def _from_raw_data(tensor: TensorProto, dtype: str, shape: Shape) -> Array:
+    """The usual form, for which `numpy_helper.to_array` takes several times as long."""
+    return np.frombuffer(tensor.raw_data, dtype).reshape(shape)
 
 
 def _decode(tensor: TensorProto, name: str) -> Array:

@@ -21,6 +21,8 @@ def is_listable(name: str) -> bool:
 
 def denial(options: Options, node: Node) -> Finding | None:
     """The finding on a node that the lists keep on the CPU."""
+    if not (options.allow_nodes or options.deny_types or options.deny_nodes):
+        return None
     listable = is_listable(node.label)
     if options.allow_nodes and not (listable and node.label in options.allow_nodes):
         return finding("denied-node", "partial", node, "it is not on the allow list", "source")

@@ -34,10 +34,9 @@ def _bad_weights(context: ImportContext, node: Node) -> str | None:
         if weights is None or weights.file or weights.size > SCANNED_ELEMENTS or weights.dtype not in _FLOATS:
             continue
         values = weights.value()
-        if np.isnan(values).any():
-            return f"its parameter '{name}' holds NaN"
-        if np.isinf(values).any():
-            return f"its parameter '{name}' holds infinity"
+        if not np.isfinite(values).all():
+            flaw = "NaN" if np.isnan(values).any() else "infinity"
+            return f"its parameter '{name}' holds {flaw}"
         is_variance = node.op == "BatchNormalization" and not node.domain and index == _VARIANCE_INPUT
         if is_variance and (values + node.attrs.get("epsilon", 1e-5) <= 0).any():
             return f"its variance '{name}' is negative"

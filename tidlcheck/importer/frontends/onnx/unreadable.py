@@ -6,6 +6,8 @@ the installed `onnx` has no definition. Those may be sound as they are, but noth
 """
 
 import dataclasses
+from collections.abc import Callable
+from functools import cache, partial
 
 import onnx
 
@@ -21,6 +23,8 @@ _NEWEST_OPSET = onnx.defs.onnx_opset_version()
 
 def report_unreadable_nodes(context: ImportContext, findings: FindingCollector) -> set[Node]:
     unreadable = set()
+    # One for each opset, so that equal nodes are inferred once.
+    inferrer_at = cache(partial(_standard_inferrer, context.graph))
     for node in context.nodes:
         if node.op == "Gemm" and not node.domain and context.site(node).rank() not in (None, 2):
             message = "its first operand is no matrix, as opset 29 allows; nothing says what TIDL does then"
@@ -29,7 +33,7 @@ def report_unreadable_nodes(context: ImportContext, findings: FindingCollector) 
             continue
         if _is_validated(context.graph, node) or context.operator(node) is None:
             continue
-        if flaw := _flaw_as_standard_node(context, node):
+        if flaw := _flaw_as_standard_node(context, node, inferrer_at):
             message = f"TIDL takes it for ONNX's {node.op}, and nothing says what it does then, since {flaw}"
             findings.report("not-judged", "unknown", node, message, "inferred")
             unreadable.add(node)
@@ -42,7 +46,11 @@ def _is_validated(graph: Graph, node: Node) -> bool:
     return schema_for(node.op, "", graph.opset) is not None
 
 
-def _flaw_as_standard_node(context: ImportContext, node: Node) -> str | None:
+def _standard_inferrer(graph: Graph, opset: int) -> Inferrer:
+    return Inferrer(dataclasses.replace(graph, opsets={"": opset}, functions={}))
+
+
+def _flaw_as_standard_node(context: ImportContext, node: Node, inferrer_at: Callable[[int], Inferrer]) -> str | None:
     """What would make the node invalid as the standard operator of its name."""
     opset = min(context.graph.opset, _NEWEST_OPSET)
     if schema_for(node.op, "", opset) is None:
@@ -55,9 +63,8 @@ def _flaw_as_standard_node(context: ImportContext, node: Node) -> str | None:
     proto.domain = ""
     if malformed := malformed_attribute(proto, opset):
         return f"it has {malformed}"
-    inferrer = Inferrer(dataclasses.replace(context.graph, opsets={"": opset}, functions={}))
     try:
-        inferrer.outputs(node_from_proto(proto), context.inferred.types, context.inferred.values)
+        inferrer_at(opset).outputs(node_from_proto(proto), context.inferred.types, context.inferred.values)
     except InvalidNode as invalid:
         return str(invalid)
     return None
