@@ -42,7 +42,7 @@ def run_import(
     With `calibration` frames, the model is made accurate as by `fix`, under `max_16bit` and `min_snr`; and, unless
     `emulate` is false, TI's PC emulation is compared with the float model and the simulation.
     A model that would fail or be wrong is run only with `force`, which also replaces files that are not ours.
-    `progress` gets each line of the importer's output. The artefacts of an import that does not pass go to
+    `progress` gets each line of the importer's output. The artefacts of an import with an error go to
     the subfolder "rejected", and those in "artifacts" stay.
     The rest is as for `write_config`; `tools` is needed, unless TIDL_TOOLS_PATH is set.
     """

@@ -12,7 +12,15 @@ from tidlcheck.linting.ignoring import with_findings
 from tidlcheck.linting.report import report_on
 from tidlcheck.target import Target, resolve
 from tidlcheck.target.settings import Settings
-from tidlcheck.toolchain.logs.naming import predicted_causes, settled, unlogged_faults, with_help, with_names
+from tidlcheck.target.tags import dotted
+from tidlcheck.toolchain.logs.naming import (
+    is_open_after_import,
+    predicted_causes,
+    settled,
+    unlogged_faults,
+    with_help,
+    with_names,
+)
 from tidlcheck.toolchain.logs.outcome import Entry, in_order, read_log
 
 UNKNOWN_RELEASE = "unknown"
@@ -41,11 +49,15 @@ def report_on_log(
     reading = read_log(text, is_float)
     given = settings.profile.target
     release = given.release if is_release_given else UNKNOWN_RELEASE
+    # Only the line is read from the log, such as 11.2. A tools tag of that line from the user says more.
+    is_on_given_line = is_release_given and reading.release == dotted(settings.profile.tools[:2])
+    if reading.release and not is_on_given_line:
+        release = reading.release
     flow = given.flow
     if reading.entries and not settings.profile.flow_is_chosen:
         flow = "standalone"
     bits: Literal[8, 16] = 16 if reading.bits == 16 else given.bits
-    target = Target(given.device, reading.release or release, reading.flow or flow, bits)
+    target = Target(given.device, release, reading.flow or flow, bits)
     entries = list(reading.entries)
     if graph is not None:
         settings = replace(settings, profile=replace(settings.profile, is_float=is_float or reading.bits == 32))
@@ -77,7 +89,9 @@ def _with_model(entries: list[Entry], graph: Graph, target: Target, settings: Se
         entries = with_help(entries, _UNKNOWN_TO_LINT)
     if has_failed:
         return predicted_causes(entries, everything) + entries
-    return unlogged_faults(entries, predicted.findings, remark) + entries
+    # These keep their own names, so that the settings ignore them again, and they still count in the verdict.
+    ignored = [Entry(item) for item in predicted.ignored if item.effect == "wrong" or is_open_after_import(item)]
+    return unlogged_faults(entries, predicted.findings, remark) + ignored + entries
 
 
 def _predicted(graph: Graph, target: Target, settings: Settings, has_failed: bool) -> Report:
@@ -88,5 +102,6 @@ def _predicted(graph: Graph, target: Target, settings: Settings, has_failed: boo
     if target.release == settings.profile.target.release:
         profile = replace(settings.profile, target=target, options=options, flow_is_chosen=True)
     else:
-        profile = replace(resolve(target, options), is_float=settings.profile.is_float)
+        profile = resolve(target, options, settings.user_rules)
+        profile = replace(profile, is_float=settings.profile.is_float, given_options=settings.profile.given_options)
     return report_on(graph, replace(settings, profile=profile, further=()))

@@ -35,6 +35,7 @@ from tidlcheck.toolchain.config.param_yaml import PARAM_YAML
 from tidlcheck.toolchain.config.plan import CompileOptions, CompilePlan, make_plan
 from tidlcheck.toolchain.facts import installation_facts
 from tidlcheck.toolchain.files import is_safe_path, read_bytes
+from tidlcheck.toolchain.logs.naming import is_open_after_import
 from tidlcheck.toolchain.provenance import (
     ARTIFACTS,
     BOARD,
@@ -124,6 +125,10 @@ def import_model(
         findings += check.findings
         if not _has_failed(findings) and not any(item.name == "poor-accuracy" for item in findings):
             findings += _missed_goal(fixer.accuracy)
+        # A doubt fails the command, but is no reason to reject the artefacts.
+        is_sound = with_findings(report, findings, settings).passes("error")
+        if check.emulation is None and not _has_failed(findings):
+            findings += filter(is_open_after_import, config.report.findings)
         report = with_findings(msgspec.structs.replace(report, verdict=verdict_of(findings)), findings, settings)
 
         made = flow.artifacts(place)
@@ -132,7 +137,7 @@ def import_model(
             read_provenance(new) or Provenance(digests(new, made), {}),
             sources=sources,
             models=models,
-            is_sound=report.passes("error"),
+            is_sound=is_sound,
             is_pc_only=compile_options.as_float or any(item.name == _PC_ONLY for item in findings),
         )
         kept = keep_artifacts(new, folder, record, protected, options.force)
@@ -263,7 +268,7 @@ def _judge_run(
         findings = [*flow.missing_artifacts(plan, place), *findings]
     if not _has_failed(findings):
         logged = {(item.name, item.output) for item in findings}
-        silent = (item for item in predicted.findings if item.effect == "wrong")
+        silent = (item for item in (*predicted.findings, *predicted.ignored) if item.effect == "wrong")
         findings += [item for item in silent if (item.name, item.output) not in logged]
     return report, findings
 

@@ -18,7 +18,7 @@ def checked_settings(keywords: Mapping[str, Any]) -> Settings:
     for codes in (settings.ignore, *(settings.ignore_nodes or {}).values()):
         for code in codes:
             code_named(code)
-    if settings.has_user_rules:
+    if settings.user_rules is not None:
         for profile, format in product(settings.profiles, FORMATS):
             rulebook(replace(profile, format=format)).validate()
     return settings

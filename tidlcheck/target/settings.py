@@ -58,7 +58,7 @@ class Settings:
     """Codes or names of findings."""
     ignore_nodes: Mapping[str, tuple[str, ...]] | None = None
     """By node name or glob, the findings to set aside there; none listed means all."""
-    has_user_rules: bool = False
+    user_rules: Path | None = None
     further: tuple[Profile, ...] = ()
     """Where several releases are named, those after the oldest, which is `profile`."""
     require_verified: bool = True
@@ -100,7 +100,7 @@ def load_settings(config: File | Literal[False] | None = None, **keywords: Any) 
     return Settings(
         profile,
         further=tuple(further),
-        has_user_rules=rules is not None,
+        user_rules=rules,
         file=None if path is None else str(path),
         sources=tuple(os.path.realpath(source) for source in (path, rules) if source is not None),
         given=frozenset(values),

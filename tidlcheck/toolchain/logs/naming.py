@@ -139,6 +139,11 @@ def predicted_causes(entries: Sequence[Entry], predicted: Sequence[Finding]) -> 
     return [Entry(msgspec.structs.replace(found, message=f"predicted: {found.message}")) for found in causes]
 
 
+def is_open_after_import(predicted: Finding) -> bool:
+    """Whether lint has a doubt that a clean log leaves standing. A log shows only which operators were taken."""
+    return predicted.effect == "unknown" and predicted.name != "unknown-support"
+
+
 def unlogged_faults(entries: Sequence[Entry], predicted: Sequence[Finding], remark: str) -> list[Entry]:
     """What lint holds against a model whose log shows no failure. `remark` says what the prediction assumed."""
     logged = {entry.finding.name for entry in entries if entry.finding.severity == "error"}
@@ -149,6 +154,9 @@ def unlogged_faults(entries: Sequence[Entry], predicted: Sequence[Finding], rema
             fault = finding("unlogged-fault", "wrong", None, message, found.evidence)
         elif found.effect == "fails":
             help = "lint predicts a failure that this log does not show. Is it the log of this model and these options?"
+            fault = finding("unlogged-fault", "unknown", None, message, found.evidence, help=help)
+        elif is_open_after_import(found):
+            help = "A log cannot settle this. Compare the results with the model's, by 'tidlcheck verify'."
             fault = finding("unlogged-fault", "unknown", None, message, found.evidence, help=help)
         else:
             continue
