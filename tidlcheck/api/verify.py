@@ -17,7 +17,8 @@ from tidlcheck.api.simulate import simulator_for
 from tidlcheck.errors import ModelError, Option, SettingsError, unknown_name
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.onnx.save import data_files
-from tidlcheck.frames.loader import Frames, Sources, load_frames
+from tidlcheck.frames.files import files_behind
+from tidlcheck.frames.loader import Frames, Sources, as_list, load_frames
 from tidlcheck.frames.preprocessing import Preprocessing, preprocessing_from
 from tidlcheck.graph import Array, Graph
 from tidlcheck.keywords import File, FrameKeywords, SettingKeywords, pick
@@ -73,7 +74,8 @@ def verify(
     Each side is a model, saved results (a path, an array, or arrays by name), or a folder of TIDL's traces.
     With the `calibration` frames and the settings of the compilation, it tells whether the candidate's results are
     what fixed point predicts for the reference. `progress` is then called as by `simulate`.
-    The keywords are the command's flags. Raises ModelError or SettingsError if the comparison cannot be made.
+    The keywords are the command's flags, with `images` for --image.
+    Raises ModelError or SettingsError if the comparison cannot be made.
     """
     limits = ToleranceOptions(None if precision is None else str(precision).lower(), tolerance, min_snr)
     how = preprocessing_from(keywords)
@@ -93,6 +95,8 @@ def verify(
         if save_inputs is not None and sides.model is not None:
             given = [os.fspath(path) for path in (reference, candidate, *frames.files, *tables) if _is_path(path)]
             given += [file for found, _ in read if isinstance(found, Graph) for file in data_files(found)]
+            if calibration is not None:
+                given += files_behind([os.fspath(source) for source in as_list(calibration) if _is_path(source)])
             write_inputs(sides.model, inputs, Path(save_inputs), given, force)
         options = CompareOptions(limits, layers is not False, tuple(indices), any_layout)
         if calibration is None:

@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
 
     settings = settings_from(args)
     how = preprocessing_from(vars(args))
-    destination = Destination(args.format, args.output, [args.model], _FORMATS, force=args.force)
+    destination = Destination(args.format, args.output, [args.model, *settings.sources], _FORMATS, force=args.force)
     if destination.path is not None:
         from tidlcheck.frames.files import files_behind
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from tidlcheck.cli.common import FINDINGS, PASSED, add_force_argument, add_target_arguments
+from tidlcheck.cli.common import FINDINGS, PASSED, add_force_argument, add_target_arguments, settings_from
 from tidlcheck.cli.output import Destination
 from tidlcheck.cli.simulate import staged_progress
 from tidlcheck.cli.terminal import progress, show
@@ -81,6 +81,8 @@ def run(args: argparse.Namespace) -> int:
         from tidlcheck.frames.files import files_behind
 
         destination.protect(files_behind(sources))
+        if args.calibration:
+            destination.protect(settings_from(args).sources)
         destination.protect_external_data([args.reference, args.candidate])
     shapes = input_shapes_from(args)
     with staged_progress(f"comparing {args.candidate} with {args.reference}") as report:
