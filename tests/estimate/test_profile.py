@@ -136,3 +136,12 @@ def test_bad_input(tmp_path, capsys):
     ):
         status, out, error = run(capsys, "profile", *arguments)
         assert (status, out) == (2, "") and cause in error
+
+
+def test_it_places_nodes_by_the_options_that_the_model_carries():
+    net = Net()
+    net("Sigmoid", net.conv(net.input(1, 3, 8, 8), 3, 4), name="gate")
+    model = net.model()
+    model.metadata_props.add(key="tidlcheck.options", value=json.dumps({"deny_nodes": ["gate"]}))
+    assert [layer.placement for layer in profile(model).layers] == ["accelerator", "cpu"]
+    assert profile(model, deny_nodes=[]).cpu is None

@@ -8,6 +8,7 @@ from tidlcheck.errors import ModelError, Option, SettingsError
 from tidlcheck.estimate.latency import measure_costs
 from tidlcheck.estimate.results import Costs
 from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.formats.carried import with_carried
 from tidlcheck.importer import predict
 from tidlcheck.target.settings import Settings
 
@@ -17,7 +18,7 @@ def profile_model(model: ModelSource, settings: Settings) -> Costs:
     if len(settings.profiles) > 1:
         raise SettingsError("a profile is for one release; choose it with ", Option("release"))
     graph = read_model(model)
-    prediction = predict(graph, settings.profile.for_format(graph.format))
+    prediction = predict(graph, with_carried(settings.profile.for_format(graph.format), graph))
     if invalid := prediction.context.inferred.invalid:
         node, fault = next(iter(invalid.items()))
         raise ModelError(f"{node.op} node {node.label!r} is invalid: {fault}")
