@@ -170,3 +170,10 @@ def test_operators_are_explained_from_the_tables(capsys):
         assert main(["explain", op]) == 0
     text = capsys.readouterr().out
     assert "1024" in text and "Softplus\n\nTIDL 11.2 has no layer" in text
+
+
+def test_the_report_on_an_unreadable_file_names_the_settings(tmp_path):
+    settings = tmp_path / "tidlcheck.toml"
+    settings.write_text('fail_on = "warning"\n')
+    report = tidlcheck.lint(tmp_path / "absent.onnx", config=settings)
+    assert (report.verdict, report.fail_on, report.settings_file) == ("unreadable", "warning", str(settings))

@@ -14,7 +14,7 @@ from tidlcheck.linting.carried import findings_on_carried
 from tidlcheck.linting.ignoring import with_findings
 from tidlcheck.linting.postprocessing import postprocessing_in
 from tidlcheck.quantization.hazards import judge
-from tidlcheck.target import Profile, Target
+from tidlcheck.target import Profile
 from tidlcheck.target.settings import Settings
 
 _ABOUT_THE_FILE = frozenset(
@@ -57,9 +57,16 @@ def _with_source(found: Finding, graph: Graph) -> Finding:
     return msgspec.structs.replace(found, source=source_of(graph, node))
 
 
-def unreadable_report(path: str | None, target: Target, error: ModelError) -> Report:
+def unreadable_report(path: str | None, settings: Settings, error: ModelError) -> Report:
     unreadable = finding("unreadable-file", "unreadable", None, str(error), "documented")
-    return Report(path=path, target=target, verdict="unreadable", findings=(unreadable,))
+    return Report(
+        path=path,
+        target=settings.profile.target,
+        verdict="unreadable",
+        findings=(unreadable,),
+        settings_file=settings.file,
+        fail_on=settings.fail_on,
+    )
 
 
 def _basis_of(profile: Profile) -> Basis:

@@ -23,7 +23,7 @@ def reports_on(
         graph = read_model(model)
         return [report_on(graph, one, path) for one in settings.by_release()]
     except ModelError as error:
-        return [unreadable_report(path, settings.profile.target, error)]
+        return [unreadable_report(path, settings, error)]
 
 
 def worst_report_on(

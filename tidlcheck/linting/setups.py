@@ -63,7 +63,7 @@ def lint_setup(
     try:
         return _report_under(setup, path)
     except ModelError as error:
-        return unreadable_report(path, setup.settings.profile.target, error)
+        return unreadable_report(path, setup.settings, error)
 
 
 def _report_under(setup: _Setup, path: str | None) -> Report:
