@@ -120,8 +120,9 @@ def test_a_clip_of_codes_becomes_max_and_min(dtype, scale, data):
 @given(st.sampled_from(["uint8", "int8"]), st.floats(2**-12, 8, width=32), st.data())
 def test_without_max_and_min_a_clip_of_codes_becomes_a_saturating_pair(dtype, scale, data):
     codes = np.iinfo(dtype)
-    zero = data.draw(st.integers(codes.min, codes.max - 2))
-    low, high = data.draw(st.integers(codes.min, zero)), data.draw(st.integers(zero + 1, codes.max - 1))
+    low = data.draw(st.integers(codes.min, codes.max - 2))
+    high = data.draw(st.integers(low + 1, codes.max - 1))
+    zero = data.draw(st.integers(codes.min, codes.max))
     net = Net()
     scale, zero = np.float32(scale), np.dtype(dtype).type(zero)
     x = quantized(net, net.input(*SHAPE), scale, zero)
@@ -130,10 +131,14 @@ def test_without_max_and_min_a_clip_of_codes_becomes_a_saturating_pair(dtype, sc
     assert_same_bits(net.model(), result.model, scale)
 
 
-def test_no_pair_saturates_at_a_maximum_below_zero():
-    result = tidlcheck.fix(clipped(0, 63, np.uint8(64)), release="9.2")
-    assert "extreme-by-saturation" not in [change.name for change in result.applied]
-    assert not [skip for skip in result.skipped if skip.kind in ("mismatch", "error")]
+def test_the_saturating_pair_keeps_its_clamp_under_symmetric_scales():
+    net = Net()
+    codes = quantized(net, net.conv(pair(net, net.input(*SHAPE)), 4, 4), zero=np.uint8(70))
+    dequantized(net, net("Clip", codes, np.uint8(0), np.uint8(127)), zero=np.uint8(70))
+    fixed = tidlcheck.fix(net.model(), release="9.2").model
+    frames = 2 * net.random(1, *SHAPE)
+    (on_device,) = tidlcheck.simulate(fixed, calibration=frames, data=frames, accuracy_level=0).arrays.values()
+    assert on_device.max() == pytest.approx((127 - 70) * 0.05, abs=0.15)
 
 
 def test_codes_may_not_cross_the_border():

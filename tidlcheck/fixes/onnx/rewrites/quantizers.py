@@ -94,7 +94,7 @@ def clamp_between_quantizers(match: Match) -> Build:
 
 @rewrite("extreme-by-saturation", cures=["unsupported-operator"], ops=["Max", "Min"], priority=15)
 def extreme_by_saturation(match: Match) -> Build:
-    """Write a Max or Min between Q/DQ pairs as one more pair, whose zero point puts the end of its range there."""
+    """Write a Max or Min between Q/DQ pairs by quantising the distance to its bound, which saturates at 0."""
     graph, node = match.graph, match.node
     reason = "it does not lie between a DequantizeLinear and one QuantizeLinear"
     dequantize = known(graph.producers.get(node.input(0)), reason)
@@ -105,22 +105,22 @@ def extreme_by_saturation(match: Match) -> Build:
     bounds = np.unique(known(match.value(1), "its bound is computed while the model runs"))
     require(bounds.size == 1 and np.isfinite(bounds[0]), "its bound is not one finite number")
     _require_round_trip(match, quantize, dequantize)
-    dtype = known(match.at(dequantize).dtype())
-    codes = np.iinfo(dtype)
-    steps = float(bounds[0]) / known(match.at(quantize).scalar(1))
+    scale = known(match.at(quantize).scalar(1))
+    steps = float(bounds[0]) / scale
     require(abs(steps - round(steps)) < _SAFELY_ROUNDED, "its bound lies about halfway between two codes")
-    # The last code then stands for the bound. The QuantizeLinear behind restores the other end of the range.
-    zero_point = (codes.max if node.op == "Min" else codes.min) - round(steps)
-    require(codes.min <= zero_point <= codes.max, "no 8-bit range that holds 0 ends at its bound")
+    bound = float(np.float32(round(steps)) * np.float32(scale))
     lowest, highest = quantizer_range(match.at(quantize))
-    require(known(lowest) <= bounds[0] <= known(highest), "its bound lies outside the quantised range")
+    require(known(lowest) <= bound <= known(highest), "its bound lies outside the quantised range")
+    sign = 1.0 if node.op == "Max" else -1.0
 
     def build(b: Builder) -> None:
-        parameters = (quantize.inputs[1], b.constant(zero_point, dtype))
-        # TIDL keeps one range for each layer, so each QuantizeLinear needs a layer before it.
-        saturated = b.op("QuantizeLinear", b.barrier(node.inputs[0]), *parameters)
+        # All values are whole steps, so the QuantizeLinear behind rounds any error away. Of a quantiser's bounds,
+        # TIDL's symmetric scales apply only a minimum of 0, so a shifted zero point would not do.
+        unsigned = (quantize.inputs[1], b.constant(0, "uint8"))
+        distance = b.op("Add", b.scale(node.inputs[0], sign), -sign * bound)
+        clamped = b.op("DequantizeLinear", b.op("QuantizeLinear", distance, *unsigned), *unsigned)
         b.edit.is_proven = True
-        b.replace(b.barrier(b.op("DequantizeLinear", saturated, *parameters)))
+        b.replace(b.op("Add", b.scale(clamped, sign), bound))
 
     return build
 
