@@ -1,13 +1,27 @@
+import atexit
 import gc
 import os
 import sys
+from contextlib import suppress
+from typing import NoReturn
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _LAST_STANDARD_DESCRIPTOR = 2
 
 
-def run() -> int:
-    """The command line in a process of its own. Modules and graphs last to its end, so it seldom looks for garbage."""
+def run() -> NoReturn:
+    """The command line in a process of its own, which this ends."""
+    status = _run_command()
+    # Python would now free every module and graph one by one, which is a noticeable part of a lint's time.
+    atexit._run_exitfuncs()  # These remove every TemporaryDirectory.
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):  # `main` has reported any failure to write.
+            stream.flush()
+    os._exit(status)
+
+
+def _run_command() -> int:
+    # Modules and graphs last to the end, so there is seldom any garbage to find.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     _fill_closed_streams()
     try:
@@ -22,7 +36,6 @@ def run() -> int:
         signals.uninstall()
     except KeyboardInterrupt:
         status = 130
-    gc.freeze()
     return signals.status or status
 
 
@@ -37,4 +50,4 @@ def _fill_closed_streams() -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(run())
+    run()

@@ -59,6 +59,8 @@ def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     # argparse cannot group commands, so its own list is hidden and the description has them.
     subparsers = parser.add_subparsers(prog="tidlcheck", metavar="COMMAND", required=True, help=argparse.SUPPRESS)
     for name, command in COMMANDS.items():
+        if argv and argv[0] in COMMANDS and name != argv[0]:
+            continue  # A parser that cannot be chosen would only slow the start.
         subparser = subparsers.add_parser(
             name,
             description=f"{command.summary[0].upper()}{command.summary[1:]}.",

@@ -4,7 +4,7 @@ import os
 
 from tidlcheck.errors import ModelError
 from tidlcheck.findings import Report, worst
-from tidlcheck.formats import ModelSource, read_model
+from tidlcheck.formats import ModelSource, skimmed_model
 from tidlcheck.keywords import File
 from tidlcheck.linting.report import report_on, unreadable_report
 from tidlcheck.target.settings import Settings
@@ -20,8 +20,8 @@ def reports_on(
         return [lint_setup(model, one, import_config, meta_arch) for one in settings.by_release()]
     path = os.fspath(model) if isinstance(model, str | os.PathLike) else None
     try:
-        graph = read_model(model)
-        return [report_on(graph, one, path) for one in settings.by_release()]
+        with skimmed_model(model) as graph:
+            return [report_on(graph, one, path) for one in settings.by_release()]
     except ModelError as error:
         return [unreadable_report(path, settings, error)]
 

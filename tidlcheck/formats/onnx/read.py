@@ -1,7 +1,10 @@
 """An ONNX file or message, into the graph."""
 
 import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -9,25 +12,42 @@ from google.protobuf.message import DecodeError
 from tidlcheck.errors import ModelError
 from tidlcheck.formats.onnx.extent import check_counts, check_extent
 from tidlcheck.formats.onnx.nodes import constant_of, node_from_proto, standard_domain
+from tidlcheck.formats.onnx.skim import skim
 from tidlcheck.formats.onnx.tensors import constant_from_proto, constant_from_sparse, text, type_from_proto
 from tidlcheck.formats.onnx.validate import validate
-from tidlcheck.graph import Graph
+from tidlcheck.graph import Constant, Graph
 from tidlcheck.graph.order import topological
 
 
 def read_file(path: Path) -> Graph:
-    try:
+    with _parsing():
         # From bytes, since `onnx.load` would choose its parser by the file's suffix.
-        with warnings.catch_warnings():
-            # Old protobuf warns of trailing bytes, before `onnx` raises for them.
-            warnings.simplefilter("ignore", RuntimeWarning)
-            model = onnx.load_model_from_string(path.read_bytes())
-    except (DecodeError, UnicodeDecodeError) as error:
-        raise ModelError("the file does not parse as ONNX: it is truncated, corrupt, or of another format") from error
+        model = onnx.load_model_from_string(path.read_bytes())
     return read_proto(model, path)
 
 
-def read_proto(model: onnx.ModelProto, path: Path | None = None) -> Graph:
+def skim_file(file: BinaryIO, path: Path) -> Graph:
+    """As `read_file`, but large weights are read from the open file when they are asked for."""
+    with _parsing():
+        model, left_in_file = skim(file)
+    return read_proto(model, path, left_in_file)
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            # Old protobuf warns of trailing bytes, which are an error here.
+            warnings.simplefilter("ignore", RuntimeWarning)
+            yield
+    except (DecodeError, UnicodeDecodeError) as error:
+        raise ModelError("the file does not parse as ONNX: it is truncated, corrupt, or of another format") from error
+
+
+def read_proto(
+    model: onnx.ModelProto, path: Path | None = None, left_in_file: Mapping[int, Constant] | None = None
+) -> Graph:
+    """`left_in_file` has, by their positions, the initializers whose values the message lacks."""
     body = model.graph
     if not body.output:
         raise ModelError("this is not a complete ONNX model: it has no graph outputs; is the file truncated?")
@@ -35,7 +55,11 @@ def read_proto(model: onnx.ModelProto, path: Path | None = None) -> Graph:
     if not opsets:
         raise ModelError("this is not a complete ONNX model: it names no opset; is the file truncated?")
     check_counts(body)
-    constants = {text(tensor.name): constant_from_proto(tensor, tensor.name, path) for tensor in body.initializer}
+    left_in_file = left_in_file or {}
+    constants = {}
+    for index, tensor in enumerate(body.initializer):
+        name = text(tensor.name)
+        constants[name] = left_in_file.get(index) or constant_from_proto(tensor, name, path)
     for sparse in body.sparse_initializer:
         constants[text(sparse.values.name)] = constant_from_sparse(sparse, sparse.values.name, path)
     listed = [text(value.name) for value in body.input]
