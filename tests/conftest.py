@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -10,6 +11,9 @@ os.environ["TIDLCHECK_TRACEBACK"] = "1"
 # Where files have no extended attributes, the record of what was written must not go to the real home.
 _STATE = tempfile.TemporaryDirectory(prefix="tidlcheck-tests-")
 os.environ["XDG_STATE_HOME"] = _STATE.name
+
+# At Python's default of 700 new objects, a twentieth of the run goes into looking for garbage.
+gc.set_threshold(100_000)
 
 # Seeded, so that a failure in CI is a failure anywhere. HYPOTHESIS_PROFILE=thorough explores further.
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}

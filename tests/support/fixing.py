@@ -1,6 +1,7 @@
 """The one standard that every rewrite is held to."""
 
 import dataclasses
+from functools import cache
 from unittest import mock
 
 import onnx
@@ -13,10 +14,12 @@ from tidlcheck.target.profile import resolve
 def float_target():
     """A context in which models are judged for an import in float, where no rewrite is held back for its accuracy."""
 
-    def resolve_in_float(*arguments):
-        return dataclasses.replace(resolve(*arguments), is_float=True)
+    return mock.patch("tidlcheck.target.settings.resolve", lambda *arguments: _in_float(resolve(*arguments)))
 
-    return mock.patch("tidlcheck.target.settings.resolve", resolve_in_float)
+
+@cache
+def _in_float(profile):
+    return dataclasses.replace(profile, is_float=True)
 
 
 def assert_cured(model, by=None, *, flows=("osrt", "standalone"), feeds=None, **settings):

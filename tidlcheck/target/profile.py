@@ -161,7 +161,18 @@ def resolve(
     target: Target | None = None, options: Options | None = None, rules: Path | None = None, flow_is_chosen: bool = True
 ) -> Profile:
     """Look up a target, under any of its names. `rules` is a user's table to lay over the release's."""
-    target, options = target or Target(), options or Options()
+    if rules is None:
+        return _resolve_shipped(target or Target(), options or Options(), flow_is_chosen)
+    return _resolve(target or Target(), options or Options(), rules, flow_is_chosen)
+
+
+@lru_cache(maxsize=64)
+def _resolve_shipped(target: Target, options: Options, flow_is_chosen: bool) -> Profile:
+    """Equal settings share a profile, and with it the rules bound for it. A user's table is read anew each time."""
+    return _resolve(target, options, None, flow_is_chosen)
+
+
+def _resolve(target: Target, options: Options, rules: Path | None, flow_is_chosen: bool) -> Profile:
     device, edition = tables.device_key(target.device), tables.find_release(target.release)
 
     def load(key: str) -> Release:

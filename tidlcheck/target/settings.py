@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
 
@@ -96,7 +97,7 @@ def load_settings(config: File | Literal[False] | None = None, **keywords: Any) 
         for name, flow_is_chosen in _releases(target, "flow" in values)
     ]
     given_options = frozenset(values).intersection(Options.__struct_fields__)
-    profile, *further = (replace(one, given_options=given_options) for one in profiles)
+    profile, *further = (_with_given_options(one, given_options) for one in profiles)
     return Settings(
         profile,
         further=tuple(further),
@@ -106,6 +107,11 @@ def load_settings(config: File | Literal[False] | None = None, **keywords: Any) 
         given=frozenset(values),
         **pick(GateKeywords, values),
     )
+
+
+@lru_cache(maxsize=64)
+def _with_given_options(profile: Profile, given_options: frozenset[str]) -> Profile:
+    return replace(profile, given_options=given_options)
 
 
 def _validated(given: Mapping[str, Any], origin: str) -> dict[str, Any]:

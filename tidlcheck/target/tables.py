@@ -1,6 +1,6 @@
 """Loading the tables that ship in `rules/`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,8 @@ def devices() -> Mapping[str, Device]:
     return shipped_table("devices.toml", dict[str, Device])
 
 
-def releases() -> list[str]:
+@cache
+def releases() -> Sequence[str]:
     """Oldest first."""
     return sorted((folder.name for folder in (RULES / "releases").iterdir() if folder.is_dir()), key=full_tag)
 
