@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tidlcheck.api.lint import lint_releases as lint_releases
     from tidlcheck.api.log import log as log
     from tidlcheck.api.pages import html_comparison as html_comparison
+    from tidlcheck.api.pages import html_profile as html_profile
     from tidlcheck.api.pages import html_report as html_report
     from tidlcheck.api.pages import html_simulation as html_simulation
     from tidlcheck.api.profile import profile as profile
@@ -111,7 +112,7 @@ _EXPORTS = {
     "tidlcheck.api.fix": ["fix"],
     "tidlcheck.api.lint": ["CheckFailed", "check", "lint", "lint_releases"],
     "tidlcheck.api.log": ["log"],
-    "tidlcheck.api.pages": ["html_comparison", "html_report", "html_simulation"],
+    "tidlcheck.api.pages": ["html_comparison", "html_profile", "html_report", "html_simulation"],
     "tidlcheck.api.profile": ["profile"],
     "tidlcheck.api.run_import": ["run_import"],
     "tidlcheck.api.simulate": ["simulate"],

@@ -56,9 +56,9 @@ def hints_shown_by(public):
         return [hints["return"], hints.get("progress")]
     hints = typing.get_type_hints(public)
     for name, member in inspect.getmembers(public, lambda member: isinstance(member, property)):
-        hints[name] = typing.get_type_hints(member.fget)["return"]
-    # FixResult.graph and .tuning are documented as no part of the interface.
-    return [hint for name, hint in hints.items() if not name.startswith("_") and name not in ("graph", "tuning")]
+        if "no part of the public interface" not in (member.__doc__ or ""):
+            hints[name] = typing.get_type_hints(member.fget)["return"]
+    return [hint for name, hint in hints.items() if not name.startswith("_")]
 
 
 def test_every_returned_class_is_exported_with_the_classes_of_its_fields():

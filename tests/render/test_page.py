@@ -10,8 +10,7 @@ import pytest
 import tidlcheck
 from support.models import Net
 from support.reports import CLEAN, SAMPLES, SEGMENTER, pooled, run
-from tidlcheck.api import pages
-from tidlcheck.render.html import layout
+from tidlcheck.render.html import drawing, layout
 
 
 def data_of(page):
@@ -72,18 +71,40 @@ def test_fix_shows_before_and_after(tmp_path, capsys):
     assert run(capsys, "fix", SEGMENTER, "-o", tmp_path / "out.onnx", "--report", tmp_path / "fix.html")[0] == 0
     data = data_of((tmp_path / "fix.html").read_text())
     assert [(view["tab"], view["verdict"]) for view in data["views"]] == [("before", "fails"), ("after", "accelerated")]
-    assert any(line.startswith("Verified on") for line in data["views"][data["shown"]]["lines"])
+    assert any(line.startswith("Verified") for line in data["views"][data["shown"]]["lines"])
 
 
-def test_several_models_open_at_the_worst(capsys):
-    assert data_of(run(capsys, "lint", CLEAN, SEGMENTER, "--format=html")[1])["shown"] == 1
+def test_fix_for_several_releases_has_a_before_and_an_after_for_each(capsys):
+    data = data_of(run(capsys, "fix", SEGMENTER, "--dry-run", "--release", "11.0,11.2", "--format=html")[1])
+    assert [view["tab"] for view in data["views"]] == ["before, 11.0", "after, 11.0", "before, 11.2", "after, 11.2"]
+    assert ["TIDL 11.0" in " ".join(view["lines"]) for view in data["views"]] == [True, True, False, False]
+
+
+def test_the_markdown_of_a_dry_run_says_that_it_is_one(capsys):
+    assert run(capsys, "fix", SEGMENTER, "--dry-run", "--format=markdown")[1].startswith("**Dry run")
+
+
+def test_a_page_without_its_scripts_still_has_every_verdict(capsys):
+    page = run(capsys, "lint", CLEAN, SEGMENTER, "--format=html")[1]
+    lines = re.search("<noscript><pre>(.*?)\n\n", page, re.DOTALL)[1].splitlines()
+    assert (
+        lines[0] == "overview: failed: 1 of 2 models pass" and ": accelerated: " in lines[1] and ": fails: " in lines[2]
+    )
+
+
+def test_a_long_attribute_says_how_much_it_leaves_out():
+    net = Net(opset=11)
+    net("Concat", *net("Split", net.input(1, 40, 2, 2), outputs=40, axis=1, split=[1] * 40, name="split"), axis=1)
+    split = next(box for box in view_of(net)["boxes"] if box["name"] == "split")
+    assert dict(split["attributes"])["split"].endswith("1, and 8 more]")
 
 
 @pytest.mark.parametrize(("limit", "is_drawn"), [(9, True), (8, False)])
 def test_a_graph_above_the_limit_keeps_its_findings(limit, is_drawn, monkeypatch):
-    monkeypatch.setattr(pages, "MAX_DRAWN_NODES", limit)
+    monkeypatch.setattr(drawing, "MAX_DRAWN_NODES", limit)
     view = view_of(pooled("pool"))
-    assert view["groups"] and bool(view["boxes"]) == is_drawn == ("not drawn" not in view["lines"][-1])
+    assert view["sections"][0]["entries"]
+    assert bool(view["boxes"]) == is_drawn == ("not drawn" not in view["why_no_graph"])
 
 
 def test_without_graphviz_the_hint_comes_before_the_work(monkeypatch, tmp_path, capsys):

@@ -34,6 +34,19 @@ def with_weights_changed(model, name, factor=0.3):
     return changed
 
 
+def with_inner_names_changed(model):
+    """As another exporter would name them."""
+    changed = copy(model)
+    outputs = {value.name for value in changed.graph.output}
+    inner = [name for node in changed.graph.node for name in node.output if name not in outputs]
+    renames = {name: f"other_{number}x" for number, name in enumerate(inner)}
+    for node in changed.graph.node:
+        node.input[:] = [renames.get(name, name) for name in node.input]
+        node.output[:] = [renames.get(name, name) for name in node.output]
+    del changed.graph.value_info[:]
+    return changed
+
+
 def every_tensor(model, feeds):
     exposed = copy(model)
     exposed.graph.output.extend(exposed.graph.value_info)

@@ -13,6 +13,7 @@ from tidlcheck.cli.common import (
     settings_from,
 )
 from tidlcheck.cli.flags import add_flags
+from tidlcheck.cli.suffixes import require_folder_name
 from tidlcheck.cli.values import (
     FRAME_SOURCES,
     add_input_shape_argument,
@@ -60,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
     from tidlcheck.compilation.job import write_job
     from tidlcheck.render.toolchain import render_config, render_json
 
+    require_folder_name(args.output)
     settings = settings_from(args)
     try:
         result = write_job(args.model, Path(args.output), settings, compile_options_from(args), args.force)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tidlcheck.cli.common import PASSED, add_force_argument
+from tidlcheck.cli.suffixes import require_model_suffix
 from tidlcheck.cli.terminal import emit
 from tidlcheck.cli.values import add_input_shape_argument, input_shapes_from
 from tidlcheck.errors import ModelError
@@ -21,9 +22,12 @@ def add_part_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def output_from(args: argparse.Namespace) -> str:
+    if args.output:
+        require_model_suffix(args.output, args.model)
+        return str(args.output)
     model = Path(args.model).absolute()
     suffix = ".pb" if os.path.isdir(model) else model.suffix
-    return str(args.output or f"{model.stem}.part{suffix}")
+    return f"{model.stem}.part{suffix}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,8 @@ from tidlcheck.cli.common import (
     settings_from,
 )
 from tidlcheck.cli.output import CI_FORMATS, FORMATS, Destination, render_for_ci
-from tidlcheck.cli.terminal import progress, show
+from tidlcheck.cli.suffixes import require_model_suffix
+from tidlcheck.cli.terminal import progress
 from tidlcheck.cli.values import (
     FRAME_SOURCES,
     add_input_shape_argument,
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="an ONNX or TFLite file, or a frozen TensorFlow graph; it is never changed")
-    add("-o", "--output", metavar="OUT", help="the file to write")
+    add("-o", "--output", metavar="OUT", help="the model to write, in the format of MODEL")
     add("--dry-run", action="store_true", help="do everything but write the file")
     add_force_argument(parser)
     add_input_shape_argument(parser)
@@ -104,10 +106,13 @@ def run(args: argparse.Namespace) -> int:
     from tidlcheck.formats.output import refuse_to_overwrite
     from tidlcheck.frames.files import files_behind
     from tidlcheck.frames.preprocessing import preprocessing_from
+    from tidlcheck.render.fix import render_fix, render_fix_json
 
     written = None if args.dry_run else args.output
     if not args.dry_run and not written:
         raise SettingsError("name the file to write with -o OUT, or use --dry-run")
+    if args.output:
+        require_model_suffix(args.output, args.model, "--report")
     shapes = input_shapes_from(args)
     settings = settings_from(args)
     choice = FixOptions(args.select, args.skip, args.unsafe, args.prelu_to_relu, args.simplify, args.cut_postprocessing)
@@ -126,20 +131,24 @@ def run(args: argparse.Namespace) -> int:
     if written:
         # An unverified model is written too, like one with findings. The report and the exit status say what it is.
         result.save(written, force=args.force, require_verified=False)
-    if destination.path is not None:
-        show(_report("text", result, args.model, written, settings))
-    destination.write(_report(destination.format, result, args.model, written, settings))
+    destination.deliver(
+        render_fix(result, written),
+        json=lambda: render_fix_json(result, written),
+        html=lambda: _page(args.model, result, settings, written),
+        **{format: partial(_for_ci, format, result, settings, written) for format in CI_FORMATS},
+    )
     return PASSED if result.passes() else FINDINGS
 
 
-def _report(format: str, result: "FixResult", model: str, written: str | None, settings: "Settings") -> str:
-    from tidlcheck.render.fix import render_fix, render_fix_json
+def _for_ci(format: str, result: "FixResult", settings: "Settings", written: str | None) -> str:
+    document = render_for_ci(format, result.reports, settings.fail_on)
+    if format == "markdown" and written is None:
+        # Its heading has the original's name, of which the verdict does not hold.
+        return f"**Dry run: nothing was written.** This is the model as `fix` would leave it.\n\n{document}"
+    return document
 
-    if format in CI_FORMATS:
-        return render_for_ci(format, result.reports, settings.fail_on)
-    if format == "html":
-        from tidlcheck.api.pages import page_of_fix
 
-        with progress("drawing the page"):
-            return page_of_fix(model, result, settings)
-    return (render_fix_json if format == "json" else render_fix)(result, written)
+def _page(model: str, result: "FixResult", settings: "Settings", written: str | None) -> str:
+    from tidlcheck.api.pages import page_of_fix
+
+    return page_of_fix(model, result, settings, written, is_dry_run=written is None)

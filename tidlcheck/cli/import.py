@@ -6,6 +6,7 @@ from pathlib import Path
 from tidlcheck.cli.common import FINDINGS, PASSED, add_require_verified_argument, settings_from
 from tidlcheck.cli.config import add_compile_arguments, compile_options_from
 from tidlcheck.cli.fix import share
+from tidlcheck.cli.suffixes import require_folder_name
 from tidlcheck.cli.terminal import emit, tell
 from tidlcheck.errors import ModelError, plain
 
@@ -51,6 +52,8 @@ def run(args: argparse.Namespace) -> int:
     from tidlcheck.fixes.accuracy.results import DEFAULT_MAX_16BIT
     from tidlcheck.render.toolchain import render_import, render_json
 
+    if args.output:
+        require_folder_name(args.output)
     settings, folder = settings_from(args), Path(args.output or f"{Path(args.model).stem}_tidl")
     request = accuracy_request(args.calibration, args.max_16bit, args.min_snr, None)
     options = ImportOptions(

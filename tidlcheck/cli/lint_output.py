@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from tidlcheck.cli.common import COULD_NOT_RUN, FINDINGS, PASSED, add_force_argument, complain, name_settings_file, note
 from tidlcheck.cli.output import CI_FORMATS, FORMATS, Destination, render_for_ci
+from tidlcheck.cli.suffixes import require_annotated_suffix, require_baseline_suffix
 from tidlcheck.cli.terminal import progress, show
 from tidlcheck.errors import SettingsError
 
@@ -57,6 +58,7 @@ class LintOutput:
             from tidlcheck.formats.output import refuse_to_overwrite
 
             refuse_to_overwrite(Path(args.annotate), self._inputs, force=args.force)
+            require_annotated_suffix(args.annotate, models[0])
 
     def progress(self, model: str) -> AbstractContextManager[None]:
         if len(self._models) > 1:
@@ -142,4 +144,6 @@ def _gate_from(args: argparse.Namespace, settings: "Settings") -> "Gate":
     from tidlcheck.linting.baseline import Baseline
 
     accepts = bool(args.write_baseline)
+    if accepts:
+        require_baseline_suffix(path)
     return Gate(settings.fail_on, Baseline(path, missing_ok=accepts), accepts=accepts)

@@ -2,11 +2,12 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tidlcheck.cli.terminal import emit, show
+from tidlcheck.cli.suffixes import refuse_name_of_model, report_format
+from tidlcheck.cli.terminal import emit, progress, show
 from tidlcheck.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 CI_FORMATS = ("sarif", "junit", "github", "markdown")
 FORMATS = ("text", "json", "html", *CI_FORMATS)
-_BY_SUFFIX = {".json": "json", ".html": "html", ".sarif": "sarif", ".xml": "junit", ".md": "markdown", ".csv": "csv"}
 
 
 class Destination:
@@ -33,14 +33,16 @@ class Destination:
         if path == "":
             raise SettingsError("the name of the file to write is empty")
         self.path = None if path is None or path == "-" else Path(path)
-        implied = _BY_SUFFIX.get(self.path.suffix.lower()) if self.path else None
-        self.format = format or (implied if implied and implied in formats else "text")
+        self.format = format or "text"
         self._inputs = list(inputs)
         self._force = force
         if self.path is not None and _is_standard_output(self.path):
+            self.format = report_format(self.path, format, formats)
             self.path = None
         if self.path is not None:
-            self._check(self.path)
+            self._check_place(self.path)
+            self.format = report_format(self.path, format, formats)
+            self._check_owner(self.path)
         if self.format == "html":
             from tidlcheck.render.html.layout import require_graphviz
 
@@ -48,15 +50,18 @@ class Destination:
             if self.path is None and sys.stdout.isatty():
                 raise SettingsError("a page is of no use in a terminal; name a file for it, or redirect the output")
 
-    def _check(self, path: Path) -> None:
-        from tidlcheck.formats.output import SUFFIXES, refuse_to_overwrite
+    def _check_place(self, path: Path) -> None:
+        from tidlcheck.formats.output import refuse_to_overwrite
 
         refuse_to_overwrite(path, self._inputs, force=True)
-        # `-o` before the wrong name must not cost a model, not even one that we wrote.
-        if Path(os.path.realpath(path)).suffix.lower() in (*SUFFIXES.values(), ".pbtxt"):
-            raise SettingsError(f"will not write a report to {path}: that is the name of a model")
+        refuse_name_of_model(path)
         if os.path.realpath(path) in map(os.path.realpath, self._inputs):
             raise SettingsError(f"{path} is named for the report and for another file too")
+
+    def _check_owner(self, path: Path) -> None:
+        """It comes last, so that its message offers --force only where that would help."""
+        from tidlcheck.formats.output import refuse_to_overwrite
+
         refuse_to_overwrite(path, self._inputs, force=self._force)
 
     def protect(self, inputs: Iterable[str]) -> None:
@@ -71,7 +76,18 @@ class Destination:
             from tidlcheck.formats.sources import external_data_of
 
             self.protect(file for model in models for file in external_data_of(model))
-            self._check(self.path)
+            self._check_place(self.path)
+
+    def deliver(self, text: str, **renderers: Callable[[], str]) -> None:
+        """Write the report in its format, for which `renderers` has a function. Beside a file, the text is printed."""
+        if self.path is not None:
+            show(text)
+        if self.format == "text":
+            self.write(text)
+            return
+        with progress("drawing the page" if self.format == "html" else "writing the report"):
+            document = renderers[self.format]()
+        self.write(document)
 
     def write(self, document: str) -> None:
         if self.path is not None:

@@ -2,19 +2,20 @@
 
 import argparse
 
+import tidlcheck
 from tidlcheck.cli.common import PASSED, add_force_argument, add_target_arguments, name_settings_file, settings_from
 from tidlcheck.cli.output import Destination
 from tidlcheck.cli.terminal import progress
 from tidlcheck.errors import ModelError
 
-_FORMATS = ("text", "csv", "json")
+_FORMATS = ("text", "csv", "json", "html")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="an ONNX or TFLite file, a frozen graph or a SavedModel; it is not run")
     add("--format", choices=_FORMATS, help="default: by the suffix of -o, or text")
-    add("-o", "--output", metavar="FILE", help="write the profile to this file")
+    add("-o", "--output", metavar="FILE", help="write the profile to this file, and print only its text")
     add("-v", "--verbose", action="store_true", help="list every layer and cut, not only the costliest")
     add_force_argument(parser)
     add_target_arguments(parser)
@@ -33,8 +34,10 @@ def run(args: argparse.Namespace) -> int:
     except ModelError as error:
         raise ModelError(f"{args.model}: ", *error.args) from error
     name_settings_file(settings)
-    if destination.format == "text":
-        destination.write(render_costs(costs, args.verbose))
-    else:
-        destination.write((render_costs_csv if destination.format == "csv" else render_costs_json)(costs))
+    destination.deliver(
+        render_costs(costs, args.verbose),
+        csv=lambda: render_costs_csv(costs),
+        json=lambda: render_costs_json(costs),
+        html=lambda: tidlcheck.html_profile(costs),
+    )
     return PASSED

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
+import tidlcheck
 from tidlcheck.cli.common import (
     FINDINGS,
     PASSED,
@@ -15,7 +16,7 @@ from tidlcheck.cli.common import (
     settings_from,
 )
 from tidlcheck.cli.output import Destination
-from tidlcheck.cli.terminal import progress, show
+from tidlcheck.cli.terminal import progress
 from tidlcheck.cli.values import (
     FRAME_SOURCES,
     add_input_shape_argument,
@@ -91,15 +92,9 @@ def run(args: argparse.Namespace) -> int:
             result = simulate_with(args.model, settings, args.calibration, args.data, how, args.min_snr, shapes, report)
     except ModelError as error:
         raise ModelError(f"{args.model}: ", *error.args) from error
-    text = render_simulation(result, args.verbose)
-    if destination.path is not None:
-        show(text)
-    if destination.format == "html":
-        from tidlcheck.api.pages import html_simulation
-
-        with progress("drawing the page"):
-            page = html_simulation(result)
-        destination.write(page)
-    else:
-        destination.write(render_simulation_json(result) if destination.format == "json" else text)
+    destination.deliver(
+        render_simulation(result, args.verbose),
+        json=lambda: render_simulation_json(result),
+        html=lambda: tidlcheck.html_simulation(result),
+    )
     return PASSED if result.passes() else FINDINGS

@@ -2,10 +2,10 @@
 
 import argparse
 
+import tidlcheck
 from tidlcheck.cli.common import FINDINGS, PASSED, add_force_argument, add_target_arguments, settings_from
 from tidlcheck.cli.output import Destination
 from tidlcheck.cli.simulate import staged_progress
-from tidlcheck.cli.terminal import progress, show
 from tidlcheck.cli.values import (
     FRAME_SOURCES,
     add_input_shape_argument,
@@ -76,26 +76,20 @@ def run(args: argparse.Namespace) -> int:
     keywords = {name: getattr(args, name) for name in _KEYWORDS} | pick(FrameKeywords, vars(args))
     sources = [*(args.data or ()), *args.images, *(args.calibration or ())]
     inputs = [args.reference, args.candidate, *filter(None, [args.save_inputs]), *args.layer_info]
+    if args.calibration:
+        inputs += settings_from(args).sources
     destination = Destination(args.format, args.output, inputs, _FORMATS, force=args.force)
     if destination.path is not None:
         from tidlcheck.frames.files import files_behind
 
         destination.protect(files_behind(sources))
-        if args.calibration:
-            destination.protect(settings_from(args).sources)
         destination.protect_external_data([args.reference, args.candidate])
     shapes = input_shapes_from(args)
     with staged_progress(f"comparing {args.candidate} with {args.reference}") as report:
         result = verify(args.reference, args.candidate, input_shapes=shapes, progress=report, **keywords)
-    text = render_comparison(result, args.verbose)
-    if destination.path is not None:
-        show(text)
-    if destination.format == "html":
-        from tidlcheck.api.pages import html_comparison
-
-        with progress("drawing the page"):
-            page = html_comparison(result)
-        destination.write(page)
-    else:
-        destination.write(render_comparison_json(result) if destination.format == "json" else text)
+    destination.deliver(
+        render_comparison(result, args.verbose),
+        json=lambda: render_comparison_json(result),
+        html=lambda: tidlcheck.html_comparison(result),
+    )
     return PASSED if result.matches else FINDINGS

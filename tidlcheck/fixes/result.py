@@ -10,6 +10,7 @@ from tidlcheck.errors import ModelError
 from tidlcheck.findings import Report, worst
 from tidlcheck.fixes.accuracy.results import Accuracy, Tuning
 from tidlcheck.fixes.backend import backend_for
+from tidlcheck.fixes.driver.footprints import Footprints
 from tidlcheck.fixes.driver.run import Outcome
 from tidlcheck.formats.output import refuse_to_overwrite
 from tidlcheck.graph import Graph
@@ -54,6 +55,7 @@ class FixResult:
         self.deny_nodes = outcome.deny_nodes
         """Nodes to keep on the CPU, with which the faults that remain are predicted to go away."""
         self._graph, self._tail = outcome.graph, outcome.tail
+        self._footprints = outcome.footprints
         self._protected = protected
         self._fail_on = fail_on
         self.require_verified = require_verified
@@ -74,6 +76,16 @@ class FixResult:
     def graph(self) -> Graph:
         """The fixed model in tidlcheck's own form, which is no part of the public interface."""
         return self._graph
+
+    @property
+    def tail_graph(self) -> Graph | None:
+        """The second model of a cut in tidlcheck's own form, which is no part of the public interface."""
+        return self._tail
+
+    @property
+    def footprints(self) -> Footprints:
+        """What the page marks the changed nodes from, which is no part of the public interface."""
+        return self._footprints
 
     @property
     def tuning(self) -> Tuning | None:

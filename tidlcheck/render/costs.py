@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tabulate import tabulate
 
@@ -23,41 +23,67 @@ _CSV_HEADER = (
 )
 
 
+class CutCost(NamedTuple):
+    """Connected nodes on the CPU, and the bytes that cross to and from them. None where a shape is not known."""
+
+    layers: tuple[LayerCost, ...]
+    to_cpu: int | None
+    to_accelerator: int | None
+
+
 def render_costs(costs: Costs, verbose: bool = False) -> str:
-    lines = [f"{costs.path or 'model'}: {costs.verdict} ({HEADLINES[costs.verdict]})", f"  {costs.target}"]
-    if costs.l2_bytes and costs.l3_bytes:
-        lines[-1] += f"; on the chip, L2 holds {_size(costs.l2_bytes)} and L3 {_size(costs.l3_bytes)}"
-    if costs.total.estimated_ms:
-        lines.append(f"  Estimated latency on the accelerator: {_range(costs.total.estimated_ms)} ms (not measured)")
-    parts = ["\n".join(map(plain, [*lines, *(f"  {note}" for note in costs.notes)]))]
-    groups = [[name, f"{group.layers:,}", *_cells(group)] for name, group in _groups(costs)]
-    parts.append(_table(("Part", "Nodes", *_COST_HEADER), groups, words=1))
+    headline = f"{costs.path or 'model'}: {costs.verdict} ({HEADLINES[costs.verdict]})"
+    lines = [headline, *(f"  {line}" for line in (*conditions(costs), *costs.notes))]
+    groups = [[name, f"{group.layers:,}", *_cells(group)] for name, group in named_groups(costs)]
+    parts = ["\n".join(map(plain, lines)), _table(("Part", "Nodes", *_COST_HEADER), groups, words=1)]
     if costs.cuts:
-        cuts = sorted(_cuts(costs), key=lambda cut: -(cut[2] or 0) - (cut[3] or 0))
-        rows = [[_name(first, verbose), first.op, str(count), *map(_size, sizes)] for first, count, *sizes in cuts]
-        shown = rows if verbose else rows[:_SHOWN_CUTS]
-        table = _table(("Cut at", "Operator", "Nodes", "To the CPU", "To the accelerator"), shown, words=2)
-        if len(shown) < len(rows):
-            table += f"\nand {counted(len(rows) - len(shown), 'smaller cut')}"
-        parts.append(table)
+        parts.append(_cut_table(costs, verbose))
     return "\n\n".join([*parts, _layer_table(costs.layers, verbose)])
 
 
-def _layer_table(layers: Sequence[LayerCost], verbose: bool) -> str:
+def conditions(costs: Costs) -> Iterator[str]:
+    """The target with its memories, and the estimate."""
+    target = str(costs.target)
+    if costs.l2_bytes and costs.l3_bytes:
+        target += f"; on the chip, L2 holds {size_text(costs.l2_bytes)} and L3 {size_text(costs.l3_bytes)}"
+    yield target
+    if costs.total.estimated_ms:
+        yield f"Estimated latency on the accelerator: {range_text(costs.total.estimated_ms)} ms (not measured)"
+
+
+def _cut_table(costs: Costs, verbose: bool) -> str:
+    rows = []
+    for cut in cuts_by_traffic(costs):
+        first = cut.layers[0]
+        sizes = (size_text(cut.to_cpu), size_text(cut.to_accelerator))
+        rows.append([_name(first, verbose), first.op, str(len(cut.layers)), *sizes])
+    shown = rows if verbose else rows[:_SHOWN_CUTS]
+    table = _table(("Cut at", "Operator", "Nodes", "To the CPU", "To the accelerator"), shown, words=2)
+    if len(shown) < len(rows):
+        table += f"\nand {counted(len(rows) - len(shown), 'smaller cut')}"
+    return table
+
+
+def costliest_first(layers: Sequence[LayerCost]) -> list[LayerCost]:
     def weight(layer: LayerCost) -> tuple[bool, float, int]:
         # Arithmetic on the CPU has no estimate, and is likely to outweigh all that has one.
         is_unmeasured = layer.estimated_ms is None and layer.multiply_accumulates > 0
         return is_unmeasured, layer.estimated_ms.high if layer.estimated_ms else 0, layer.multiply_accumulates
 
-    chosen = {layer.output for layer in sorted(layers, key=weight, reverse=True)[: None if verbose else _SHOWN_LAYERS]}
+    return sorted(layers, key=weight, reverse=True)
+
+
+def _layer_table(layers: Sequence[LayerCost], verbose: bool) -> str:
+    chosen = {layer.output for layer in costliest_first(layers)[: None if verbose else _SHOWN_LAYERS]}
     rows = [
         [_name(layer, verbose), layer.op, format_shape(layer.shape), _place(layer), *_cells(layer)]
         for layer in layers
         if layer.output in chosen
     ]
     table = _table(("Layer", "Operator", "Output", "Subgraph", *_COST_HEADER), rows, words=3)
-    rest = f"\nThese are the {len(rows)} costliest of {len(layers):,}; --verbose or --format csv lists them all."
-    return table + rest * (len(rows) < len(layers))
+    if len(rows) < len(layers):
+        table += f"\nThese are the {len(rows)} costliest of {len(layers):,}; --verbose or --format csv lists them all."
+    return table
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]], words: int) -> str:
@@ -66,21 +92,27 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]], words: int) -> 
     return tabulate([list(map(plain, row)) for row in rows], header, disable_numparse=True, colalign=sides)
 
 
-def _groups(costs: Costs) -> Iterator[tuple[str, GroupCost]]:
+def named_groups(costs: Costs) -> Iterator[tuple[str, GroupCost]]:
     yield from ((f"subgraph {at}", group) for at, group in enumerate(costs.subgraphs))
     if costs.cpu:
         yield "CPU" if costs.target.flow == "osrt" else "refused", costs.cpu
     yield "total", costs.total
 
 
-def _cuts(costs: Costs) -> Iterator[tuple[LayerCost, int, int | None, int | None]]:
+def cuts_by_traffic(costs: Costs) -> list[CutCost]:
+    """The most first."""
+    return sorted(_cuts(costs), key=lambda cut: -(cut.to_cpu or 0) - (cut.to_accelerator or 0))
+
+
+def _cuts(costs: Costs) -> Iterator[CutCost]:
     def traffic(tensors: Sequence[Tensor]) -> int | None:
         sizes = [tensor.bytes for tensor in tensors]
         return None if None in sizes else sum(filter(None, sizes))
 
     layers = {layer.output: layer for layer in costs.layers}
     for cut in costs.cuts:
-        yield layers[cut.nodes[0]], len(cut.nodes), traffic(cut.from_accelerator), traffic(cut.to_accelerator)
+        members = tuple(layers[name] for name in cut.nodes)
+        yield CutCost(members, traffic(cut.from_accelerator), traffic(cut.to_accelerator))
 
 
 def _name(layer: LayerCost, whole: bool) -> str:
@@ -93,14 +125,16 @@ def _place(layer: LayerCost) -> str:
 
 def _cells(cost: Cost) -> list[str]:
     counts = (f"{cost.multiply_accumulates:,}", f"{cost.parameters:,}")
-    return [*counts, _size(cost.activation_bytes), cost.fits or "", _range(cost.estimated_ms)]
+    return [*counts, size_text(cost.activation_bytes), cost.fits or "", range_text(cost.estimated_ms)]
 
 
-def _size(size: int | None) -> str:
-    return "unknown" if size is None else f"{size:,} B" if size < 1024 else f"{size / 1024:,.0f} KB"
+def size_text(size: int | None) -> str:
+    if size is None:
+        return "unknown"
+    return f"{size:,} B" if size < 1024 else f"{size / 1024:,.0f} KB"
 
 
-def _range(estimate: Estimate | None) -> str:
+def range_text(estimate: Estimate | None) -> str:
     """Two digits, which is more than the estimate is worth."""
     if estimate is None:
         return ""
@@ -118,13 +152,13 @@ def render_costs_csv(costs: Costs) -> str:
         | {"placement": layer.placement, "subgraph": layer.subgraph, **_columns(layer)}
         for layer in costs.layers
     ]
-    for name, group in _groups(costs):
+    for name, group in named_groups(costs):
         kind, _, number = name.lower().partition(" ")
         rows.append({"kind": kind, "subgraph": number, "layers": group.layers, **_columns(group)})
     rows += [
-        {"kind": "cut", "name": first.name, "op": first.op, "layers": count}
-        | {"bytes_to_cpu": leaving, "bytes_to_accelerator": entering}
-        for first, count, leaving, entering in _cuts(costs)
+        {"kind": "cut", "name": cut.layers[0].name, "op": cut.layers[0].op, "layers": len(cut.layers)}
+        | {"bytes_to_cpu": cut.to_cpu, "bytes_to_accelerator": cut.to_accelerator}
+        for cut in _cuts(costs)
     ]
     rows += [{"kind": "note", "name": note} for note in costs.notes]
     file = io.StringIO()

@@ -13,6 +13,7 @@ from tidlcheck.render.tables import table_lines
 from tidlcheck.verification.results import ComparedSide, Comparison, Fit, LayerComparison, PredictedLoss, Role
 
 NO_DIAGNOSIS = "none of the known mistakes explains these numbers"
+_SYMPTOMS = ("nan-output", "sentinel-output", "constant-output")
 _SHOWN = 8
 _WIDTH, _HEIGHT = 72, 8
 _DECADES = 7
@@ -101,6 +102,13 @@ def _causes(result: Comparison) -> Iterator[str]:
         yield f"no diagnosis: {NO_DIAGNOSIS}"
         if step := next_step(result):
             yield f"    help: {step}"
+    elif needs_locating(result):
+        yield f"next: {result.how_to_locate}"
+
+
+def needs_locating(result: Comparison) -> bool:
+    """Whether the diagnoses name only a symptom, and there is a way to find its node."""
+    return bool(result.how_to_locate) and any(cause.name in _SYMPTOMS for cause in result.diagnoses)
 
 
 def next_step(result: Comparison) -> str:
@@ -112,9 +120,9 @@ def next_step(result: Comparison) -> str:
             "or try 16 bits."
         )
     first = result.first_divergence
-    if first is None:
-        steps.append("Compare layer by layer: give two models, or save inner tensors or TIDL's traces too.")
-    elif first.op not in ("", "Input"):
+    if result.how_to_locate:
+        steps.append(result.how_to_locate)
+    elif first is not None and first.op not in ("", "Input"):
         steps.append("Cut that node out with `tidlcheck extract`, and try it alone.")
     return " ".join(steps)
 
@@ -167,7 +175,7 @@ def output_lines(result: Comparison, verbose: bool) -> Iterator[str]:
         yield f"  and {len(result.outputs) - len(outputs)} more; -v lists them"
 
 
-def layer_lines(result: Comparison, verbose: bool, *, with_plot: bool = True) -> Iterator[str]:
+def layer_lines(result: Comparison, verbose: bool) -> Iterator[str]:
     if not (layers := result.layers):
         return
     counts = Counter(layer.role for layer in layers)
@@ -176,8 +184,7 @@ def layer_lines(result: Comparison, verbose: bool, *, with_plot: bool = True) ->
         return
     roles = (f"{_MARKS[role]} {meaning}: {counts[role]}" for role, meaning in MEANINGS.items() if role in counts)
     yield f"layers ({', '.join(roles)})"
-    if with_plot:
-        yield from plot(layers)
+    yield from plot(layers)
     producers = [layer for layer in layers if layer.role == "makes"]
     if verbose or len(producers) > 1:
         rows = [
@@ -192,6 +199,8 @@ def layer_lines(result: Comparison, verbose: bool, *, with_plot: bool = True) ->
         ]
         yield ""
         yield from table_lines(("depth", "node", "role", "between the runs", "on equal inputs"), rows)
+        if not verbose and len(producers) > _SHOWN:
+            yield f"  and {len(producers) - _SHOWN} more; -v lists them"
 
 
 def plot(layers: Sequence[LayerComparison]) -> Iterator[str]:

@@ -148,6 +148,25 @@ class Comparer:
             layers=tuple(layers.rows.values()),
             notes=tuple(self._notes),
             prediction=prediction,
+            how_to_locate="" if agree or layers.rows else self._how_to_locate(),
+        )
+
+    def _how_to_locate(self) -> str:
+        """Why no layer was compared, by the step that would change it."""
+        sides = self._sides
+        if sides.model is None:
+            return "To find the first node at fault, give the model as one side, and inner tensors as the other."
+        shares_inner = bool(set(sides.common).difference(sides.model.graph.inputs, sides.model.graph.outputs))
+        if shares_inner:
+            return "" if self._options.layers else "To find the first node at fault, leave out --no-layers."
+        if isinstance(sides.secondary, Model):
+            return (
+                "The two models share no inner tensor's name, so their layers cannot be paired. To find the first "
+                "node at fault, cut both at the same point with 'tidlcheck extract --to TENSOR', and compare the parts."
+            )
+        return (
+            "To find the first node at fault, compare layer by layer: "
+            "save inner tensors under the model's names for them, or give TIDL's traces."
         )
 
     def predict(self, tolerance: Tolerance) -> PredictedLoss | None:

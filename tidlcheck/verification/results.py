@@ -113,3 +113,5 @@ class Comparison(msgspec.Struct, frozen=True):
     notes: tuple[str, ...]
     prediction: PredictedLoss | None = None
     """Only with calibration frames."""
+    how_to_locate: str = ""
+    """For a mismatch whose layers were not compared: what it takes to find the first node at fault."""

@@ -6,14 +6,16 @@ from typing import Any
 from tidlcheck.analysis.routes import describe_route, fixed_tensors
 from tidlcheck.errors import ModelError
 from tidlcheck.graph import UNKNOWN, Constant, Graph, Node, Types, format_shape
-from tidlcheck.render.html.view import Box, Link, Look
+from tidlcheck.render.html.view import Box, Look, Port
 
 _SHOWN_VALUES = 8
 _SHOWN_ITEMS = 32
-_BORDER = Look("border", "an input or output")
+BORDER = Look("border", "an input or output")
 
 
-def boxes_of(graph: Graph, types: Types, looks: Mapping[Node, Look]) -> tuple[tuple[Box, ...], dict[str, int]]:
+def boxes_of(
+    graph: Graph, types: Types, looks: Mapping[Node, Look], input_looks: Mapping[str, Look]
+) -> tuple[tuple[Box, ...], dict[str, int]]:
     """The inputs, the nodes that have a look, and the outputs; and the box of each tensor."""
     fixed = fixed_tensors(graph)
     nodes = [node for node in _drawing_order(graph, fixed) if node in looks]
@@ -29,19 +31,22 @@ def boxes_of(graph: Graph, types: Types, looks: Mapping[Node, Look]) -> tuple[tu
         dims = types.get(name, UNKNOWN).dims
         return "" if dims is None else format_shape(dims)
 
-    def read(name: str) -> Link:
-        return Link(name, spelled(name), _origin(graph, name, fixed), (place[name],) if name in place else ())
+    def read(name: str) -> Port:
+        return Port(name, spelled(name), _origin(graph, types, name, fixed), (place[name],) if name in place else ())
 
-    def made(name: str) -> Link:
+    def made(name: str) -> Port:
         readers = [place[reader.output] for reader in graph.readers(name) if reader.output in place]
-        return Link(name, spelled(name), "", (*readers, *([ends[name]] if name in ends else [])))
+        if name in ends:
+            readers.append(ends[name])
+        return Port(name, spelled(name), "", tuple(readers))
 
-    boxes = [Box("input", name, shape(name), _BORDER, (), (made(name),)) for name in graph.inputs]
+    boxes = [Box("input", name, shape(name), input_looks.get(name, BORDER), (), (made(name),)) for name in graph.inputs]
     for node in nodes:
-        inputs, outputs = tuple(map(read, node.reads)), tuple(map(made, filter(None, node.outputs)))
+        inputs = tuple(map(read, node.reads))
+        outputs = tuple(made(name) for name in node.outputs if name)
         attributes = tuple(_attributes(node))
         boxes.append(Box(node.op, node.label, shape(node.output), looks[node], inputs, outputs, attributes))
-    boxes += [Box("output", name, shape(name), _BORDER, (read(name),)) for name in graph.outputs]
+    boxes += [Box("output", name, shape(name), BORDER, (read(name),)) for name in graph.outputs]
     return tuple(boxes), place
 
 
@@ -62,14 +67,20 @@ def _drawing_order(graph: Graph, fixed: set[str]) -> list[Node]:
     return list(order)
 
 
-def _origin(graph: Graph, name: str, fixed: set[str]) -> str:
+def _origin(graph: Graph, types: Types, name: str, fixed: set[str]) -> str:
     producer = graph.producers.get(name)
     if (constant := graph.constants.get(name)) is not None:
-        where = "in a Constant node" if producer else "outside the file" if constant.file else "in the file"
+        where = "outside the file" if constant.file else "in the file"
+        if producer is not None:
+            where = f"in the Constant node {producer.label!r}"
         return f"stored {where}{_values(constant)}"
     if producer is None:
         return "an input of the graph"
-    return ("not stored, but computed from constants: " if name in fixed else "") + describe_route(graph, name)
+    if name in fixed:
+        return f"not stored, but computed from constants: {describe_route(graph, name)}"
+    if (types.get(name, UNKNOWN).dtype or "").startswith("float"):
+        return ""  # An activation's way is in the drawing. That of a computed shape is hard to follow there.
+    return describe_route(graph, name)
 
 
 def _values(constant: Constant) -> str:
@@ -91,7 +102,10 @@ def _spelled(value: Any) -> str:
     if isinstance(value, Constant):
         return f"{value.dtype} {format_shape(value.shape)}{_values(value)}"
     if isinstance(value, tuple):
-        return "[" + ", ".join(map(_spelled, value[:_SHOWN_ITEMS])) + ", ..." * (len(value) > _SHOWN_ITEMS) + "]"
+        items = [_spelled(item) for item in value[:_SHOWN_ITEMS]]
+        if len(value) > _SHOWN_ITEMS:
+            items.append(f"and {len(value) - _SHOWN_ITEMS:,} more")
+        return f"[{', '.join(items)}]"
     if isinstance(value, float):
         return f"{value:.7g}"
     if isinstance(value, int | str | bytes | None):

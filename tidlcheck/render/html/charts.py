@@ -3,9 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from tidlcheck.analysis.formats import infer_any_shapes
+from tidlcheck.edit.cut import Cutter
+from tidlcheck.graph import Graph
+from tidlcheck.graph.model import once_per_graph
 from tidlcheck.render.html.view import Chart, ChartPoint, Series, SeriesStyle
 
-_TITLE = "Error against depth, as SNR"
+_TITLE = "Error against depth"
 
 
 class Reading(NamedTuple):
@@ -19,8 +23,14 @@ class Reading(NamedTuple):
     is_marked: bool = False
 
 
+@once_per_graph
+def depths_of(graph: Graph) -> Mapping[str, int]:
+    """Of each tensor."""
+    return Cutter(graph, infer_any_shapes(graph)).depths
+
+
 def series_of(name: str, readings: Iterable[Reading], boxes: Mapping[str, int], style: SeriesStyle = "line") -> Series:
-    """`boxes` gives the box of each tensor in the drawn graph, as `boxes_of` does. A point leads to its tensor's."""
+    """`boxes` gives the box of each tensor in the drawn graph, as a `Drawing` does. A point leads to its tensor's."""
     points = (
         ChartPoint(reading.depth, round(reading.snr, 1), reading.label, boxes.get(reading.tensor), reading.is_marked)
         for reading in readings

@@ -12,14 +12,14 @@ from itertools import accumulate, groupby
 import msgspec
 
 from tidlcheck.errors import SettingsError
-from tidlcheck.render.html.view import Band, Box, Point
+from tidlcheck.render.html.view import Band, Box, Look, Point
 
-BOX_WIDTH, BOX_HEIGHT = 168, 38
+BOX_WIDTH, BOX_HEIGHT = 200, 40
 _LONGEST_BAND, _SHORTEST_RUN, _CONTEXT = 40, 5, 6
 _MOST_PORTS = 12
 _INCH = 72
 _HEADER = (
-    "digraph { ranksep=0.28; nodesep=0.22; nslimit=4; mclimit=0.5; edge [arrowhead=none];"
+    "digraph { ranksep=0.32; nodesep=0.22; nslimit=4; mclimit=0.5; edge [arrowhead=none];"
     f'node [shape=box, fixedsize=true, label="", width={BOX_WIDTH / _INCH}, height={BOX_HEIGHT / _INCH}];'
 )
 _HINT = "the page needs Graphviz, which comes with: pip install 'pygraphviz>=2'"
@@ -33,7 +33,7 @@ def require_graphviz() -> None:
 def lay_out(boxes: Sequence[Box]) -> tuple[Band, ...]:
     require_graphviz()
     sources = [
-        sorted({source for link in box.inputs for source in link.boxes if source < at}) for at, box in enumerate(boxes)
+        sorted({source for port in box.inputs for source in port.boxes if source < at}) for at, box in enumerate(boxes)
     ]
     last_reader = {source: at for at, read in enumerate(sources) for source in read}
     changes = [0] * (len(boxes) + 1)
@@ -52,7 +52,7 @@ def lay_out(boxes: Sequence[Box]) -> tuple[Band, ...]:
 def _stretches(boxes: Sequence[Box], crossing: Sequence[int]) -> Iterator[tuple[range, bool]]:
     """The boxes in stretches, and whether each folds. A run stops short, so that a fault is seen in its block."""
     done = 0
-    looks = [None if box.look.stays_open or box.look.tone == "border" else box.look.meaning for box in boxes]
+    looks = [_folds_as(box.look) for box in boxes]
     for look, members in groupby(range(len(boxes)), looks.__getitem__):
         first, *rest = members
         if look is None or len(rest) < _SHORTEST_RUN + 1:
@@ -64,6 +64,13 @@ def _stretches(boxes: Sequence[Box], crossing: Sequence[int]) -> Iterator[tuple[
         yield range(start, stop), True
         done = stop
     yield range(done, len(boxes)), False
+
+
+def _folds_as(look: Look) -> tuple[str, str] | None:
+    """Neighbours fold together where this is equal. None never folds."""
+    if look.stays_open or look.tone == "border":
+        return None
+    return look.meaning, look.change
 
 
 def _short_spans(stretch: range, crossing: Sequence[int]) -> Iterator[range]:

@@ -1,8 +1,12 @@
-"use strict";
-// The chart of error against depth. It uses the helpers of page.js, which follows it and calls drawChart.
+// The chart of error against depth. Its points lead to their nodes.
 
-const PLOT = { left: 52, right: 14, top: 8, bottom: 20, height: 150 };
-const LOWEST_SNR = -20, HIGHEST_SNR = 160, TICK_STEPS = [1, 2, 5, 10, 20, 40, 50, 100, 200, 500, 1000, 5000];
+const PLOT = { left: 54, right: 16, top: 8, bottom: 20, exactRow: 16, reach: 24 };
+const LOWEST_SNR = -20;
+const EXACT_SNR = 160; // From here on, only the rounding of float32 is left.
+const TICK_STEPS = [1, 2, 5, 10, 20, 40, 50, 100, 200, 500, 1000, 5000];
+
+let plotted = []; // Each point with its place and its element, by depth.
+let pointedAt = null;
 
 function ticks(from, to, most) {
   const step = TICK_STEPS.find((step) => (to - from) / step <= most) ?? to - from;
@@ -11,30 +15,34 @@ function ticks(from, to, most) {
 }
 
 // Error grows upwards, so the SNR falls upwards. Exact results lie on the bottom edge.
-function chartScales({ series, limit }, width) {
+function chartScales({ series, limit }, width, height) {
   const points = series.flatMap((one) => one.points);
-  const snrs = points.map((point) => point.snr).filter((snr) => snr < HIGHEST_SNR);
-  if (limit !== null) snrs.push(Math.min(limit, HIGHEST_SNR));
-  const worst = Math.max(LOWEST_SNR, Math.floor(snrs.reduce((a, b) => Math.min(a, b), HIGHEST_SNR - 20) / 10 - 0.2) * 10);
+  const snrs = points.map((point) => point.snr).filter((snr) => snr < EXACT_SNR);
+  if (limit !== null) snrs.push(Math.min(limit, EXACT_SNR));
+  const lowest = snrs.reduce((a, b) => Math.min(a, b), EXACT_SNR - 20);
+  const worst = Math.max(LOWEST_SNR, Math.floor((lowest - 2) / 10) * 10);
   const best = Math.ceil(snrs.reduce((a, b) => Math.max(a, b), worst + 20) / 10) * 10;
-  const hasExact = points.some((point) => point.snr >= HIGHEST_SNR);
-  const bottom = PLOT.height - PLOT.bottom, room = bottom - PLOT.top - (hasExact ? 14 : 0);
+  const hasExact = points.some((point) => point.snr >= EXACT_SNR);
+  const bottom = height - PLOT.bottom;
+  const room = bottom - PLOT.top - (hasExact ? PLOT.exactRow : 0);
   const deepest = points.reduce((most, point) => Math.max(most, point.depth), 1);
-  const x = (depth) => PLOT.left + 6 + (depth / deepest) * (width - PLOT.left - PLOT.right - 6);
-  const y = (snr) => (snr >= HIGHEST_SNR ? bottom : PLOT.top + (Math.max(snr - worst, 0) / (best - worst)) * room);
-  return { x, y, worst, best, deepest, hasExact };
+  const x = (depth) => PLOT.left + 8 + (depth / deepest) * (width - PLOT.left - PLOT.right - 8);
+  const level = (snr) => PLOT.top + (clamp(snr - worst, 0, best - worst) / (best - worst)) * room;
+  const y = (snr) => (snr >= EXACT_SNR ? bottom : level(snr));
+  const levels = snrs.length ? ticks(worst, best, room / 18) : [];
+  return { x, y, level, levels, deepest, hasExact, width, height };
 }
 
-function chartAxes({ limit }, { x, y, worst, best, deepest, hasExact }, width) {
-  const across = (className, snr) => shape("path", { class: className, d: `M${PLOT.left},${y(snr)}H${width - PLOT.right}` });
-  const level = (snr, text) => [across("grid", snr), shape("text", { class: "level", x: PLOT.left - 5, y: y(snr) + 4 }, text)];
-  const axes = ticks(worst, best, 6).flatMap((snr) => level(Math.min(snr, HIGHEST_SNR - 0.01), `${snr} dB`));
-  if (hasExact) axes.push(...level(HIGHEST_SNR, "exact"));
+function chartAxes({ limit }, { x, y, level, levels, deepest, hasExact, width, height }) {
+  const across = (className, at) => shape("path", { class: className, d: `M${PLOT.left},${at}H${width - PLOT.right}` });
+  const label = (at, text) => shape("text", { class: "level", x: PLOT.left - 5, y: at + 4 }, text);
+  const axes = levels.flatMap((snr) => [across("grid", level(snr)), label(level(snr), `${snr} dB`)]);
+  if (hasExact) axes.push(across("grid", y(EXACT_SNR)), label(y(EXACT_SNR), "exact"));
   for (const depth of ticks(0, deepest, width / 70)) {
-    axes.push(shape("text", { class: "depth", x: x(depth), y: PLOT.height - 3 }, depth));
+    axes.push(shape("text", { class: "depth", x: x(depth), y: height - 3 }, String(depth)));
   }
-  axes.push(shape("text", { class: "level", x: PLOT.left - 5, y: PLOT.height - 3 }, "depth"));
-  if (limit !== null) axes.push(across("limit", limit));
+  axes.push(label(height - 7, "depth"));
+  if (limit !== null) axes.push(across("limit", y(limit)));
   return axes;
 }
 
@@ -46,32 +54,97 @@ function chartLine({ points }, { x, y }) {
   return shape("polyline", { points: corners.join(" ") });
 }
 
-function chartPoint({ depth, snr, label, box, is_marked }, { x, y }) {
-  const attributes = { class: is_marked ? "point marked" : "point", cx: x(depth), cy: y(snr), r: is_marked ? 4.5 : 2.5 };
-  const circle = shape("circle", attributes, shape("title", {}, label));
-  if (box === null) return circle;
-  circle.dataset.box = box;
-  pressed(circle, () => goTo(box));
-  if (!is_marked) circle.setAttribute("tabindex", -1);
-  return circle;
+function seriesShape(series, scales) {
+  const group = shape("g", { class: series.style });
+  if (series.style !== "dots") group.append(chartLine(series, scales));
+  const radius = series.points.length > scales.width / 8 ? 1.8 : 2.8;
+  // Marked points are drawn last, so that no other hides them.
+  for (const point of [...series.points].sort((a, b) => a.is_marked - b.is_marked)) {
+    const place = { cx: scales.x(point.depth), cy: scales.y(point.snr) };
+    const size = point.is_marked ? { class: "point marked", r: 5 } : { class: "point", r: radius };
+    const element = group.appendChild(shape("circle", { ...place, ...size }));
+    plotted.push({ ...point, ...place, element, series });
+  }
+  return group;
+}
+
+function chartKeys({ title, series, limit, marked }) {
+  const keys = series.map((one) => make("span", `key ${one.style}`, one.name));
+  if (series.some((one) => one.points.some((point) => point.is_marked))) keys.push(make("span", "key marked", marked));
+  if (limit !== null) keys.push(make("span", "key limit", "limit"));
+  return make("p", "keys", make("span", "", make("b", "", title), make("span", "faint", " SNR, worse upwards")), keys);
 }
 
 function drawChart() {
-  const { chart } = view, panel = part("chart");
+  const { chart } = view;
+  const panel = part("chart");
+  plotted = [];
+  pointedAt = null;
   panel.hidden = !chart;
-  if (!chart) return panel.replaceChildren();
-  const width = panel.clientWidth, scales = chartScales(chart, width);
-  const drawn = chart.series.map((one) => shape("g", { class: one.style },
-    ...(one.style === "dots" ? [] : [chartLine(one, scales)]),
-    ...[...one.points].sort((a, b) => a.is_marked - b.is_marked).map((point) => chartPoint(point, scales))));
-  const keys = chart.series.map((one) => make("span", `key ${one.style}`, one.name));
-  if (chart.series.some((one) => one.points.some((point) => point.is_marked))) keys.push(make("span", "key marked", chart.marked));
-  if (chart.limit !== null) keys.push(make("span", "key limit", "limit"));
-  const size = { width, height: PLOT.height, role: "group", "aria-label": chart.title };
-  panel.replaceChildren(make("p", "", make("b", "", chart.title), ...keys), shape("svg", size, ...chartAxes(chart, scales, width), ...drawn));
-  markInChart(chosen);
+  panel.replaceChildren();
+  if (!chart) return;
+  const width = panel.clientWidth;
+  const height = clamp(Math.round(innerHeight * (view.boxes.length ? 0.22 : 0.45)), 110, 400);
+  const scales = chartScales(chart, width, height);
+  const attributes = { width, height, tabindex: 0, role: "group", "aria-label": `${chart.title}. The arrow keys move in it.` };
+  const plot = shape("svg", attributes, chartAxes(chart, scales), chart.series.map((one) => seriesShape(one, scales)));
+  plotted.sort((a, b) => a.depth - b.depth);
+  const readout = make("p", "readout faint");
+  readout.setAttribute("aria-live", "polite");
+  panel.append(chartKeys(chart), plot, readout);
+  plot.addEventListener("pointermove", (event) => pointAt(nearestPoint(plot, event)));
+  plot.addEventListener("pointerleave", () => pointAt(null));
+  onClick(plot, (event) => openPoint(nearestPoint(plot, event)));
+  onKeys(plot, { ...movingKeys(stepInChart, "ArrowLeft", "ArrowRight"), Enter: focusDetails });
+  markInChart();
 }
 
-function markInChart(box) {
-  for (const point of part("chart").querySelectorAll(".point")) point.classList.toggle("chosen", point.dataset.box === `${box}`);
+// A point is small, so the pointer need only come near it.
+function nearestPoint(plot, { clientX, clientY }) {
+  const { left, top } = plot.getBoundingClientRect();
+  const distance = ({ cx, cy }) => Math.hypot(left + cx - clientX, top + cy - clientY);
+  const nearest = plotted.reduce((best, point) => (distance(point) <= distance(best) ? point : best));
+  return distance(nearest) <= PLOT.reach ? nearest : null;
 }
+
+const mainPoints = () => plotted.filter((point) => point.series === view.chart.series.at(-1));
+const chosenPoint = () => chosen !== null && [...mainPoints(), ...plotted].find((point) => point.box === chosen);
+
+function pointAt(point) {
+  pointedAt?.element.classList.remove("pointed");
+  pointedAt = point;
+  point?.element.classList.add("pointed");
+  const described = point ?? chosenPoint();
+  const hasSides = view.chart.series.some((one) => one.style === "before");
+  let text = "Point at the chart to read it.";
+  if (described) text = hasSides ? `${described.series.name}: ${described.label}` : described.label;
+  const readout = part("chart").querySelector(".readout");
+  readout.textContent = text;
+  readout.title = text;
+}
+
+function openPoint(point) {
+  if (!point) return;
+  if (point.box !== null) {
+    goTo(point.box);
+  } else {
+    choose(null);
+    const note = { label: "note", title: point.series.name, message: point.label, more: [], commands: [] };
+    fillDetails(card(note), make("p", "faint", "This point has no node in the graph that is drawn."));
+  }
+  pointAt(point);
+}
+
+function stepInChart(steps) {
+  const points = mainPoints();
+  let now = points.indexOf(pointedAt);
+  if (now < 0 && chosen !== null) now = points.findLastIndex((point) => point.box === chosen);
+  openPoint(points[clamp(now + steps, 0, points.length - 1)]);
+}
+
+function markInChart() {
+  if (!plotted.length) return;
+  for (const { element, box } of plotted) element.classList.toggle("chosen", box !== null && box === chosen);
+  pointAt(null);
+}
+

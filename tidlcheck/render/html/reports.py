@@ -1,115 +1,146 @@
-"""What `lint` and `fix` show on a page."""
+"""What `lint` shows on a page."""
 
-from collections.abc import Mapping, Sequence
-from itertools import islice
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from tidlcheck.errors import plain
 from tidlcheck.findings import Finding, NodeReport, Report
 from tidlcheck.findings.order import is_knock_on
-from tidlcheck.graph import Graph, Node, Types
+from tidlcheck.graph import Graph, Node
 from tidlcheck.render import text
-from tidlcheck.render.html.boxes import boxes_of
-from tidlcheck.render.html.layout import lay_out
-from tidlcheck.render.html.view import Group, Look, Note, View
+from tidlcheck.render.html.boxes import BORDER
+from tidlcheck.render.html.drawing import Drawing, links_to
+from tidlcheck.render.html.view import Entry, Links, Look, Note, Section, View
 from tidlcheck.render.postprocessing import postprocessing_remedies, postprocessing_summary, split_findings
 from tidlcheck.render.sources import describe_sources
 
-if TYPE_CHECKING:
-    from tidlcheck.fixes.result import FixResult
-
-_SUBGRAPH_TONES = 4
-_SHOWN_CUTS = 20
+_SUBGRAPH_TONES = 16
+"""As many as TIDL allows subgraphs."""
+_NOT_PLACED = Look("neutral", "not placed", "-")
 
 
-def report_view(report: Report, drawn: tuple[Graph, Types] | None, tab: str) -> View:
-    """`drawn` is the model that the report is about, with its true types."""
-    boxes, place = boxes_of(*drawn, _looks(report, drawn[0])) if drawn else ((), {})
-    groups = [
-        Group(
-            _note(group, is_ignored),
-            text.operators_of(group),
-            tuple(dict.fromkeys(place[found.output] for found in group if found.output in place)),
-        )
-        for findings, is_ignored in ((report.findings, False), (report.ignored, True))
-        for group in text.grouped(findings)
-    ]
-    if report.postprocessing is not None:
-        groups.insert(0, _postprocessing_group(report, place))
-    for cut, line in islice(text.described_cuts(report), _SHOWN_CUTS):
-        members = tuple(place[name] for name in cut.nodes if name in place)
-        groups.append(Group(Note("cut", "", line.removeprefix("cut ")), boxes=members))
-    return View(
+def report_view(report: Report, graph: Graph | None, tab: str) -> View:
+    """`graph` is the model that the report is about."""
+    drawing = Drawing(
+        graph,
+        lambda drawn: node_looks(report, drawn),
+        input_looks=input_looks(report),
+        why_no_graph=_why_no_graph(report),
+    )
+    gains = tuple(Entry(Note("note", "", line)) for line in text.cure_lines(report))
+    sections = (findings_section(report, drawing), cuts_section(report, drawing), Section("To gain", gains))
+    view = View(
         tab=tab,
         title=report.path or "model",
         verdict=report.verdict,
         headline=text.headline(report),
-        lines=(*text.summary(report), *text.cure_lines(report)[:1], *text.advice(report)),
-        groups=tuple(groups),
-        boxes=boxes,
-        bands=lay_out(boxes),
+        tab_has_verdict=True,
+        lines=(*text.summary(report), *text.advice(report)),
+        sections=sections,
     )
+    return drawing.shown_in(view)
 
 
-def _postprocessing_group(report: Report, place: Mapping[str, int]) -> Group:
+def _why_no_graph(report: Report) -> str:
+    if report.verdict == "unreadable":
+        return "There is no graph to draw, as the file could not be read."
+    return "There is no graph to draw, as no node was judged."
+
+
+def findings_section(report: Report, drawing: Drawing) -> Section:
+    entries = []
+    if report.postprocessing is not None:
+        entries.append(_postprocessing_entry(report, drawing))
+    for findings, is_ignored in ((report.findings, False), (report.ignored, True)):
+        for group in text.grouped(findings):
+            entries.append(Entry(_note(group, is_ignored), _links(group, drawing)))
+    return Section("Findings", tuple(entries), if_empty="No findings.")
+
+
+def _links(group: Sequence[Finding], drawing: Drawing) -> tuple[Links, ...]:
+    """To its nodes and their causes. A finding on an input has that input as its cause."""
+    nodes = drawing.at(finding.output for finding in group)
+    causes = drawing.at(finding.cause for finding in group)
+    if nodes:
+        caption = text.operators_of(group) if len(nodes) > 1 else ""
+        return (Links(nodes, caption), *links_to(causes, "caused by"))
+    named = drawing.named(finding.output for finding in group)
+    return links_to(causes or named or drawing.quoted_in(finding.message for finding in group))
+
+
+def _postprocessing_entry(report: Report, drawing: Drawing) -> Entry:
     _, refusals = split_findings(report)
-    ways = "; ".join(f"{way}: {command}" for way, command in postprocessing_remedies(report))
     label = text.label_of(refusals[0]) if refusals else "note"
-    note = Note(label, "post-processing", postprocessing_summary(report, refusals), ways)
-    boxes = dict.fromkeys(place[found.output] for found in refusals if found.output and found.output in place)
-    return Group(note, text.operators_of(refusals), tuple(boxes))
+    summary = postprocessing_summary(report, refusals)
+    note = Note(label, "post-processing", summary, commands=tuple(postprocessing_remedies(report)))
+    if refusals:
+        return Entry(note, links_to(drawing.at(finding.output for finding in refusals), text.operators_of(refusals)))
+    return Entry(note, links_to(drawing.at(report.postprocessing.nodes if report.postprocessing else ())))
 
 
-def with_changes(view: View, result: "FixResult") -> View:
-    """The view of a fixed model, with what was done to it."""
-    from tidlcheck.render.fix import change_lines, deny_lines, outcome_lines
-
-    warnings = ("UNVERIFIED", "RESULTS CHANGED")
-    outcome = outcome_lines(result)
-    alerts = [
-        Note("warning", line.partition(": ")[0], line.partition(": ")[2])
-        for line in outcome
-        if line.startswith(warnings)
-    ]
-    changes = [
-        Note("applied", f"{change.count} x {change.name}", change.summary, change.detail) for change in result.applied
-    ]
-    return msgspec.structs.replace(
-        view,
-        lines=(*view.lines, *outcome, *deny_lines(result)),
-        log="\n".join(map(plain, change_lines(result))),
-        groups=(*map(Group, alerts), *view.groups, *map(Group, changes)),
+def cuts_section(report: Report, drawing: Drawing) -> Section:
+    entries = (
+        Entry(Note("cut", "", line.removeprefix("cut ")), links_to(drawing.at(cut.nodes)))
+        for cut, line in text.described_cuts(report)
     )
+    return Section("Cuts", tuple(entries))
 
 
 def _note(group: Sequence[Finding], is_ignored: bool) -> Note:
     first = group[0]
     label = "ignored" if is_ignored else text.label_of(first)
     message = text.what_was_seen(group)
+    more = []
+    if first.node is None:
+        # No box shows the others' messages.
+        message, *more = dict.fromkeys(finding.message for finding in group)
     if place := describe_sources(group):
-        message += f" ({place})"
-    return Note(label, f"{first.code} {first.name}", message, text.remedy(group), first.evidence)
+        more.append(place)
+    return Note(label, f"{first.code} {first.name}", message, text.remedy(group), first.evidence, tuple(more))
 
 
-def _looks(report: Report, graph: Graph) -> dict[Node, Look]:
+def _all_findings(report: Report) -> Iterator[tuple[Finding, bool]]:
+    """Each with whether it is ignored."""
+    yield from ((finding, False) for finding in report.findings)
+    yield from ((finding, True) for finding in report.ignored)
+
+
+def _with_finding(look: Look, finding: Finding, is_ignored: bool) -> Look:
+    """Findings come worst first, so the first cause gives the badge."""
+    note = _note([finding], is_ignored)
+    look = msgspec.structs.replace(look, notes=(*look.notes, note))
+    if look.mark or is_ignored or finding.severity == "note" or is_knock_on(finding):
+        return look
+    return msgspec.structs.replace(look, mark=note.label, stays_open=True)
+
+
+def input_looks(report: Report) -> dict[str, Look]:
+    looks: dict[str, Look] = {}
+    for finding, is_ignored in _all_findings(report):
+        if finding.output is None and finding.cause is not None:
+            looks[finding.cause] = _with_finding(looks.get(finding.cause, BORDER), finding, is_ignored)
+    return looks
+
+
+def node_looks(report: Report, graph: Graph) -> dict[Node, Look]:
     """A Constant node is shown as its reader's parameter, unless it has a finding of its own."""
-    notes: dict[str | None, list[Note]] = {}
-    for findings, is_ignored in ((report.findings, False), (report.ignored, True)):
-        for found in findings:
-            notes.setdefault(found.output, []).append(_note([found], is_ignored))
-    causes = {found.output for found in report.findings if found.severity != "note" and not is_knock_on(found)}
-    return {
-        graph.producers[node.output]: Look(
-            _tone(node), text.placement_of(node, report), tuple(notes.get(node.output, ())), node.output in causes
-        )
-        for node in report.nodes
-        if node.output in graph.producers and (node.placement != "constant" or node.output in notes)
-    }
+    with_findings = {finding.output for finding, _ in _all_findings(report)}
+    looks = {}
+    for node in report.nodes:
+        if node.output in graph.producers and (node.placement != "constant" or node.output in with_findings):
+            looks[graph.producers[node.output]] = _placement_look(node, report)
+    for finding, is_ignored in _all_findings(report):
+        if (producer := graph.producers.get(finding.output or "")) is not None:
+            looks[producer] = _with_finding(looks.get(producer, _NOT_PLACED), finding, is_ignored)
+    return looks
 
 
-def _tone(node: NodeReport) -> str:
+def _placement_look(node: NodeReport, report: Report) -> Look:
+    meaning = text.placement_of(node, report)
+    has_subgraphs = report.target.flow == "osrt"
     if node.placement == "accelerator":
-        return f"subgraph{(node.subgraph or 0) % _SUBGRAPH_TONES}"
-    return "cpu" if node.placement == "cpu" else "neutral"
+        subgraph = node.subgraph or 0
+        return Look(f"subgraph hue{subgraph % _SUBGRAPH_TONES}", meaning, f"S{subgraph}" if has_subgraphs else "ok")
+    if node.placement == "cpu":
+        return Look("cpu", meaning, "CPU" if has_subgraphs else "no")
+    return Look("neutral", meaning, "-")

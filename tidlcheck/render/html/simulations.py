@@ -1,44 +1,59 @@
 """What `simulate` shows on a page."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from tidlcheck.graph import Graph, Node, Types
+import msgspec
+
+from tidlcheck.graph import Graph, Node
 from tidlcheck.quantization.advice import reasons_for
 from tidlcheck.quantization.layers import Kind
 from tidlcheck.quantization.results import Culprit, LayerResult, Simulation
 from tidlcheck.render import simulate as text
-from tidlcheck.render.html.boxes import boxes_of
-from tidlcheck.render.html.charts import Reading, error_chart, series_of
-from tidlcheck.render.html.layout import lay_out
-from tidlcheck.render.html.view import Group, Look, Note, View
+from tidlcheck.render.html.charts import Reading, depths_of, error_chart, series_of
+from tidlcheck.render.html.drawing import Drawing, links_to
+from tidlcheck.render.html.view import Cell, Column, Entry, Links, Look, Note, Row, Section, Table, View
 
+_GRAPH = "graph"
 _LOSSY_SNR = 25.0
 """In dB. A layer that only rounds to 8 bits keeps 30 or more."""
-_IN_FLOAT = Look("neutral", "in float")
+_IN_FLOAT = Look("neutral", "in float, or no layer", "-")
+_LAYER_COLUMNS = (
+    Column("Layer", "name"),
+    Column("Kind"),
+    Column("Bits", "number"),
+    Column("Scale", "number"),
+    Column("Range", "number"),
+    Column("SNR", "number"),
+    Column("Own SNR", "number"),
+    Column("Causes"),
+)
 
 
-def simulation_view(
-    result: Simulation, drawn: tuple[Graph, Types] | None, depths: Mapping[str, int], tab: str = "simulate"
-) -> View:
-    """`drawn` is the simulated model, and `depths` are those of its tensors."""
-    boxes, place = boxes_of(*drawn, _looks(result, drawn[0])) if drawn else ((), {})
-    own = series_of("each layer's own", readings_of(result, depths, own=True), place, "dots")
-    total = series_of("with all before it", readings_of(result, depths), place)
-    return View(
-        tab=tab,
+def simulation_views(result: Simulation, graph: Graph | None) -> list[View]:
+    """`graph` is the simulated model."""
+    drawing = simulation_drawing(result, graph)
+    own = series_of("own", readings_of(result, graph, own=True), drawing.by_tensor, "dots")
+    total = series_of("accumulated", readings_of(result, graph), drawing.by_tensor)
+    header = View(
+        tab=_GRAPH,
         title=result.path or "model",
         verdict=result.outcome(),
         headline=text.headline(result),
         lines=(*text.conditions(result), *text.next_steps(result)),
-        groups=tuple(_groups(result, place)),
-        boxes=boxes,
-        bands=lay_out(boxes),
-        chart=error_chart(own, total, limit=text.limit_of(result)),
     )
+    chart = error_chart(own, total, limit=text.limit_of(result))
+    with_graph = msgspec.structs.replace(header, sections=simulation_sections(result, drawing), chart=chart)
+    with_table = msgspec.structs.replace(header, tab="layers", tables=(_layer_table(result, drawing),))
+    return [drawing.shown_in(with_graph), with_table]
 
 
-def readings_of(result: Simulation, depths: Mapping[str, int], *, own: bool = False) -> Iterator[Reading]:
+def simulation_drawing(result: Simulation, graph: Graph | None) -> Drawing:
+    return Drawing(graph, lambda drawn: _looks(result, drawn))
+
+
+def readings_of(result: Simulation, graph: Graph | None, *, own: bool = False) -> Iterator[Reading]:
     """The SNR of each layer against the float model; or with `own`, against the layer in float on the same inputs."""
+    depths = {} if graph is None else depths_of(graph)
     culprits = [culprit.layer for culprit in result.culprits]
     worst_parts = {
         output.name: min(output.parts, key=lambda part: part.snr) for output in result.outputs if output.parts
@@ -68,25 +83,61 @@ def _figures(layer: LayerResult) -> str:
     return f"{text.decibel_text(layer.snr)} against float; {text.decibel_text(layer.own_snr)} by its own loss"
 
 
-def _groups(result: Simulation, place: Mapping[str, int]) -> Iterator[Group]:
-    def boxes(tensor: str) -> tuple[int, ...]:
-        return (place[tensor],) if tensor in place else ()
+def simulation_sections(result: Simulation, drawing: Drawing) -> tuple[Section, ...]:
+    culprits = (
+        Entry(next(_culprit_notes(culprit)), links_to(drawing.at([_tensor_of(culprit.layer)])))
+        for culprit in result.culprits
+    )
+    return (
+        Section("Causes", tuple(culprits)),
+        Section("Outputs", tuple(_output_entries(result, drawing))),
+        Section("Notes", tuple(_note_entries(result, drawing))),
+    )
 
-    for culprit in result.culprits:
-        yield Group(next(_culprit_notes(culprit)), boxes=boxes(_tensor_of(culprit.layer)))
-    for caveat in result.caveats:
-        yield Group(Note("unknown" if caveat.prevents_a_pass else "note", caveat.about.value, text.caveat_text(caveat)))
-    for problem in result.frame_problems:
-        yield Group(Note("warning", problem.name, problem.message, problem.help))
+
+def _output_entries(result: Simulation, drawing: Drawing) -> Iterator[Entry]:
     for output in sorted(result.outputs, key=lambda output: output.is_usable):
         parts = (
             f"{part.channels}: {text.decibel_text(part.snr)}, {text.part_status(part, text.limit_of(result))}"
             for part in output.parts
         )
         message = f"{text.decibel_text(output.snr)}, {text.output_status(output)}"
-        note = Note("note" if output.is_usable else "warning", f"output {output.name}", message, "; ".join(parts))
-        yield Group(note, boxes=boxes(output.name))
-    yield from (Group(Note("note", "", note)) for note in result.notes)
+        note = Note("usable" if output.is_usable else "unusable", output.name, message, more=tuple(parts))
+        yield Entry(note, links_to(drawing.at([output.name])))
+
+
+def _note_entries(result: Simulation, drawing: Drawing) -> Iterator[Entry]:
+    for caveat in result.caveats:
+        note = Note("unknown" if caveat.prevents_a_pass else "note", caveat.about.value, text.caveat_text(caveat))
+        yield Entry(note, links_to(drawing.named(caveat.nodes)))
+    for problem in result.frame_problems:
+        yield Entry(Note("warning", problem.name, problem.message, problem.help))
+    for message in result.notes:
+        yield Entry(Note("note", "", message), links_to(drawing.quoted_in([message])))
+
+
+def _layer_table(result: Simulation, drawing: Drawing) -> Table:
+    rows = []
+    for layer in result.layers:
+        causes = ", ".join(map(text.reason_title, reasons_for(layer))) if layer.causes else ""
+        cells = (
+            Cell(layer.nodes[0] if layer.nodes else layer.name),
+            Cell(layer.kind.value),
+            Cell(str(layer.bits), layer.bits),
+            Cell(f"{layer.scale:.4g}", layer.scale),
+            Cell(_range_text(layer), layer.range.high - layer.range.low),
+            Cell(text.decibel_text(layer.snr), layer.snr),
+            Cell(text.decibel_text(layer.own_snr), layer.own_snr, "warning" if layer.own_snr < _LOSSY_SNR else ""),
+            Cell(causes),
+        )
+        boxes = drawing.at([_tensor_of(layer)])
+        rows.append(Row(cells, Links(boxes, tab=_GRAPH) if boxes else None))
+    caption = "SNR is against the float model, with the loss of all layers before. Own SNR is of this layer's alone."
+    return Table("Layers", _LAYER_COLUMNS, tuple(rows), caption)
+
+
+def _range_text(layer: LayerResult) -> str:
+    return f"{layer.range.low:.3g} to {layer.range.high:.3g}"
 
 
 def _culprit_notes(culprit: Culprit) -> Iterator[Note]:
@@ -115,20 +166,29 @@ def _look(result: Simulation, node: Node, layers: list[LayerResult]) -> Look:
     notes = [note for culprit in culprits for note in _culprit_notes(culprit)]
     for layer in layers:
         sign = "signed" if layer.is_signed else "unsigned"
-        format = (
-            f"{layer.bits} bits, {sign}, scale {layer.scale:.4g}, range {layer.range.low:.3g} to {layer.range.high:.3g}"
-        )
+        format = f"{layer.bits} bits, {sign}, scale {layer.scale:.4g}, range {_range_text(layer)}"
         notes.append(Note("note", f"{layer.kind.value}, output {layer.name}", _figures(layer), format))
         if layer.causes and not culprits:
             notes += [Note("note", text.reason_title(reason), reason.message) for reason in reasons_for(layer)]
 
+    own_snr = min(layer.own_snr for layer in layers)
     if culprits:
-        tone, meaning = "faulty", "makes the loss"
-    elif min(layer.own_snr for layer in layers) < _LOSSY_SNR:
-        tone, meaning = "affected", "much loss"
+        tone, loss = "faulty", "makes the loss"
+    elif own_snr < _LOSSY_SNR:
+        tone, loss = "affected", "much loss"
     else:
-        tone, meaning = "agrees", "little loss"
-    is_named = any(_tensor_of(culprit.layer) == node.output for culprit in culprits)
+        tone, loss = "agrees", "little loss"
+    bits = 8
     if any(16 in (layer.bits, layer.weight_bits) for layer in layers):
-        return Look(f"{tone} wide", f"16 bits, {meaning}", tuple(notes), is_named)
-    return Look(tone, f"8 bits, {meaning}", tuple(notes), is_named)
+        bits = 16
+        tone += " wide"
+    is_named = any(_tensor_of(culprit.layer) == node.output for culprit in culprits)
+    return Look(
+        tone,
+        f"{bits} bits, {loss}",
+        f"{bits}b",
+        tuple(notes),
+        mark="error" if is_named else "",
+        stays_open=is_named,
+        figure=text.decibel_text(own_snr),
+    )

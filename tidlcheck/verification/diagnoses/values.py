@@ -11,12 +11,11 @@ from tidlcheck.verification.tensor_pair import Pair, is_cured
 _MIN_VALUES = 4
 """Any two points lie on a line, and three may do so by chance."""
 _HUGE = 1e9
-_NEXT = "Compare layer by layer to find the first node at fault: give two models, or saved inner tensors or traces."
 
 
 def dead(pair: Pair) -> Explanation | None:
     expected, actual = pair.expected, pair.actual
-    remedy = f"Look for a division by 0, an overflow of float16, or a buffer read as another type. {_NEXT}"
+    remedy = "Look for a division by 0, an overflow of float16, or a buffer read as another type."
     for side, values, other in (("candidate", actual, expected), ("reference", expected, actual)):
         bad = ~np.isfinite(values)
         count = np.count_nonzero(bad & np.isfinite(other) if values.shape == other.shape and not bad.all() else bad)
@@ -31,10 +30,10 @@ def dead(pair: Pair) -> Explanation | None:
         value, span = float(values.flat[0]), f"the other side's values run from {other.min():.4g} to {other.max():.4g}"
         if value in (-1, -999, -9999) or abs(value) >= _HUGE:
             claim = f"holds nothing but {value:g} in the {side}, the filler for 'no result'; {span}"
-            remedy = f"No detection passed the score threshold, or NMS failed on that back end. {_NEXT}"
+            remedy = "No detection passed the score threshold, or NMS failed on that back end."
             return Explanation("sentinel-output", claim, remedy, kind="dead")
         if other.min() != other.max():
-            remedy = f"Check that the run finished without an error, and that this buffer was written. {_NEXT}"
+            remedy = "Check that the run finished without an error, and that this buffer was written."
             claim = f"is {value:g} throughout in the {side}; {span}"
             return Explanation("constant-output", claim, remedy, kind="dead")
     return None
