@@ -305,6 +305,20 @@ def shared_weighted_sum(on):
 
 
 @trigger
+def patch_without_bias(on):
+    net, x = start(1, 3, 8, 8)
+    net.conv(x, 3, 4, 4, bias=not on, strides=[4, 4], pads=[0] * 4)
+    return lint(net)
+
+
+@trigger
+def batch_of_vectors(on):
+    net, x = start(3, 5, 6)
+    net("MatMul", net.random(3, either(on, 1, 2), 5), x)
+    return lint(net)
+
+
+@trigger
 def moved_input_batch(on):
     net = Net()
     x = net.input(either(on, 2, 1), 3, 4, 4)

@@ -289,6 +289,8 @@ ONNX = {
     "cast-at-input": whole(
         lambda n: n("Atan", n("Cast", n("Transpose", n.input(1, 4, 4, 3, dtype="uint8"), perm=TO_NCHW), to=1))
     ),
+    "batch-ahead-of-channels": behind(lambda n, x: n("MatMul", x, n.random(4, 6, 1))),
+    "patch-bias": behind(lambda n, x: n.conv(x, 4, 4, 6, bias=False, strides=[6, 6], pads=[0] * 4)),
     "cast-at-output": behind(lambda n, x: n("Squeeze", n("Cast", n("ArgMax", x, axis=1, keepdims=1), to=6), [1])),
     "clip-after-dequantizing": whole(clipped_codes),
     "comparison-as-step": behind(lambda n, x: n("Atan", n("Cast", n("Greater", x, 0.5), to=1)), unsafe=True),

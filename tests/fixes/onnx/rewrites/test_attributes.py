@@ -2,6 +2,7 @@ import pytest
 
 from support.cases import ending, source
 from support.extremes import assert_cured
+from support.linting import PASS, outcome
 from support.models import Net
 
 
@@ -22,3 +23,20 @@ def test_bare_layer_normalization(epsilon):
 def test_empty_name_is_dropped():
     net = Net()
     assert_cured(ending(net, net("Slice", source(net, (1, 4, 6)), [1], [3], [2], "")))
+
+
+def patches(kernel, then="Tanh"):
+    net = Net()
+    x = net.conv(net.input(1, 3, 12, 12), 3, 4, kernel, bias=False, strides=[kernel] * 2, pads=[0] * 4)
+    net(then, *([x] if then == "Tanh" else [x, net.random(4, 1, 1)]))
+    return net.model()
+
+
+def test_a_patch_embedding_needs_a_bias_of_its_own_or_a_merged_one():
+    assert outcome(patches(4)) == ("wrong", {"patch-without-bias"})
+    assert outcome(patches(3)) == outcome(patches(4, "Add")) == PASS
+    assert outcome(patches(4, "Mul"), ort_optimizer="off") == PASS
+    # ONNX Runtime folds the Mul into the weights first, and makes no bias.
+    assert outcome(patches(4, "Mul"))[0] == "wrong"
+    assert_cured(patches(4), "patch-bias")
+    assert_cured(patches(4, "Mul"))

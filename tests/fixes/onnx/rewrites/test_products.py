@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from support.cases import ending, few, opsets, shapes, source
 from support.extremes import assert_cured
+from support.linting import PASS, outcome
 from support.models import Net
 
 
@@ -56,3 +57,41 @@ def test_einsum(equation, is_stored):
     given = [[ord(letter) % 3 + 2 for letter in term] for term in terms]
     operands = [net.random(*shape) if index and is_stored else source(net, shape) for index, shape in enumerate(given)]
     assert_cured(ending(net, net("Einsum", *operands, equation=equation)), "einsum-as-matmul")
+
+
+def product(left, right, constant):
+    net = Net()
+    given = enumerate((left, right))
+    net("MatMul", *(net.random(*shape) if at == constant else net("Tanh", net.input(*shape)) for at, shape in given))
+    return net.model()
+
+
+# TI's kernels gave the verdict of each of these shapes.
+@pytest.mark.parametrize(
+    ("left", "right", "constant"),
+    [
+        ((3, 1, 5), (3, 5, 6), 0),
+        ((3, 4, 1), (3, 1, 6), 0),
+        ((1, 3, 1, 5), (2, 3, 5, 6), 0),
+        ((3, 4, 5), (3, 5, 1), 1),
+        ((2, 3, 4, 5), (2, 1, 5, 1), 1),
+    ],
+)
+def test_a_batch_of_constant_vectors_is_wrong_and_cured(left, right, constant):
+    model = product(left, right, constant)
+    assert outcome(model) == ("wrong", {"batch-of-vectors"})
+    assert_cured(model, "batch-ahead-of-channels")
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "constant"),
+    [
+        ((4, 5), (3, 5, 6), 0),
+        ((3, 1, 5), (5, 6), 0),
+        ((2, 3, 1, 5), (2, 3, 5, 6), 0),
+        ((3, 4, 5), (3, 5, 6), 1),
+        ((2, 1, 4, 5), (2, 1, 5, 1), 1),
+    ],
+)
+def test_other_batches_of_constants_are_right(left, right, constant):
+    assert outcome(product(left, right, constant)) == PASS

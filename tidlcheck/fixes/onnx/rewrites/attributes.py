@@ -48,6 +48,20 @@ def zero_bias(match: Match) -> Build:
     return build
 
 
+@rewrite("patch-bias", ops=["Conv"], priority=10)
+def patch_bias(match: Match) -> Build:
+    """Give a patch embedding without a bias one of zeros."""
+    node = match.node
+    require(not node.input(2), "it has a bias")
+    channels, dtype = known(match.shape(1))[0], known(match.dtype(1))
+
+    def build(b: Builder) -> None:
+        b.edit.is_proven = True
+        b.update(node, [*node.inputs[:2], b.constant(np.zeros(channels), dtype)])
+
+    return build
+
+
 @rewrite("drop-empty-operands", cures=["omitted-operand"], priority=100)
 def drop_empty_operands(match: Match) -> Build:
     """Drop the empty names at the end of a node's inputs."""

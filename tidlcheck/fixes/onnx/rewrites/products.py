@@ -131,6 +131,27 @@ def plain_matmul(match: Match) -> Build:
     return _contract(match, f"{operands}->...{'i' * left}{'j' * right}")
 
 
+@rewrite("batch-ahead-of-channels", ops=["MatMul"], priority=10)
+def batch_ahead_of_channels(match: Match) -> Build:
+    """Multiply by a batch of constant rows or columns at rank 4, with the batch first and one channel."""
+    require_float(match)
+    given = [fixed_shape(match, name) for name in match.node.inputs]
+    require(min(map(len, given)) > 1, "one operand is a vector")
+    result = fixed_shape(match, match.node.output)
+    batch = result[:-2]
+
+    def build(b: Builder) -> None:
+        layout = Layout(match, b)
+        operands = []
+        for name, shape in zip(match.node.inputs, given, strict=True):
+            repeated = layout.expand(name, (*batch, *shape[-2:]))
+            operands.append(layout.view(repeated, (math.prod(batch), 1, *shape[-2:])))
+        b.edit.is_proven = True
+        b.replace(layout.view(b.op("MatMul", *operands), result))
+
+    return build
+
+
 @rewrite("einsum-as-matmul", cures=["unsupported-operator"], ops=["Einsum"], priority=10)
 def einsum_as_matmul(match: Match) -> Build:
     """Write Einsum as Transposes and MatMuls."""

@@ -180,7 +180,28 @@ def _applied(
         return None
     result = pruned(dataclasses.replace(graph, nodes=topological(nodes), constants=work.constants))
     new = (constant for name, constant in result.constants.items() if name not in graph.constants)
-    return result if all(np.isfinite(constant.value()).all() for constant in new) else None
+    if not all(np.isfinite(constant.value()).all() for constant in new):
+        return None
+    scaled = {change.edge.reader for change in changes if change.kind is Kind.CONV_MUL and change.edge}
+    return _with_biases(result, work.types, scaled)
+
+
+def _with_biases(graph: Graph, types: Types, outputs: Collection[str]) -> Graph:
+    """The Convs that make these outputs get a bias of zeros if they have none.
+
+    TIDL gives them one when it merges a Mul itself, and a patch embedding is wrong without it.
+    """
+    convs = [node for node in graph.nodes if node.op == "Conv" and node.output in outputs and not node.input(2)]
+    if not convs:
+        return graph
+    edit_context = EditContext(graph, types)
+    edits = []
+    for conv in convs:
+        weights = graph.constants[conv.inputs[1]]
+        builder = Builder(edit_context, conv)
+        builder.update(conv, [*conv.inputs[:2], builder.constant(np.zeros(weights.shape[0]), weights.dtype)])
+        edits.append(builder.edit)
+    return apply_edits(graph, edits)
 
 
 def can_block(graph: Graph, edge: Edge, types: Types) -> bool:

@@ -1,7 +1,10 @@
 """Layers that are, or become, matrix products."""
 
+import math
+
 from tidlcheck.checks.convolution import is_patch_embedding, planar
 from tidlcheck.findings import Effect
+from tidlcheck.graph import format_shape
 from tidlcheck.graph.views import Window
 from tidlcheck.importer import faults
 from tidlcheck.importer.layers.kinds import PRODUCT_REDUCTIONS, RESHAPES, LayerKind
@@ -52,6 +55,11 @@ def _convert_patch_embedding(network: Network, layer: Layer) -> None:
     network.convert(layer, LayerKind.PATCH_EMBEDDING)
     if has_start_pads:
         network.report(faults.SHIFTED_WINDOW, layer.node, "TIDL makes it a matrix product, and drops its pads")
+    # Merging an affine gives a Conv a bias.
+    has_bias = bool(layer.node.input(2) or layer.output_affines or layer.nodes_through_concat)
+    if not has_bias and network.format == "onnx":
+        message = "TIDL makes it a matrix product, and adds uninitialised memory as its bias"
+        network.report(faults.PATCH_WITHOUT_BIAS, layer.node, message)
     activation = layer.activation_node
     if activation is not None:
         message = f"it merges into {named(layer.node)}, which TIDL then makes a matrix product without it"
@@ -161,6 +169,22 @@ def _broadcasts_only_channels(network: Network, product: Layer) -> bool:
         return False
     other_dims_agree = left[:CHANNELS] == right[:CHANNELS] and left[HEIGHT:] == right[HEIGHT:]
     return other_dims_agree and 1 in (left[CHANNELS], right[CHANNELS])
+
+
+@final_check("onnx")
+def check_batches_of_vectors(network: Network) -> None:
+    """A constant with two long dims at most counts as one matrix for all channels (tidl_supportMultiChannelMatMul)."""
+    for layer in network.of_kind(LayerKind.MATMUL):
+        site = network.as_read(layer)
+        if layer.node.op != "MatMul" or len(site.constants) != 1:
+            continue
+        index = site.constants[0]
+        constant = site.dims(index)
+        variable = network.shape(layer.node.inputs[1 - index])
+        is_batch = math.prod(constant[:HEIGHT]) > 1
+        if is_batch and sum(dim != 1 for dim in constant) <= 2 and variable is not None and variable[CHANNELS] > 1:
+            message = f"TIDL takes its constant {format_shape(constant)} for one matrix, and not for a batch of them"
+            network.report(faults.BATCH_OF_VECTORS, layer.node, message)
 
 
 @final_check("onnx")
