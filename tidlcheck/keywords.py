@@ -108,7 +108,10 @@ class QuantizationKeywords(TypedDict, total=False):
 class PreprocessingKeywords(TypedDict, total=False):
     """How images and arrays become a model's values. These are not keys of the settings file."""
 
-    mean: Annotated[Numbers | None, Help("the model gets (frame - mean) x scale; one, or one a channel", "M,...")]
+    mean: Annotated[
+        Numbers | None,
+        Help("the model gets (frame - mean) x scale, with images as 0 to 255; one, or one a channel", "M,..."),
+    ]
     scale: Annotated[Numbers | None, Help("such as 1/255, or 1 for a model that takes 0 to 255", "S,...")]
     std: Annotated[Numbers | None, Help("divide by this, in place of the scale", "D,...")]
     bgr: Annotated[bool | None, Help("feed images with blue first; the mean and scale are then in that order")]

@@ -230,3 +230,30 @@ def test_bad_files_are_named(folder):
             load(name, scale=1)
     with pytest.raises(SettingsError, match="not both"):
         load(["good.npy", grey("a.png", 1)], scale=1)
+
+
+TORCHVISION = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+IN_PIXELS = {"mean": (123.675, 116.28, 103.53), "std": (58.395, 57.12, 57.375)}
+FRACTIONS = PIXELS.astype("float32") / 255
+
+
+@pytest.mark.parametrize("is_calibration", [True, False])
+@pytest.mark.parametrize(
+    ("frame", "flags", "advice"),
+    [
+        (PIXELS, TORCHVISION, "--mean 123.67,116.28,103.53 and --std 58.395,57.12,57.375"),
+        (PIXELS, {"mean": 0.5, "scale": 2}, "--mean 127.5 and --std 127.5"),
+        (FRACTIONS, IN_PIXELS, "--mean 0.485,0.456,0.406 and --std 0.229,0.224,0.225"),
+    ],
+)
+def test_a_mean_in_other_units_than_the_pixels_is_refused(frame, flags, advice, is_calibration):
+    with pytest.raises(SettingsError) as refusal:
+        load(frame, is_calibration=is_calibration, **flags)
+    assert refusal.value.for_command_line().endswith(advice)
+
+
+def test_a_mean_in_the_units_of_the_pixels_is_taken():
+    from_pixels, from_fractions = values(load(PIXELS, **IN_PIXELS)), values(load(FRACTIONS, **TORCHVISION))
+    np.testing.assert_allclose(from_pixels, from_fractions, atol=1e-5)
+    centred = values(load(PIXELS, mean=0.5, scale=1 / 256))
+    np.testing.assert_allclose(centred.max(), (PIXELS.max() - 0.5) / 256, rtol=1e-6)

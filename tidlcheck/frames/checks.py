@@ -7,12 +7,14 @@ import numpy as np
 
 from tidlcheck.errors import Option, SettingsError
 from tidlcheck.frames.convert import Converter, real_range, spans_pixels
-from tidlcheck.frames.preprocessing import Preprocessing
+from tidlcheck.frames.preprocessing import Preprocessing, numbers
 from tidlcheck.graph import Array
 
 _MIN_PIXEL_SPREAD = 64
 """Floats between 0 and 255 are taken for pixels if they spread over more than this."""
 _MAX_CLIPPED_SHARE = 0.01
+_LEAST_PIXEL_MEAN = 16
+"""A mean above this is meant for pixels of 0 to 255."""
 
 
 class InputCheck:
@@ -67,6 +69,7 @@ class InputCheck:
                 f"the frames hold pixels from {self._low:.0f} to {self._high:.0f}, and {self._input} is {kind}: give "
                 "the --mean and --scale of its training, such as --scale 1/255, or --scale 1 if it takes 0 to 255"
             )
+        self._refuse_other_units()
         if self._has_pixels and not self._how.is_stated and spans_pixels(self._input):
             low, high = real_range(self._input)
             yield f"Pixels from 0 to 255 fill the range of {self._input}, which is {low:.3g} to {high:.3g}."
@@ -78,6 +81,27 @@ class InputCheck:
             )
         if self._is_calibration and self._low == self._high and self._input.channel_axis is not None:
             yield f"Every value for {self._input} is {self._low:g}, so the calibration will mean nothing."
+
+    def _refuse_other_units(self) -> None:
+        """PyTorch states its mean and deviation for pixels of 0 to 1, and TIDL for 0 to 255. Users mix them up."""
+        normalisation = self._converter.normalisation
+        if normalisation is None or self._input.channel_axis is None:
+            return
+        means, deviations = np.array(normalisation.mean), 1 / np.array(normalisation.scale)
+        are_for_fractions = np.all((means > 0) & (means < 1) & (np.abs(deviations) < 1))
+        if self._has_pixels and self._high > 1 and are_for_fractions:
+            held, meant, factor = "0 to 255", "0 to 1", 255.0
+        elif not self._has_pixels and 0 <= self._low < self._high <= 1 and np.all(means > _LEAST_PIXEL_MEAN):
+            held, meant, factor = "0 to 1", "0 to 255", 1 / 255
+        else:
+            return
+        raise SettingsError(
+            f"the frames hold pixels of {held}, and this mean is for pixels of {meant}: give ",
+            Option("mean"),
+            f" {numbers(means * factor)} and ",
+            Option("std"),
+            f" {numbers(deviations * factor)}",
+        )
 
     def _needs_scale(self) -> bool:
         input = self._input
