@@ -20,10 +20,13 @@ class FormatBackend(ABC):
     builder: type[BaseBuilder]
     catalogue: Catalogue
     cure_finder: type[CureFinder]
-    steps: Sequence[Step]
-    """The tidying, in the order in which it runs."""
     stores_shapes = True
     """Whether a file records the shapes of inner tensors."""
+
+    @property
+    @abstractmethod
+    def steps(self) -> Sequence[Step]:
+        """The tidying, in the order in which it runs."""
 
     def rewrites(self) -> Sequence[Rewrite]:
         """In the order in which they are tried."""

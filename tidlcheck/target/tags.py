@@ -1,6 +1,7 @@
 """Release numbers, as people have them at hand: 9.2, 09_02_09_00, 01.00.00.00, tidl_j721e_08_02_00_11."""
 
 import re
+from functools import lru_cache
 from typing import TypeAlias
 
 Tag: TypeAlias = tuple[int, ...]
@@ -9,6 +10,7 @@ Tag: TypeAlias = tuple[int, ...]
 _SPELLING = re.compile(r"(?:v|r|tidl(?:_j[0-9a-z]+)?[ _-]?)?([0-9]{1,2}(?:[._][0-9]{1,2}){0,3})")
 
 
+@lru_cache(maxsize=256)
 def parse_tag(text: str) -> Tag | None:
     match = _SPELLING.fullmatch(text.strip().lower())
     fields = () if match is None else tuple(map(int, re.split("[._]", match[1])))

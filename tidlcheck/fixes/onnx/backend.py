@@ -1,6 +1,6 @@
 """Fixing ONNX models."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import onnx
@@ -11,7 +11,7 @@ from tidlcheck.errors import ModelError
 from tidlcheck.fixes.base import FormatBackend
 from tidlcheck.fixes.onnx.rewrites import CATALOGUE
 from tidlcheck.fixes.onnx.tidy.hints import OnnxCureFinder
-from tidlcheck.fixes.onnx.tidy.steps import STEPS
+from tidlcheck.fixes.step import Step
 from tidlcheck.formats.onnx.save import needs_external_data, save, with_data_placed
 from tidlcheck.formats.onnx.write import to_proto
 from tidlcheck.graph import Graph, Node
@@ -23,7 +23,13 @@ class OnnxBackend(FormatBackend):
     builder = Builder
     catalogue = CATALOGUE
     cure_finder = OnnxCureFinder
-    steps = STEPS
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        """Imported on demand, since `lint` runs none."""
+        from tidlcheck.fixes.onnx.tidy.steps import STEPS
+
+        return STEPS
 
     def copy(self, graph: Graph, source: str, target: str) -> Node:
         return onnx_identity(graph, source, target)
