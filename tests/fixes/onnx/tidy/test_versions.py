@@ -181,6 +181,25 @@ def test_an_operator_without_an_older_form_is_named():
     assert any(skip.name == "lower-opset" and "GridSample_0" in skip.reason for skip in result.skipped)
 
 
+def opset_after_fix(net, dtype=TensorProto.FLOAT):
+    model = newer(net, [3])
+    model.graph.output[0].type.tensor_type.elem_type = dtype
+    return tidlcheck.fix(model, select=STEPS).model.opset_import[0].version
+
+
+@pytest.mark.skipif(onnx.defs.onnx_opset_version() < 29, reason="this onnx lacks opset 29")
+def test_the_opset_is_not_lowered_past_a_change_of_meaning():
+    for op, indices in (("ScatterElements", [1, 1]), ("ScatterND", [[1], [1]])):
+        for reduction, opset in (("add", 17), ("mean", 29)):
+            net = Net(29)
+            net(op, net.input(3), indices, net.input(2), reduction=reduction)
+            assert opset_after_fix(net) == opset
+    for shift, opset in ((7, 17), (8, 29)):
+        net = Net(29)
+        net("BitShift", net.input(3, dtype="uint8"), np.uint8(shift), direction="LEFT")
+        assert opset_after_fix(net, TensorProto.UINT8) == opset
+
+
 def test_a_very_old_opset_is_raised():
     net = Net(6, ir_version=3)
     net("Add", net("Relu", net.input(2, 3)), net.input(2, 3))

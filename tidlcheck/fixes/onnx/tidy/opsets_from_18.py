@@ -153,6 +153,19 @@ def _mod(site: Site, builder: Builder) -> None:
     builder.update(site.node)
 
 
+def _scatter(site: Site, builder: Builder) -> None:
+    require(site.attr("reduction") != "mean", "its reduction by the mean needs opset 29")
+    builder.update(site.node)
+
+
+def _bit_shift(site: Site, builder: Builder) -> None:
+    """Before opset 28, a shift by all the bits of the type, or more, is undefined."""
+    shifts = site.value(1)
+    bits = 8 * np.dtype(known(site.dtype())).itemsize
+    require(shifts is not None and (shifts < bits).all(), f"it may shift by {bits} bits or more, which needs opset 28")
+    builder.update(site.node)
+
+
 def _mean_variance_norm(site: Site, builder: Builder) -> None:
     require(math.isclose(site.attr("epsilon", 1e-9), 1e-9, rel_tol=1e-6), "its epsilon needs opset 29")
     require(site.attr("axes") != (), "its empty list of axes needs opset 29")
@@ -173,6 +186,9 @@ _FORMS: Mapping[str, tuple[int, Form]] = {
     "RMSNormalization": (23, _rms_norm),
     "Swish": (24, _swish),
     "Mod": (28, _mod),
+    "BitShift": (28, _bit_shift),
+    "ScatterElements": (29, _scatter),
+    "ScatterND": (29, _scatter),
     "Gemm": (29, _gemm),
     "HammingWindow": (29, _hamming_window),
     "MeanVarianceNormalization": (29, _mean_variance_norm),

@@ -29,6 +29,9 @@ PROVEN_OPSET, _PROVEN_IR = 17, 8
 _OLDEST_OPSET = 7
 _NEWEST_KNOWN_OPSET = 29
 """Up to here, each change of an operator's meaning is covered by this module and opsets_from_18."""
+_CHANGED_IN_28 = ("BitShift", "Mod")
+_CHANGED_IN_29 = ("Gemm", "HammingWindow", "ScatterElements", "ScatterND")
+"""Operators whose meaning changed without a new attribute or type to show it."""
 _NEWEST_TYPE_BY_IR = {8: 16, 9: 20, 10: 22}
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 
@@ -127,7 +130,8 @@ def _lowered(graph: Graph, analyses: AnalysisCache, target: int) -> Graph:
     require(not graph.functions, "its local functions are not inlined")
     for inner in map(node_from_proto, inner_nodes(graph.nodes)):
         is_respelt = inner.op in ("GridSample", "DFT", "GroupNormalization") and target < 21 and graph.opset >= 20
-        is_respelt |= inner.op in ("Gemm", "HammingWindow") and graph.opset >= 29
+        is_respelt |= inner.op in _CHANGED_IN_29 and graph.opset >= 29
+        is_respelt |= inner.op in _CHANGED_IN_28 and graph.opset >= 28
         is_respelt |= target < PROVEN_OPSET and older_form(inner.op, inner.attrs, graph.opset, target) is not None
         if not inner.domain and (is_respelt or _in_older_opset(inner, {}, target) is not inner):
             raise Declined(f"the {inner.op} in a nested graph has another form at opset {target}")
