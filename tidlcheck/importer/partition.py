@@ -12,7 +12,8 @@ from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import ImportContext
 
 NodeGroup: TypeAlias = list[Node]
-_SLOW_IMPORT_BYTES = 30e9
+_SLOW_IMPORT_BYTES = 20e9
+"""About ten seconds: a PC build of the importer parses 2 GB a second."""
 _OUTSIDE = -1
 """In place of a run's index: the graph's inputs, and the nodes on the CPU."""
 
