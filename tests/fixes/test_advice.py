@@ -223,3 +223,11 @@ def test_a_dry_run_does_not_pass_the_untouched_file():
 def test_a_branch_whose_scale_starts_at_zero_does_not_leave_the_model_unverified(zeroed):
     model = between_convs(lambda n, x: n("Add", x, n("Softsign", zeroed(n, n.conv(x, 4, 4)))))
     assert tidlcheck.fix(model).verified
+
+
+@pytest.mark.skipif(onnx.defs.onnx_opset_version() < 20, reason="the installed onnx is too old")
+def test_a_guard_that_never_holds_does_not_leave_the_model_unverified():
+    net = Net(opset=20, ir_version=10)
+    x = net.conv(net.input(1, 4, 8, 8), 4, 4)
+    result = tidlcheck.fix(net.model(net.conv(net("Where", net("IsNaN", x), 0.0, x), 4, 4)))
+    assert "IsNaN" in ops(result.model) and result.changed and result.verified

@@ -22,19 +22,10 @@ _SATURATING = frozenset(
     }
 )
 _RANDOM = frozenset({"RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli"})
-_WEIGHTED = frozenset(
-    {
-        *("Conv", "ConvTranspose", "Gemm", "MatMul", "Mul"),
-        *(
-            "BatchNormalization",
-            "GroupNormalization",
-            "InstanceNormalization",
-            "LayerNormalization",
-            "RMSNormalization",
-        ),
-    }
-)
+_NORMS = ("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization", "RMSNormalization")
+_WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul", "Mul", *_NORMS})
 """Their second input multiplies the first."""
+_REARRANGING = ("Transpose", "Reshape", "Identity")
 _READ_ONLY_SHAPES = frozenset({"Shape", "Size", "SHAPE"})
 _FLOATS = ("float16", "float32", "float64")
 _NUMBERS = (*_FLOATS, "bool", "int8", "uint8", "int16", "uint16", "int32", "int64")
@@ -130,6 +121,8 @@ def _follow_changes(
             size = types.get(old_name, UNKNOWN).nbytes or 0
             if old_name in reference.output_set:
                 checkpoints.add(old_name)
+            elif _is_same_logic(node, reference, types, old_names):
+                unchecked.add(name)
             elif old_name in counterparts and old_name in variable and candidate.readers(name) and size <= bytes_left:
                 checkpoints.add(old_name)
                 bytes_left -= size
@@ -163,9 +156,11 @@ def _parts_of_canvases(graph: Graph) -> set[str]:
     parts: set[str] = set()
     for node in graph.nodes:
         data = node.input(0)
-        if node.op.startswith("Scatter") and (data in canvases or data in parts or data not in dependent):
+        is_blank = data in canvases or data in parts or data not in dependent
+        is_rearranged = node.op in _REARRANGING and data in canvases
+        if is_rearranged or (node.op.startswith("Scatter") and is_blank):
             canvases.add(node.output)
-        elif node.op in ("Gather", "Slice") and (data in canvases or data in parts):
+        elif node.op in ("Gather", "Slice", *_REARRANGING) and (data in canvases or data in parts):
             parts.add(node.output)
     return parts
 
@@ -214,6 +209,19 @@ def _is_same_node(node: Node, candidate: Graph, reference: Graph, old_names: Map
         elif old_names.get(name, name) != original_name:
             return False
     return True
+
+
+def _is_same_logic(node: Node, reference: Graph, types: Types, old_names: Mapping[str, str]) -> bool:
+    """Whether it makes or reads booleans as the original does, but for the opset.
+
+    A guard, such as that for a negative index in PyTorch's `//`, holds on no input, so what it guards is compared.
+    """
+    original = reference.producers.get(old_names.get(node.output, node.output))
+    if original is None or not _is_same_operation(node, original) or node.op == "Where":
+        return False
+    has_same_inputs = tuple(old_names.get(name, name) for name in node.inputs) == original.inputs
+    dtypes = {types.get(name, UNKNOWN).dtype for name in (original.input(0), original.output)}
+    return has_same_inputs and "bool" in dtypes
 
 
 def _is_same_operation(node: Node, original: Node) -> bool:

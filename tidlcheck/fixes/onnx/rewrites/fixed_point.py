@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from tidlcheck.analysis.ranges import value_ranges
+from tidlcheck.analysis.magnitudes import largest_magnitude
+from tidlcheck.analysis.ranges import Range, Risk, value_ranges
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_at_infinity, doubt_near_zero
 from tidlcheck.fixes.onnx.layout import Layout, require_float, shapes
@@ -53,6 +54,8 @@ def drop_wide_bound(match: Match) -> Build:
     low, high = (known(bound, _COMPUTED_BOUNDS) for bound in clip_bounds(match))
     x = match.node.inputs[0]
     values = value_ranges(match.graph)[x]
+    if (size := largest_magnitude(match, x)) < min(-low, high):
+        values = Range(-size, size, Risk.NEVER)
     keeps_low = low >= -BEYOND_ANY_DATA and values.low < low
     keeps_high = high <= BEYOND_ANY_DATA and values.high > high
     require(not (keeps_low and keeps_high), "its values may reach both bounds")

@@ -31,12 +31,17 @@ def narrow_float64(graph: Graph, analyses: AnalysisCache) -> Proposals:
     """Compute in float32 what is cast to float64 only to meet constants, and then cast back."""
     proposals: Proposals = []
     for site in analyses.sites(graph, "Cast"):
-        if site.dtype() != "float64" or site.type_of(site.node.output).dtype != "float32":
-            continue
-        chain = _chain(site)
-        if chain and _keeps_its_digits(site, chain):
+        if chain := narrowed_chain(site):
             proposals.append((site.node, partial(_in_float32, site, chain)))
     return proposals
+
+
+def narrowed_chain(cast: Site) -> list[Node]:
+    """The nodes ahead of this Cast that are to compute in float32. Empty if there are none."""
+    if cast.dtype() != "float64" or cast.type_of(cast.node.output).dtype != "float32":
+        return []
+    chain = _chain(cast)
+    return chain if chain and _keeps_its_digits(cast, chain) else []
 
 
 def _chain(site: Site) -> list[Node]:

@@ -31,7 +31,8 @@ _ALWAYS_CURED_BY = {
     "unrecorded-shape": "write-shapes",
 }
 _ABOUT_SUPPORT = frozenset({"unsupported-operator", "unknown-support", "no-cpu-kernel"})
-_ABOUT_PADS = frozenset({"pad-merge", "merged-pad", "unmerged-pad", "leftover-pad"})
+_ABOUT_PADS = frozenset({"pad-merge", "merged-pad", "leftover-pad"})
+"""A Pad that merely stays a layer is folded only if TIDL takes the result, so no fold is promised for it."""
 _SIZED_BY_DATA = frozenset({"NonZero", "NonMaxSuppression", "Unique", "Compress", "Loop"})
 
 
@@ -41,6 +42,10 @@ class OnnxCureFinder(CureFinder):
     def _last_resort(self, found: Finding, node: Node | None) -> tuple[str, Safety] | None:
         if found.name in _ABOUT_SUPPORT and node is not None and (step := self._writes_out(node)):
             return step, "exact"
+        if found.name == "attribute-value" and node is not None and self._is_respelt(node):
+            return "lower-opset", "exact"
+        if found.name == "pass-through" and node in self._narrowed:
+            return "narrow-float64", "exact"
         is_about_types = found.name in ("boundary-type", "constant-type")
         tensors = node.reads + node.outputs if node else self._graph.inputs + self._graph.outputs
         if is_about_types and any(self._types.get(name, UNKNOWN).dtype in ("float16", "float64") for name in tensors):
@@ -59,6 +64,20 @@ class OnnxCureFinder(CureFinder):
         if lowered == opset or schema_for(node.op, "", lowered) is not None:
             return None
         return "lower-opset" if older_form(node.op, node.attrs, opset, lowered) else "expand-new-operators"
+
+    def _is_respelt(self, node: Node) -> bool:
+        """Opset 20 renamed GridSample's bilinear mode, and TIDL knows only the older name."""
+        is_renamed = node.op == "GridSample" and node.attrs.get("mode") == "linear" and self._graph.opset >= 20
+        is_else_plain = node.attrs.get("padding_mode", "zeros") == "zeros"
+        return is_renamed and is_else_plain and self._opset_trial.opset < 20
+
+    @cached_property
+    def _narrowed(self) -> set[Node]:
+        from tidlcheck.fixes.onnx.tidy.float64 import narrowed_chain
+
+        casts = (Site(self._graph, node, self._types) for node in self._graph.nodes if node.op == "Cast")
+        chains = ((cast.node, narrowed_chain(cast)) for cast in casts)
+        return {node for last, chain in chains if chain for node in (*chain, last)}
 
     def obstacle(self, found: Finding) -> str | None:
         # With dynamic inputs the trial lacks shapes that `fix` would have.
@@ -120,7 +139,7 @@ class OnnxCureFinder(CureFinder):
             return self._stops_the_optimizer(found, node)
         if (node.domain, node.op) in graph.functions:
             return "inline-functions"
-        if node.output in self._foldable:
+        if node.output in self._foldable and not self._cannot_be_computed(node):
             return "store-constants" if node.op == "Constant" else "fold-constants"
         if node.op == "If" and node.input(0) in self._foldable:
             return "fold-branches"
@@ -135,6 +154,11 @@ class OnnxCureFinder(CureFinder):
         if found.name == "unsafe-name" and self._has_only_inner_unsafe_names(node):
             return "mend-names"
         return "fold-pad" if found.name in _ABOUT_PADS and self._pad_folds(node) else None
+
+    def _cannot_be_computed(self, node: Node) -> bool:
+        inferred = self._prediction.context.inferred
+        has_operands = bool(node.reads) and all(name in inferred.values for name in node.reads)
+        return has_operands and node.output not in inferred.values and node not in inferred.too_large
 
     def _parameters_fold(self, node: Node) -> bool:
         computed = [name for name in node.inputs[1:] if name and name not in self._graph.constants]

@@ -97,6 +97,10 @@ def barrier(match: Match) -> AnyBuild:
     require(shape[-1] <= _MAX_CHANNELS, "it has too many channels")
     reader = known(match.graph.producers.get(edge.reader), "the tensor at fault is read only as an output")
     require(match.finding.name != "depthwise-fold-crash", "TIDL would fold it into the 1x1 Conv2D too, and crash alike")
+    if match.node.op == "Pad":
+        unpadded = known(match.shape())
+        pads_only_the_plane = (unpadded[0], unpadded[-1]) == (shape[0], shape[-1])
+        require(pads_only_the_plane, "TIDL would merge the Pad into the 1x1 Conv2D too, and lose its channels alike")
     is_unstrided_pool = reader.op in POOLS and reader.attrs.get("strides") == (1, 1, 1, 1)
     require(not is_unstrided_pool, "TIDL refuses this pool without its padding")
 

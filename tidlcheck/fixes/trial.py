@@ -1,0 +1,86 @@
+"""Trying `fix` on the few nodes around a finding, for `lint` to learn whether a rewrite's result would be kept."""
+
+from collections.abc import Sequence
+
+from tidlcheck.analysis.regions import region
+from tidlcheck.analysis.shapes import InferredShapes
+from tidlcheck.findings import Finding, FixHint
+from tidlcheck.fixes.backend import backend_for
+from tidlcheck.fixes.cache import AnalysisCache
+from tidlcheck.fixes.cure_finder import Doubt
+from tidlcheck.fixes.driver.record import FixStage
+from tidlcheck.fixes.driver.search import Search
+from tidlcheck.fixes.driver.selection import FixOptions, PassSelection, choose
+from tidlcheck.fixes.driver.verify import Verification, Verifier
+from tidlcheck.graph import UNKNOWN, Graph, Node
+from tidlcheck.target import Profile
+
+_DEPTH = 5
+"""How many nodes ahead of the finding's own the trial takes in: enough for the guard and the square of a norm."""
+_MOST_NODES = 12
+_LARGEST_WEIGHTS = 2**16
+"""In bytes."""
+
+
+class _NoVerifier(Verifier):
+    """`lint` runs no model."""
+
+    def verify(self, stages: Sequence[FixStage], result: Graph) -> Verification:
+        return Verification(True)
+
+
+def tried_hint(
+    graph: Graph, inferred: InferredShapes, finding: Finding, hint: FixHint, doubt: Doubt, profile: Profile
+) -> FixHint | None:
+    """What is left of a hint once it has been tried. It stands where the trial cannot tell."""
+    part = _surroundings(graph, inferred, graph.producers[finding.output or ""], doubt)
+    if part is None:
+        return hint
+    analyses = AnalysisCache(profile)
+    everything = choose(FixOptions(), graph.format)
+    selection = PassSelection(everything.steps, everything.rewrites)
+    part = backend_for(graph.format).as_written(analyses.with_shapes(part))
+    attempt = Search(part, part, analyses, selection, _NoVerifier(part, analyses, None)).run().attempt
+    remaining = analyses.predict(attempt.graph).findings
+    if not any((left.name, left.output) == (finding.name, finding.output) for left in remaining):
+        return hint
+    for skip in attempt.skipped:
+        if skip.needs == "unsafe" and skip.output == finding.output:
+            # A doubt about exactness is the trial's own: the whole graph had bounds on values that the part lacks.
+            return FixHint(skip.name, "unsafe") if skip.was_made else hint
+    return None
+
+
+def _surroundings(graph: Graph, inferred: InferredShapes, node: Node, doubt: Doubt) -> Graph | None:
+    """The node, and where they matter its nearest producers and its one consumer, short of large weights."""
+
+    def is_light(candidate: Node) -> bool:
+        values = (inferred.values[name] for name in candidate.reads if name in inferred.values)
+        has_shapes = all(inferred.types.get(name, UNKNOWN).shape is not None for name in candidate.reads)
+        return has_shapes and all(value.nbytes <= _LARGEST_WEIGHTS for value in values)
+
+    def computed_inputs(consumer: Node) -> list[str]:
+        return [name for name in consumer.reads if name not in inferred.values]
+
+    if not is_light(node):
+        return None
+    members = {node}
+    nearest = [node]
+    for _ in range(_DEPTH if doubt == "context" else 0):
+        tensors = (name for member in nearest for name in computed_inputs(member))
+        producers = (graph.producers[name] for name in tensors if name in graph.producers)
+        nearest = [producer for producer in dict.fromkeys(producers) if producer not in members and is_light(producer)]
+        nearest = nearest[: _MOST_NODES - len(members)]
+        members.update(nearest)
+    outputs = [name for name in node.outputs if name in graph.output_set or (name and graph.readers(name))]
+    for index, name in enumerate(outputs):
+        consumer = graph.sole_reader(name)
+        if doubt == "context" and consumer is not None and is_light(consumer):
+            members.add(consumer)
+            outputs[index] = consumer.output
+    made = {name for member in members for name in member.outputs}
+    inputs = sorted({name for member in members for name in computed_inputs(member)} - made)
+    if any(name in graph.producers and inferred.types[name].dtype in ("int32", "int64") for name in inputs):
+        # TIDL takes indices that are made in a subgraph, and not those that enter it.
+        return None
+    return region(graph, inputs, outputs, inferred.types)
