@@ -231,3 +231,10 @@ def test_a_guard_that_never_holds_does_not_leave_the_model_unverified():
     x = net.conv(net.input(1, 4, 8, 8), 4, 4)
     result = tidlcheck.fix(net.model(net.conv(net("Where", net("IsNaN", x), 0.0, x), 4, 4)))
     assert "IsNaN" in ops(result.model) and result.changed and result.verified
+
+
+def test_without_stored_shapes_they_are_the_most_to_gain():
+    model = between_convs(lambda n, x: n("Hardmax", x))
+    del model.graph.value_info[:]
+    (cure,) = tidlcheck.lint(model).work.cures
+    assert (cure.name, cure.accelerated_share, cure.subgraphs) == ("shapes-not-stored", 1, 2)

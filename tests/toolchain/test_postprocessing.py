@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
+import onnx
 import pytest
 
 import tidlcheck
@@ -19,6 +20,11 @@ def linted(model, **more):
     return tidlcheck.lint(model, config=False, **more)
 
 
+def commands_in(text):
+    lines = (line for line in text.splitlines() if line.lstrip().startswith("tidlcheck "))
+    return [shlex.split(part)[1:] for line in lines for part in line.split("; ")]
+
+
 @pytest.mark.parametrize("flags", [[], ["--flow", "standalone", "--bits", "16"]])
 def test_one_entry_stands_for_the_refusals_and_its_commands_work(flags, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -26,8 +32,7 @@ def test_one_entry_stands_for_the_refusals_and_its_commands_work(flags, tmp_path
     status, out, _ = command(capsys, "lint", path, *flags)
     assert status == 1 and "post-processing" in out and "O301" in out and "NonMaxSuppression" not in out
     assert "NonMaxSuppression" in command(capsys, "lint", path, *flags, "--verbose")[1]
-    commands = [shlex.split(line)[1:] for line in out.splitlines() if line.lstrip().startswith("tidlcheck ")]
-    assert [command(capsys, *words)[0] for words in commands] == [0, 0]
+    assert [command(capsys, *words)[0] for words in commands_in(out)] == [0, 0]
     assert Path("job/meta_arch.prototxt").exists() and Path("backbone.tail.onnx").exists()
     assert Path("job/import.cfg").exists() == bool(flags)
 
@@ -86,3 +91,25 @@ def test_the_entry_counts_failures_apart_from_fallbacks():
     failure = msgspec.structs.replace(refusals[0], effect="fails")
     summary = postprocessing_summary(report, [failure, *refusals])
     assert f"the import fails on 1 of them, and {count - 1} of them run on the CPU" in summary
+
+
+def test_a_backbone_with_cures_is_fixed_ahead_of_its_prototxt(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    model = yolo26(best=10)
+    first = model.graph.node[0]
+    model.graph.node.insert(0, onnx.helper.make_node("Softsign", [first.input[0]], ["soft"]))
+    model.graph.node[1].input[0] = "soft"
+    path = saved(onnx.shape_inference.infer_shapes(model), Path("m.onnx"))
+    fix, config, _ = commands_in(command(capsys, "lint", path)[1])
+    assert "Fix the original" in command(capsys, "config", path, "-o", "unfixed")[1]
+    command(capsys, *fix)
+    status, out, _ = command(capsys, *config)
+    assert status == 0 and Path("job/meta_arch.prototxt").exists()
+    assert "tidlcheck config" not in out and "on trust" not in out and "Fix the original" not in out
+
+
+@pytest.mark.parametrize(("release", "has_prototxt"), [("11.2", True), ("11.1", False), ("9.2", False)])
+def test_yolo26_gets_a_prototxt_from_the_release_on_which_it_was_measured(release, has_prototxt, tmp_path):
+    assert linted(yolo26(best=10), release=release).postprocessing.has_prototxt is has_prototxt
+    tidlcheck.write_config(yolo26(best=10), tmp_path, release=release, config=False)
+    assert (tmp_path / "meta_arch.prototxt").exists() is has_prototxt

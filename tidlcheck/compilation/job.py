@@ -96,7 +96,9 @@ def write_plan(
     files = write_folder(plan, folder, source, [*protected, *settings.sources], force)
     report = _lint_under_files(plan, folder, dataclasses.replace(settings, profile=plan.profile))
     copy = folder / model_name(plan)
-    report = msgspec.structs.replace(report, path=str(copy if copy in files else source))
+    # A copy has lost the decoding that its prototxt was written from, which lint would take for a gap.
+    findings = tuple(found for found in report.findings if (found.name, found.effect) != ("meta-arch-boxes", "note"))
+    report = msgspec.structs.replace(report, path=str(copy if copy in files else source), findings=findings)
     is_script_aside = folder / SCRIPT_ASIDE in files
     notes = (*plan.notes, *_notes(plan, folder, files))
     return ConfigResult(tuple(map(str, files)), notes, _command(plan, folder, is_script_aside), report)

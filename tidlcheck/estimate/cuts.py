@@ -12,6 +12,7 @@ from tidlcheck.importer.partition import partitioner_for
 from tidlcheck.importer.prediction import Prediction
 
 _MAX_CURES = 8
+_NO_SHAPES = "shapes-not-stored"
 _LEAST_GAIN = 0.01
 """Of all multiply-accumulates. A cure that wins less, and saves no subgraph, is not worth naming."""
 
@@ -116,7 +117,8 @@ def _obstacles_by_node(prediction: Prediction) -> dict[str | None, set[_Obstacle
 def _cures(prediction: Prediction, costs: Mapping[Node, int], total: int) -> tuple[Cure, ...]:
     """Partition again for each of the costliest obstacles, as if it and all that follows from it were gone."""
     obstacles = _obstacles_by_node(prediction)
-    if not obstacles:
+    lacks_shapes = any((found.name, found.effect) == (_NO_SHAPES, "partial") for found in prediction.findings)
+    if not obstacles and not lacks_shapes:
         return ()
     held_back: dict[_Obstacle, list[int]] = {}
     for node in prediction.context.nodes:
@@ -125,6 +127,13 @@ def _cures(prediction: Prediction, costs: Mapping[Node, int], total: int) -> tup
     costliest = sorted(held_back, key=lambda obstacle: (-sum(held_back[obstacle]), -len(held_back[obstacle])))
     partitioner = partitioner_for(prediction.context, prediction.patterns)
     accelerated = sum(costs[node] for group in prediction.subgraphs for node in group)
+    if lacks_shapes:
+        # No other cure gains anything until the shapes are stored.
+        subgraphs = partitioner.partition(set(obstacles)).subgraphs
+        work = sum(costs[node] for group in subgraphs for node in group)
+        if work - accelerated >= _LEAST_GAIN * total:
+            count = sum(prediction.placements[node] != "accelerator" for group in subgraphs for node in group)
+            return (Cure(codes()[_NO_SHAPES].code, _NO_SHAPES, None, count, work / total, len(subgraphs)),)
     cures = []
     for obstacle in costliest[:_MAX_CURES]:
         # Nodes are denied for a reason, such as a wrong result, that their finding does not show.

@@ -13,12 +13,13 @@ _TARGET_FLAGS = ("device", "release", "flow", "bits")
 def split_findings(report: Report) -> tuple[list[Finding], list[Finding]]:
     """The findings to list, and those that the entry stands for: the refusals in the post-processing.
 
-    A wrong result or an unknown one is always listed.
+    A result that is wrong, or may be, is always listed.
     """
     nodes = set(report.postprocessing.nodes) if report.postprocessing else set()
     listed, summed_up = [], []
     for finding in report.findings:
-        if finding.output in nodes and finding.effect in ("partial", "fails"):
+        may_be_refused = finding.effect == "unknown" and finding.group not in ("wrong-result", "quantization")
+        if finding.output in nodes and (finding.effect in ("partial", "fails") or may_be_refused):
             summed_up.append(finding)
         else:
             listed.append(finding)
@@ -34,13 +35,16 @@ def postprocessing_summary(report: Report, refusals: Sequence[Finding]) -> str:
     codes = list(dict.fromkeys(finding.code for finding in refusals))
     named = ", ".join(codes[:_SHOWN_CODES]) + (", ..." if len(codes) > _SHOWN_CODES else "")
     failing = {finding.output for finding in refusals if finding.effect == "fails"}
-    on_cpu = {finding.output for finding in refusals} - failing
+    on_cpu = {finding.output for finding in refusals if finding.effect == "partial"} - failing
+    unknown = {finding.output for finding in refusals} - failing - on_cpu
     outcomes = []
     if failing:
         outcomes.append(f"the import fails on {len(failing):,} of them")
     if on_cpu:
         verb = "runs" if len(on_cpu) == 1 else "run"
         outcomes.append(f"{len(on_cpu):,} of them {verb} on the CPU")
+    if unknown:
+        outcomes.append(f"it is unknown whether TIDL takes {len(unknown):,} of them")
     return f"{subject}; {', and '.join(outcomes)} ({named})"
 
 
@@ -57,12 +61,24 @@ def postprocessing_remedies(report: Report) -> list[tuple[str, str]]:
         flags += ["--input-shape", f"{name}=SHAPE"]
     cut = shlex.join(["tidlcheck", "fix", model, "-o", "backbone.onnx", "--cut-postprocessing", *flags])
     config = shlex.join(["tidlcheck", "config", model, "-o", "job", *flags])
+    if _has_cures_in_the_backbone(report):
+        # Not &&, as `fix` exits 1 for the post-processing that it leaves.
+        fix = shlex.join(["tidlcheck", "fix", model, "-o", "fixed.onnx", *flags])
+        config = shlex.join(["tidlcheck", "config", "fixed.onnx", "-o", "job", *_target_flags(report.target)])
+        config = f"{fix}; {config}"
     if postprocessing.has_prototxt is False:
         return [("No prototxt can be written for it, so cut it off, to run on the CPU as a second model", cut)]
     layer = "Have TIDL's detection layer replace it, by a prototxt"
     if postprocessing.has_prototxt is None:
         layer += " if one fits"
     return [(layer, config), ("Or cut it off, to run on the CPU as a second model", cut)]
+
+
+def _has_cures_in_the_backbone(report: Report) -> bool:
+    """`config` sees to the file as a whole, and rewrites no node."""
+    inside = set(report.postprocessing.nodes) if report.postprocessing else set()
+    at_nodes = (found for found in report.findings if found.output is not None and found.output not in inside)
+    return any(found.has_exact_fix and found.severity != "note" and found.name != "external-data" for found in at_nodes)
 
 
 def _target_flags(target: Target) -> list[str]:

@@ -17,6 +17,7 @@ _SHOWN_NAMES = 2
 _SHOWN_OPS = 6
 _SHOWN_FIXES = 2
 _LONGEST_LINE = 400
+_LONGEST_NAME = 90
 _FLOWS = {"osrt": "open-source runtime (osrt)", "standalone": "standalone"}
 HEADLINES = {
     "fails": "the import errors, crashes or hangs",
@@ -179,7 +180,7 @@ def what_was_seen(group: Sequence[Finding]) -> str:
     """What is wrong with the group's first node, which may break several limits."""
     first = group[0]
     of_the_first = [first.message]
-    if first.node is not None:
+    if first.node is not None and first.group == "operator":
         of_the_first = list(dict.fromkeys(finding.message for finding in group if finding.output == first.output))
     text = ". Also, ".join(of_the_first)
     if all(finding.message in of_the_first for finding in group):
@@ -221,7 +222,15 @@ def nodes_of(group: Sequence[Finding]) -> str:
     if len(nodes) == 1:
         return f"{group[0].op} '{group[0].node}'"
     more = ", ..." if len(nodes) > _SHOWN_NAMES else ""
-    return f"{operators_of(group)} (" + ", ".join(f"'{name}'" for _, name in nodes[:_SHOWN_NAMES]) + f"{more})"
+    return (
+        f"{operators_of(group)} (" + ", ".join(f"'{_shortened(name)}'" for _, name in nodes[:_SHOWN_NAMES]) + f"{more})"
+    )
+
+
+def _shortened(name: str | None) -> str:
+    """TFLite's converter joins the names of all that it fuses."""
+    name = name or ""
+    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
 
 
 def _shared_cause(group: Sequence[Finding], report: Report) -> str:

@@ -31,7 +31,13 @@ def _files(result: ConfigResult) -> Iterator[str]:
 
 
 def render_config(result: ConfigResult, verbose: bool) -> str:
-    lines = [*_files(result), f"To compile: {result.command}", ""]
+    lines = list(_files(result))
+    has_cures = any(found.has_exact_fix and found.severity != "note" for found in result.report.findings)
+    if has_cures and result.report.path in result.files:
+        lines.append(
+            "note: The findings below are of the job's copy. Fix the original, and run 'config' on the result."
+        )
+    lines += [f"To compile: {result.command}", ""]
     return "\n".join([*map(plain, lines), render_report(result.report, verbose)])
 
 

@@ -174,7 +174,9 @@ def _boxes(block: Block, graph: Graph, inferred: InferredShapes, planes: dict[st
     detector = find_detector(graph, inferred)
     stated = decoding_of(block, {name: (plane[2], plane[1]) for name, plane in planes.items()})
     if detector is None or detector.decoding is None or stated is None:
-        yield _found("boxes", "note", "no decoding was found in the model, so the anchors are taken on trust")
+        message = "no decoding was found in the model, so the anchors are taken on trust"
+        help = "Compare them with those that the model was trained with."
+        yield finding("meta-arch-boxes", "note", None, message, meta_arch_facts().evidence, help=help)
         return
     own = detector.decoding
     levels = [dataclasses.replace(level, heads=joined(graph, level.heads)) for level in own.levels]
