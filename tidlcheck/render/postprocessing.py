@@ -7,6 +7,7 @@ from tidlcheck.findings import Finding, Report
 from tidlcheck.target import Target
 
 _SHOWN_CODES = 6
+_DONE_BY_CONFIG = ("pin-shapes", "write-shapes", "inline-data")
 _TARGET_FLAGS = ("device", "release", "flow", "bits")
 
 
@@ -75,10 +76,10 @@ def postprocessing_remedies(report: Report) -> list[tuple[str, str]]:
 
 
 def _has_cures_in_the_backbone(report: Report) -> bool:
-    """`config` sees to the file as a whole, and rewrites no node."""
+    """Whether `fix` has work outside the post-processing that `config` does not do by itself."""
     inside = set(report.postprocessing.nodes) if report.postprocessing else set()
-    at_nodes = (found for found in report.findings if found.output is not None and found.output not in inside)
-    return any(found.has_exact_fix and found.severity != "note" and found.name != "external-data" for found in at_nodes)
+    outside = (found for found in report.findings if found.output not in inside and found.severity != "note")
+    return any(found.fix and found.has_exact_fix and found.fix.name not in _DONE_BY_CONFIG for found in outside)
 
 
 def _target_flags(target: Target) -> list[str]:
