@@ -203,7 +203,7 @@ def test_a_node_that_breaks_two_limits_is_told_both():
     model = between_convs(lambda n, x: n("Resize", x, "", [1.0, 1.0, 3.0, 3.0], mode="cubic"))
     findings = [found for found in tidlcheck.lint(model).findings if found.code == "O318"]
     text = what_was_seen(findings)
-    assert len(findings) > 1 and all(found.message in text for found in findings) and "the first" not in text
+    assert len(findings) > 1 and all(found.message in text for found in findings) and "for example" not in text
 
 
 def test_a_dry_run_does_not_pass_the_untouched_file():

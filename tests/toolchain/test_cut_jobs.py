@@ -1,13 +1,14 @@
 """`config` on a model whose post-processing was cut off."""
 
 import json
+from functools import partial
 
 import numpy as np
 import onnx
 import pytest
 
 import tidlcheck
-from support.detectors import retinanet, suppressed, yolov8
+from support.detectors import retinanet, suppressed, yolo, yolov8
 from support.models import random_feeds, run
 from tidlcheck.toolchain.meta_arch.read import parse
 
@@ -92,3 +93,15 @@ def test_a_prototxt_over_a_cut_must_be_asked_for_and_has_its_thresholds(tmp_path
     after = parse((folder / "meta_arch.prototxt").read_bytes())[0].fields.detection_output_param
     assert (after.confidence_threshold, after.nms_param.nms_threshold) == pytest.approx((0.05, 0.6))
     assert not (folder / "tidl_model.tail.onnx").exists()
+
+
+@pytest.mark.parametrize(("build", "family"), [(partial(yolo, 5), "yolov5"), (yolov8, "yolov8")])
+def test_a_prototxt_over_a_cut_is_read_off_the_second_model(build, family, tmp_path):
+    tidlcheck.fix(build(), cut_postprocessing=True, config=False).save(tmp_path / "cut.onnx")
+    folder, _ = configured(tmp_path / "cut.onnx", detector=family)
+    tidlcheck.write_config(build(), tmp_path / "whole", config=False)
+    (of_cut,), (of_whole,) = (parse((job / "meta_arch.prototxt").read_bytes()) for job in (folder, tmp_path / "whole"))
+    for block in (of_cut, of_whole):
+        block.fields.ClearField("output")
+        block.fields.ClearField("framework")
+    assert of_cut.fields == of_whole.fields

@@ -17,7 +17,8 @@ def postprocessing_in(
     graph: Graph, prediction: Prediction, findings: Sequence[Finding], profile: Profile
 ) -> Postprocessing | None:
     """None unless the post-processing has a node that TIDL refuses, or gets wrong beyond a cure."""
-    troubled = {finding.output for finding in findings if finding.output and _calls_for_advice(finding)}
+    has_failed = prediction.verdict == "fails"
+    troubled = {finding.output for finding in findings if finding.output and _calls_for_advice(finding, has_failed)}
     if graph.format != "onnx" or not troubled or not _is_any_near_the_end(graph, troubled):
         return None
     from tidlcheck.analysis.detectors.postprocessing import find_postprocessing
@@ -36,10 +37,13 @@ def postprocessing_in(
     return Postprocessing(nodes, has_prototxt(graph, profile))
 
 
-def _calls_for_advice(finding: Finding) -> bool:
+def _calls_for_advice(finding: Finding, has_failed: bool) -> bool:
     if is_knock_on(finding):
         return False
-    return finding.effect in ("partial", "fails") or (finding.effect == "wrong" and not finding.has_exact_fix)
+    if finding.effect == "wrong":
+        # A model that does not import is not checked for fixed point, where a decoding's worst faults lie.
+        return has_failed or not finding.has_exact_fix
+    return finding.effect in ("partial", "fails")
 
 
 def _is_any_near_the_end(graph: Graph, outputs: set[str]) -> bool:

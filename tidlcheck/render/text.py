@@ -185,7 +185,7 @@ def what_was_seen(group: Sequence[Finding]) -> str:
     text = ". Also, ".join(of_the_first)
     if all(finding.message in of_the_first for finding in group):
         return text
-    return f"the first: {text}"
+    return f"for example, {text}"
 
 
 def remedy(group: Sequence[Finding]) -> str:

@@ -12,7 +12,7 @@ from tidlcheck.analysis.detectors.heads import Head, find_heads, levels_of
 from tidlcheck.analysis.detectors.probe import HeadLayout, Probe
 from tidlcheck.analysis.detectors.suppression import Suppression, suppression_of
 from tidlcheck.analysis.detectors.tail import Tail
-from tidlcheck.analysis.shapes import InferredShapes
+from tidlcheck.analysis.shapes import InferredShapes, infer_shapes
 from tidlcheck.graph import UNKNOWN, Graph
 
 _MAX_ANCHORS = 16
@@ -40,21 +40,26 @@ def image_size(graph: Graph, inferred: InferredShapes) -> tuple[int, int] | None
     return None
 
 
-def find_detector(graph: Graph, inferred: InferredShapes) -> Detector | None:
-    """None for a graph that shows no sign of being one."""
+def find_detector(graph: Graph, inferred: InferredShapes, cut_off: Graph | None = None) -> Detector | None:
+    """None for a graph that shows no sign of being one. `cut_off` is its post-processing, if that is a second model."""
     image = image_size(graph, inferred)
     heads = find_heads(graph, inferred) if graph.format == "onnx" else []
     if image is None or not heads or any(len(head.shape) != 4 or 0 in head.shape for head in heads):
         return None
-    levels, tail = levels_of(heads), Tail(graph, inferred, [head.tensor for head in heads])
+    levels = levels_of(heads)
+    tensors = [head.tensor for head in heads]
+    decoder, decoder_shapes = graph, inferred
+    if cut_off is not None and set(cut_off.inputs).issuperset(tensors):
+        decoder, decoder_shapes = cut_off, infer_shapes(cut_off)
+    tail = Tail(decoder, decoder_shapes, tensors)
     computes = any(node.op in _ARITHMETIC for node in tail.nodes)
     is_small = sum(math.prod(head.shape) for head in heads) <= _MAX_HEAD_VALUES
-    decoding = _decoding(tail, levels, image, inferred) if levels and computes and is_small else None
+    decoding = _decoding(tail, levels, image, decoder_shapes) if levels and computes and is_small else None
     if decoding is None and len({head.shape[2:] for head in heads}) < 2:
         return None
     if decoding is not None and _is_of_resized_image(graph, decoding, inferred):
         decoding = None
-    return Detector(image, levels, computes, decoding, suppression_of(graph, tail.nodes, inferred))
+    return Detector(image, levels, computes, decoding, suppression_of(decoder, tail.nodes, decoder_shapes))
 
 
 def _is_of_resized_image(graph: Graph, decoding: Decoding, inferred: InferredShapes) -> bool:

@@ -105,13 +105,14 @@ def make_plan(
         graph, renames = with_safe_names(graph)
         notes += _renaming_notes(given, renames)
         graph = carrying(graph, _renamed_in(carried_by(graph), renames))
-        postprocessing, detector_options = plan_cut(given, source, renames, compile_options.detector_options, notes)
+        cut = plan_cut(given, source, renames, compile_options.detector_options, notes)
+        postprocessing, detector_options = cut.second_model, cut.options
         if compile_options.cut_postprocessing and postprocessing is None:
             if compile_options.detector_options not in (DetectorOptions(), DetectorOptions(detector="none")):
                 raise SettingsError(Option("cut_postprocessing"), " leaves no use for the options of a prototxt")
             graph, postprocessing = cut_now(graph, notes)
             detector_options = DetectorOptions(detector="none")
-        meta_arch = describe(graph, detector_options, profile, notes)
+        meta_arch = describe(graph, detector_options, profile, notes, cut.replaced)
         graph = meta_arch.graph if meta_arch else graph
         # The runtime infers no shapes for TIDL, and the stand-alone importer reads those that are stored.
         if is_changed := graph is not given or profile.is_osrt:

@@ -28,19 +28,30 @@ class SecondModel:
     graph: Graph
 
 
+@dataclass(frozen=True)
+class CutPlan:
+    """What becomes of a model's post-processing, if that was cut off."""
+
+    options: DetectorOptions
+    """Those under which a prototxt is written, or is not."""
+    second_model: SecondModel | None = None
+    """If it goes into the job."""
+    replaced: Graph | None = None
+    """The second model, if a prototxt is to take its place."""
+
+
 def plan_cut(
     given: Graph, source: Path | None, renames: Mapping[str, str], options: DetectorOptions, notes: list[str]
-) -> tuple[SecondModel | None, DetectorOptions]:
-    """The second model that goes into the job, and the options under which a prototxt is written, or is not.
-
-    `renames` are the new names that the copy of the first model has.
-    """
+) -> CutPlan:
+    """`renames` are the new names that the copy of the first model has."""
     found = None if source is None else find_postprocessing(given, source)
     if found is None and not cut_mark(given):
-        return None, options
+        return CutPlan(options)
     if options.detector not in (None, "none"):
         notes.append("As --detector is given, TIDL's detection layer replaces the post-processing that was cut off.")
-        return None, options if found is None else _with_thresholds_of(found[1], options)
+        if found is None:
+            return CutPlan(options)
+        return CutPlan(_with_thresholds_of(found[1], options), replaced=with_names(found[1], renames))
     for name, value in dataclasses.asdict(options).items():
         if name != "detector" and value not in (None, (), []):
             raise SettingsError(
@@ -54,12 +65,12 @@ def plan_cut(
             "The post-processing was cut off, so there is no prototxt and the outputs are the raw heads. "
             f"The job lacks the second model, which must lie beside the first as {wanted}."
         )
-        return None, without_prototxt
+        return CutPlan(without_prototxt)
     path, graph = found
     notes.append(
         f"The post-processing was cut off, so there is no prototxt: run {POSTPROCESSING} on the outputs, on the CPU."
     )
-    return SecondModel(path, with_names(graph, renames)), without_prototxt
+    return CutPlan(without_prototxt, SecondModel(path, with_names(graph, renames)))
 
 
 def cut_now(graph: Graph, notes: list[str]) -> tuple[Graph, SecondModel | None]:

@@ -49,9 +49,16 @@ def has_prototxt(graph: Graph, profile: Profile) -> bool:
     return describe(graph, DetectorOptions(), profile, []) is not None
 
 
-def describe(graph: Graph, options: DetectorOptions, profile: Profile, notes: list[str]) -> MetaArch | None:
-    """`notes` gets what was assumed or changed, and what to give."""
-    detector = None if options.detector == "none" else _detector_in(graph)
+def describe(
+    graph: Graph, options: DetectorOptions, profile: Profile, notes: list[str], cut_off: Graph | None = None
+) -> MetaArch | None:
+    """`notes` gets what was assumed or changed, and what to give. `cut_off` is the second model of a cut."""
+    if options.detector == "none":
+        detector = None
+    elif cut_off is None:
+        detector = _detector_in(graph)
+    else:
+        detector = find_detector(graph, infer_shapes(graph), cut_off)
     if detector is None:
         if options.detector not in (None, "none") or options.anchors:
             raise SettingsError("no detector's heads were found in the model")
@@ -111,7 +118,7 @@ def _closest_block(graph: Graph, decoding: Decoding) -> tuple[Block, float, Grap
 def _decoding(detector: Detector, options: DetectorOptions, notes: list[str]) -> Decoding | None:
     if detector.decoding is not None:
         if options.detector or options.anchors:
-            notes.append("The graph decodes its own boxes, so --detector and --anchors are not used.")
+            notes.append("The prototxt follows the model's own decoding, whatever --detector and --anchors say.")
         return detector.decoding
     family = options.detector or (None if detector.computes else family_by_shape(detector))
     if family is not None:
@@ -158,7 +165,9 @@ def _add_suppression(block: Block, detector: Detector, decoding: Decoding, optio
     after.share_location, after.background_label_id = True, background
     after.confidence_threshold, after.nms_param.nms_threshold = values["score_threshold"], values["iou_threshold"]
     after.keep_top_k = after.nms_param.top_k = int(values["max_detections"])
-    return [f"The graph does not hold these, so set them if they are not right: {' '.join(missing)}"] * bool(missing)
+    if not missing:
+        return []
+    return [f"The graph does not hold these, so set them if they are not right: {' '.join(missing)}"]
 
 
 def _with_fitting_outputs(graph: Graph, block: Block, notes: list[str]) -> tuple[Graph, int]:
