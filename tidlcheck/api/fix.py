@@ -51,9 +51,9 @@ def fix(
     """Rewrite a model so that TIDL accelerates it, and check that it computes the same. Writes no file.
 
     `data` has frames to verify on. With `calibration` frames the model is also made accurate at the target's bits: to
-    `min_snr` dB (20), with at most the share `max_16bit` (a third) of its multiply-accumulates at 16 bits. `progress`
-    is then told what is being done. Raises ModelError if the model is unreadable or invalid, if an input's shape is
-    missing, or if no result matches the original.
+    `min_snr` dB (20), with at most the share `max_16bit` (a third) of its multiply-accumulates at 16 bits. `data`
+    then also judges the result as `simulate` would, and `progress` is told what is being done. Raises ModelError if
+    the model is unreadable or invalid, if an input's shape is missing, or if no result matches the original.
     """
     choice = FixOptions(select or (), skip or (), unsafe, prelu_to_relu, simplify, cut_postprocessing)
     how = preprocessing_from(keywords)
@@ -114,7 +114,8 @@ def fix_with(
         if request is not None:
             if _input_types(outcome.graph) != _input_types(pinned(graph, input_shapes)[0]):
                 calibration = _calibration_frames(outcome.graph, request, how)
-            outcome, tuning = _make_accurate(outcome, profiles, calibration, request, choice)
+                frames = Frames() if data is None else load_frames(data, outcome.graph, how)
+            outcome, tuning = _make_accurate(outcome, profiles, calibration, frames, request, choice)
             notes += tuning.notes
     except MemoryError as error:
         raise ModelError("there is not enough memory to fix this model") from error
@@ -150,13 +151,16 @@ def _calibration_frames(graph: Graph, request: AccuracyRequest, how: Preprocessi
 
 
 def _make_accurate(
-    outcome: Outcome, profiles: Sequence[Profile], frames: Frames, request: AccuracyRequest, choice: FixOptions
+    outcome: Outcome,
+    profiles: Sequence[Profile],
+    calibration: Frames,
+    data: Frames,
+    request: AccuracyRequest,
+    choice: FixOptions,
 ) -> tuple[Outcome, Tuning]:
     from tidlcheck.fixes.accuracy.run import make_accurate
     from tidlcheck.fixes.accuracy.search import Goal
-    from tidlcheck.quantization.outputs import USABLE_SNR
 
-    snr = USABLE_SNR if request.min_snr is None else float(request.min_snr)
-    return make_accurate(
-        outcome, profiles, frames, Goal(snr, float(request.max_16bit), choice.unsafe), request.progress
-    )
+    min_snr = None if request.min_snr is None else float(request.min_snr)
+    goal = Goal(min_snr, float(request.max_16bit), choice.unsafe)
+    return make_accurate(outcome, profiles, calibration, goal, request.progress, data)

@@ -9,19 +9,19 @@ from typing_extensions import Unpack
 
 from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.api.signatures import public
-from tidlcheck.compare import is_dead
 from tidlcheck.errors import ModelError, Option, SettingsError
 from tidlcheck.formats import ModelSource, read_model
 from tidlcheck.formats.carried import with_carried
-from tidlcheck.frames.loader import Frames, Sources, load_frames
+from tidlcheck.frames.loader import Sources, load_frames
 from tidlcheck.frames.preprocessing import Preprocessing, preprocessing_from
 from tidlcheck.graph import Graph
 from tidlcheck.keywords import FrameKeywords
 from tidlcheck.linting.settings import checked_settings
 from tidlcheck.quantization.attribution import find_culprits
+from tidlcheck.quantization.caveats import caveats_of_frames
 from tidlcheck.quantization.fitness import frame_problems
 from tidlcheck.quantization.hazards import find_hazards
-from tidlcheck.quantization.results import Caveat, Doubt, Simulation
+from tidlcheck.quantization.results import Simulation
 from tidlcheck.quantization.simulator import Progress, Simulator
 from tidlcheck.runtimes.errors import CannotRun
 from tidlcheck.target.settings import Settings
@@ -81,7 +81,7 @@ def simulate_with(
         notes.append("It was run on the calibration frames themselves, which flatters it; give others with --data.")
     return dataclasses.replace(
         simulation,
-        caveats=(*simulation.caveats, *_nothing_tried(simulation, frames)),
+        caveats=(*simulation.caveats, *caveats_of_frames(frames, simulation.outputs)),
         notes=tuple(dict.fromkeys(notes)),
         culprits=culprits,
         frame_problems=tuple(frame_problems(calibration_frames, None if data is None else frames)),
@@ -104,10 +104,3 @@ def _options_left_out(simulator: Simulator) -> Iterator[str]:
             f"It is simulated without the deny list or other options that 'tidlcheck config' may add against "
             f"{', '.join(names)}; give them here too, or simulate the model that 'tidlcheck fix' writes."
         )
-
-
-def _nothing_tried(simulation: Simulation, frames: Frames) -> Iterator[Caveat]:
-    if all(values.size > 1 and is_dead(values) for frame in frames for values in frame.values()):
-        yield Caveat(Doubt.FRAMES, "every frame that was run holds only one value, which shows nothing")
-    elif all(output.is_dead for output in simulation.outputs):
-        yield Caveat(Doubt.FRAMES, "the float model's outputs are empty, NaN or constant on these frames")

@@ -26,7 +26,6 @@ from tidlcheck.formats.output import refuse_to_overwrite, write_text, writing
 from tidlcheck.graph import Graph
 from tidlcheck.keywords import File
 from tidlcheck.linting.ignoring import with_findings
-from tidlcheck.quantization.outputs import USABLE_SNR
 from tidlcheck.target.settings import Settings
 from tidlcheck.toolchain.config.calibration import random_frames
 from tidlcheck.toolchain.config.folder import model_name
@@ -75,8 +74,7 @@ class ImportOptions:
 
     @property
     def goal(self) -> Goal:
-        snr = USABLE_SNR if self.min_snr is None else float(self.min_snr)
-        return Goal(snr, float(self.max_16bit), is_unsafe=False)
+        return Goal(self.min_snr, float(self.max_16bit), is_unsafe=False)
 
     def tell(self, step: str) -> None:
         if self.on_step is not None:
@@ -292,4 +290,6 @@ def _missed_goal(accuracy: Accuracy | None) -> Iterator[Finding]:
         return
     snr = min(accuracy.snr_after, accuracy.snr_with_all_frames)
     message = f"on held-out frames the simulation gives {snr:.1f} dB, and the goal is {accuracy.goal:g} dB"
+    if accuracy.fault:
+        message = f"in the simulation of held-out frames, {accuracy.fault}"
     yield finding("poor-accuracy", "wrong", None, message, "measured", help=accuracy.remedy or None)

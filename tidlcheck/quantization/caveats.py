@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from tidlcheck.compare import is_dead
+from tidlcheck.frames.frame import Frame
 from tidlcheck.importer.frontends.onnx import optimizer
 from tidlcheck.importer.prediction import Prediction
 from tidlcheck.quantization.layers import KEEP_THE_FORMAT, Kind, Layer, Subgraph
+from tidlcheck.quantization.outputs import OutputResult
 from tidlcheck.quantization.precision import input_bits, unrunnable_pools, widths
 from tidlcheck.quantization.results import Caveat, Doubt
 from tidlcheck.quantization.scheme import Scheme
@@ -113,3 +116,10 @@ def _arithmetic_on_indices(subgraphs: Sequence[Subgraph]) -> Iterator[Layer]:
                 indices.add(layer)
             elif layer.piece is None and not indices.isdisjoint(sources):
                 yield layer
+
+
+def caveats_of_frames(frames: Sequence[Frame], outputs: Sequence[OutputResult]) -> Iterator[Caveat]:
+    if all(values.size > 1 and is_dead(values) for frame in frames for values in frame.values()):
+        yield Caveat(Doubt.FRAMES, "every frame that was run holds only one value, which shows nothing")
+    elif all(output.is_dead for output in outputs):
+        yield Caveat(Doubt.FRAMES, "the float model's outputs are empty, NaN or constant on these frames")

@@ -19,6 +19,8 @@ _UNLIKE_OFFSET = 0.25
 
 @dataclass(frozen=True)
 class FrameProblem:
+    """A way in which the calibration frames are unfit for the job."""
+
     name: Literal["few-frames", "alike-frames", "blank-frames", "unlike-data"]
     message: str
     help: str

@@ -101,6 +101,9 @@ def _convolution(fixed: FixedLayer, cache: ConvolverCache) -> Kernel:
 def _input(fixed: FixedLayer, inputs: Sequence[Array]) -> Array:
     scaled = np.atleast_1d(np.asarray(inputs[0], np.float32)) * np.float32(fixed.format.scale)
     scaled[np.isnan(scaled)] = 0
+    if fixed.layer.dtype == "uint8" and fixed.format.bits == 8:
+        # Bytes pass a conversion too. It multiplies by 2^7 and shifts back, and its multiplier stops at 127.
+        scaled *= np.float32(127 / 128)
     return fixed.format.saturate(round_away(scaled.astype(np.float64)))
 
 

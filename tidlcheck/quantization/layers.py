@@ -11,6 +11,8 @@ from tidlcheck.importer.layers.parameters import Activation, Parameters
 
 
 class Kind(Enum):
+    """What a layer of the device computes."""
+
     INPUT = "input"
     """Converts an input of the subgraph from float."""
     CONSTANT = "constant"

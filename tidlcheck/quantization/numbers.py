@@ -58,6 +58,8 @@ def round_away(values: Array) -> Array:
 
 @dataclass(frozen=True)
 class Range:
+    """The lowest and the highest real value of a tensor."""
+
     low: float
     high: float
 

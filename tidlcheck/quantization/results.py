@@ -77,6 +77,8 @@ class LayerFacts:
 
 @dataclass(frozen=True)
 class LayerResult:
+    """One of the device's layers after calibration: its format, and how much accuracy it loses."""
+
     name: str
     """Its output tensor. Unless `is_inner`, that is the model's name, which `outputs_16bit` takes."""
     kind: Kind
@@ -144,6 +146,8 @@ class Doubt(Enum):
 
 @dataclass(frozen=True)
 class Caveat:
+    """A reason why a simulation may not hold for the device."""
+
     about: Doubt
     message: str
     nodes: tuple[str, ...] = ()

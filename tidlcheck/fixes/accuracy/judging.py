@@ -42,6 +42,11 @@ class Candidate:
         return max(min(figures, default=_BEST_SNR), _WORST_SNR)
 
     @property
+    def is_usable(self) -> bool:
+        """By the rule of `simulate`."""
+        return all(output.is_usable for output in self.simulation.outputs)
+
+    @property
     def merit(self) -> float:
         """What candidates are ranked by. A part that nothing can save must not hide a gain in the rest."""
         figures = (output.snr for output in self.simulation.outputs if not output.is_dead)
@@ -55,8 +60,16 @@ class Candidate:
 class Judge:
     """Holds every candidate to the outputs that the first graph has in float."""
 
-    def __init__(self, graph: Graph, profile: Profile, frames: Sequence[Frame], on_trial: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        profile: Profile,
+        frames: Sequence[Frame],
+        min_snr: float | None,
+        on_trial: Callable[[], None],
+    ) -> None:
         self.profile = profile
+        self._min_snr = min_snr
         self.frames = frames
         # Spread over all the frames, as neighbours in a folder are often alike.
         step = max(min(_HELD_OUT_EVERY, len(frames)), math.ceil(len(frames) / _MOST_HELD_OUT))
@@ -91,16 +104,25 @@ class Judge:
         """`frames` limits how many are calibrated on."""
         return self._judged(graph, options, frames or len(self.calibration), bits)
 
-    def with_all_frames(self, candidate: Candidate) -> Candidate:
+    def with_all_frames(self, graph: Graph, options: Options) -> Candidate:
         """As the user will calibrate it. The held-out frames are then among those that set the ranges."""
-        return self._judged(candidate.graph, candidate.options, None, None)
+        return self._judged(graph, options, None, None)
 
     def _judged(self, graph: Graph, options: Options, count: int | None, bits: int | None) -> Candidate:
         simulator = self.simulator(graph, options)
         network = simulator.calibrate(self._float_pass(simulator, count), self.scheme(options, bits))
         simulation = simulator.measure(network, self.held_out, self._reference, with_layers=False)
         self._on_trial()
-        return Candidate(graph, options, simulator, network, simulation)
+        return Candidate(graph, options, simulator, network, dataclasses.replace(simulation, min_snr=self._min_snr))
+
+    def on_frames(self, candidate: Candidate, frames: Sequence[Frame]) -> Candidate:
+        """With the calibration that it has, judged on these frames in place of the held-out ones."""
+        reference = self.first.reference(frames)
+        simulation = candidate.simulator.measure(candidate.network, frames, reference, with_layers=False)
+        return dataclasses.replace(candidate, simulation=dataclasses.replace(simulation, min_snr=self._min_snr))
+
+    def on_every_frame(self, candidate: Candidate) -> Candidate:
+        return self.on_frames(candidate, [*self.calibration, *self.held_out])
 
     def with_layers(self, candidate: Candidate) -> Simulation:
         return candidate.simulator.measure(candidate.network, self.held_out, self._reference)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
+from tidlcheck.compare.agreement import Agreement
 from tidlcheck.estimate.results import Estimate
 from tidlcheck.graph import Graph
 
@@ -36,7 +37,10 @@ class Accuracy(msgspec.Struct, frozen=True, kw_only=True):
     bits: int
     goal: float
     """In dB."""
+    is_goal_given: bool = False
+    """Whether it is the user's `min_snr`, which no agreement overrules."""
     is_met: bool
+    """Whether every output is usable, by the rule of `simulate`."""
     steps: tuple[AccuracyStep, ...]
     """The first is the model as the other fixes left it, and the last is the result."""
     snr_with_all_frames: float
@@ -46,6 +50,16 @@ class Accuracy(msgspec.Struct, frozen=True, kw_only=True):
     max_16bit: float
     options: dict[str, Any]
     """Those that the model carries."""
+    data_frames: int = 0
+    """Those of `data` that are not calibration frames too."""
+    snr_on_data: float | None = None
+    """Of the result on those, once it is calibrated on all the calibration frames."""
+    agreement: Agreement | None = None
+    """Of the worst output with the float model: on the data, or without any, on the calibration frames."""
+    is_decided_by_agreement: bool = False
+    """Whether the agreement overruled the SNR, one way or the other."""
+    fault: str = ""
+    """What is wrong with an output whose SNR is enough."""
     doubts: tuple[str, ...] = ()
     """Why the simulation may not hold for the device. With any, the model does not pass."""
     remedy: str = ""

@@ -11,6 +11,7 @@ from tidlcheck.errors import ModelError
 from tidlcheck.fixes.accuracy.judging import Candidate, Judge
 from tidlcheck.fixes.accuracy.results import Accuracy, AccuracyStep, Progress, Tuning
 from tidlcheck.fixes.accuracy.search import Goal, Search, Taken
+from tidlcheck.fixes.accuracy.verdict import verdict_on
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.driver.record import Change, Skip
@@ -31,23 +32,35 @@ _UNSAFE_STEP = "correct-biases"
 
 
 def make_accurate(
-    outcome: Outcome, profiles: Sequence[Profile], frames: Sequence[Frame], goal: Goal, progress: Progress
+    outcome: Outcome,
+    profiles: Sequence[Profile],
+    frames: Sequence[Frame],
+    goal: Goal,
+    progress: Progress,
+    data: Sequence[Frame] = (),
 ) -> tuple[Outcome, Tuning]:
-    """The result must import under every profile. It is simulated under the last, or ModelError says why not."""
+    """The result must import under every profile. It is simulated under the last, or ModelError says why not.
+
+    The search never sees the frames of `data`. They only judge its result.
+    """
+    profiles = [with_carried(profile, outcome.graph) for profile in profiles]
     try:
-        return _make_accurate(
-            outcome, [with_carried(profile, outcome.graph) for profile in profiles], frames, goal, progress
-        )
+        return _make_accurate(outcome, profiles, frames, goal, progress, data)
     except CannotRun as error:
         raise ModelError(f"the model cannot be simulated: {error.reason}; {error.remedy}") from error
 
 
 def _make_accurate(
-    outcome: Outcome, profiles: Sequence[Profile], frames: Sequence[Frame], goal: Goal, progress: Progress
+    outcome: Outcome,
+    profiles: Sequence[Profile],
+    frames: Sequence[Frame],
+    goal: Goal,
+    progress: Progress,
+    data: Sequence[Frame],
 ) -> tuple[Outcome, Tuning]:
     profile = profiles[-1]
     reporter = _Reporter(progress)
-    judge = Judge(outcome.graph, profile, frames, reporter.count_trial)
+    judge = Judge(outcome.graph, profile, frames, goal.min_snr, reporter.count_trial)
     if judge.first.scheme.prequantized:
         raise ModelError("it has Q/DQ nodes and so keeps its own scales; give the float model with calibration frames")
     if not judge.first.program.subgraphs:
@@ -58,25 +71,31 @@ def _make_accurate(
     steps, with_all_frames = search.run()
 
     result = steps[-1].candidate
-    is_met = min(result.snr, with_all_frames.snr) >= goal.snr
+    verdict = verdict_on(judge, result, with_all_frames, data)
     carried = CarriedOptions.of(result.options)
     accuracy = Accuracy(
         bits=profile.target.bits,
         goal=goal.snr,
-        is_met=is_met,
+        is_goal_given=goal.min_snr is not None,
+        is_met=verdict.is_met,
         steps=tuple(_reported(judge, step) for step in steps),
         snr_with_all_frames=with_all_frames.snr,
         calibration_frames=len(judge.calibration),
         held_out_frames=len(judge.held_out),
         max_16bit=goal.max_16bit,
         options=carried.as_dict(),
-        doubts=tuple(caveat.message for caveat in result.simulation.caveats if caveat.prevents_a_pass),
-        remedy="" if is_met else search.remedy(result),
+        data_frames=verdict.data_frames,
+        snr_on_data=verdict.snr_on_data,
+        agreement=verdict.agreement,
+        is_decided_by_agreement=verdict.is_decided_by_agreement,
+        fault=verdict.fault,
+        doubts=verdict.doubts,
+        remedy="" if verdict.is_met else search.remedy(result),
     )
     tuned = _with_steps(outcome, steps, guard, analyses)
     tuned = dataclasses.replace(tuned, graph=carrying(tuned.graph, carried))
     first = steps[0].candidate
-    notes = tuple(f"{problem.message}. {problem.help}" for problem in frame_problems(frames, None))
+    notes = tuple(f"{problem.message}. {problem.help}" for problem in frame_problems(frames, data or None))
     return tuned, Tuning(accuracy, outcome.graph, lambda: (judge.with_layers(first), judge.with_layers(result)), notes)
 
 

@@ -24,6 +24,7 @@ from tidlcheck.fixes.accuracy.widening import Widening, widenings
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Graph
+from tidlcheck.quantization.outputs import USABLE_SNR
 from tidlcheck.target.profile import Options
 
 _LEAST_GAIN = 0.3
@@ -31,10 +32,15 @@ _LEAST_COSTLY_GAIN = 0.7
 """In dB, for a step that is free on the device and for one that is not."""
 _CLEAR_GAIN = 6.0
 """Over a shortened calibration. Below it, TI's further iterations might do as well, and so they are simulated."""
+_ONE_FRAME_LUCK = 3.0
+"""In dB: how far a gain on one held-out frame can lie above that on others. It falls with the root of their number."""
+_LUCKS_FOR_CERTAINTY = 3
 _FEW_FRAMES = 16
 """With more, the true extremes are outliers, and cost rescaled layers a bit each."""
 _CALIBRATION_EFFORT = 4e10
 """For one calibration with many iterations, in the units of `_effort`: some seconds."""
+_DEFAULT_EFFORT = 1e12
+"""The most for TI's default calibration in full: a minute or two."""
 _ELEMENT_EFFORT, _LAYER_EFFORT = 40, 1e6
 _MOST_ITERATIONS = 50
 _SHORT_CALIBRATION_FRAMES = 8
@@ -44,9 +50,16 @@ _GATE_LOSS_SHARES = (0.8, 0.97)
 
 @dataclass(frozen=True)
 class Goal:
-    snr: float
+    """What the user asks of the search."""
+
+    min_snr: float | None
+    """Without one, the outputs must be usable by the default rule of `simulate`."""
     max_16bit: float
     is_unsafe: bool
+
+    @property
+    def snr(self) -> float:
+        return USABLE_SNR if self.min_snr is None else self.min_snr
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,31 +93,38 @@ class Search:
         self._rescaler: Rescaler | None = None
         """That of the best graph, once it is a rescaled one."""
         self._taken: list[Taken] = []
+        self._shortened: Options | None = None
+        """The options with which the start was simulated, while they are not its own."""
+        self._calibrated_on_all: dict[Candidate, Candidate] = {}
 
     @property
     def _best(self) -> Candidate:
         return self._taken[-1].candidate
 
+    def _is_enough(self, candidate: Candidate) -> bool:
+        """Whether it meets the goal safely."""
+        return candidate.snr >= self._target and candidate.is_usable
+
     def run(self) -> tuple[list[Taken], Candidate]:
         """The steps, and the last one's model once it is calibrated on all frames."""
         self._on_step("simulating the model as it is")
-        is_shortened = self._start()
+        self._start()
         if self._given.format == "onnx":
             self._on_step("equalising channels")
             self._rescale()
         self._on_step("trying TIDL's options")
         self._choose_options()
-        if self._profile.target.bits == 8 and self._goal.max_16bit and self._best.snr < self._target:
+        if self._profile.target.bits == 8 and self._goal.max_16bit and not self._is_enough(self._best):
             self._on_step("choosing 16-bit layers")
             self._widen()
-        if self._best.snr < self._target:
+        if not self._is_enough(self._best):
             self._on_step("trying TIDL's bias calibration")
             self._try_options(tidl_options.with_bias_calibration(self._profile, self._best.options, self._iterations()))
-        if self._goal.is_unsafe and self._given.format == "onnx" and self._best.snr < self._target:
+        if self._goal.is_unsafe and self._given.format == "onnx" and not self._is_enough(self._best):
             self._on_step("correcting biases and rounding")
             self._correct()
         self._on_step("calibrating on all frames")
-        return self._confirmed(is_shortened)
+        return self._confirmed()
 
     def _effort(self) -> float:
         """Of simulating one frame, in multiply-accumulates."""
@@ -116,21 +136,21 @@ class Search:
         affordable = _CALIBRATION_EFFORT / self._effort() / (frames or len(self._judge.calibration))
         return max(min(int(affordable), _MOST_ITERATIONS), 1)
 
-    def _start(self) -> bool:
-        """Judge the model as it is. Gives whether its calibration was shortened, as TI's default can take hours."""
+    def _start(self) -> None:
+        """Judge the model as it is. A large one gets a shortened calibration, as TI's default can take hours."""
         options = self._profile.options
         passes = self._judge.scheme(options).passes
         summary = tidl_options.describe(options)
         if passes <= self._iterations():
             self._taken = [Taken("start", summary, self._judge.judge(self._given, options))]
-            return False
+            return
         frames = min(_SHORT_CALIBRATION_FRAMES, len(self._judge.calibration))
         iterations = min(self._iterations(frames), passes)
         shortened = msgspec.structs.replace(options, calibration_iterations=iterations)
         candidate = self._judge.judge(self._given, shortened, frames=frames)
         summary += f", shortened to {iterations} of {passes} iterations on {frames} frames"
         self._taken = [Taken("start", summary, dataclasses.replace(candidate, options=options))]
-        return True
+        self._shortened = shortened
 
     def _offer(self, name: str, summary: str, candidate: Candidate, least_gain: float = _LEAST_GAIN) -> bool:
         """Take the candidate if it is better. A second one of the same step replaces the first."""
@@ -160,11 +180,11 @@ class Search:
         count = closed.channels.count - 1
         if count and self._offer("equalize", f"factors on {count:,} channels", candidate):
             self._rescaler = closed
-        if self._best.snr >= self._target:
+        if self._is_enough(self._best):
             return
         self._on_step("equalising across activations")
         activations = closed.openable()
-        if not self._open(closed, activations, options, is_fewer=False) or self._best.snr < self._target:
+        if not self._open(closed, activations, options, is_fewer=False) or not self._is_enough(self._best):
             return
         # Each costs layers, so see whether those that matter most will do.
         for chosen in _most_harmful(activations, candidate, frames):
@@ -177,7 +197,7 @@ class Search:
             return False
         candidate = self._rescaled(rescaler, options)
         summary = f"factors on {rescaler.channels.count - 1:,} channels, with {len(activations)} activations rewritten"
-        if is_fewer and candidate.snr < self._target:
+        if is_fewer and not self._is_enough(candidate):
             return False
         if not self._offer("equalize-activations", summary, candidate, -math.inf if is_fewer else _LEAST_COSTLY_GAIN):
             return False
@@ -191,7 +211,7 @@ class Search:
         self._try_options(tidl_options.other_scale_types(profile, self._best.options, is_rescaled), refit=True)
         if not is_rescaled or len(self._judge.frames) <= _FEW_FRAMES:
             self._try_options([tidl_options.with_true_extremes(profile, self._best.options)], refit=True)
-        if self._best.snr < self._target:
+        if not self._is_enough(self._best):
             self._try_options(tidl_options.with_clipping(profile, self._best.options, is_rescaled))
 
     def _try_options(self, choices: Iterable[Options], *, refit: bool = False) -> None:
@@ -228,7 +248,7 @@ class Search:
             if attempt == _MOST_WIDENINGS - 1:
                 place = len(plans) - 1
             candidate = self._try_widening(narrow, plans[place])
-            if self._best.snr >= self._target:
+            if self._is_enough(self._best):
                 break
             wanted_gain = plans[place].gain + max(self._target - candidate.snr, 1)
             plans = plans[place + 1 :]
@@ -250,22 +270,54 @@ class Search:
         if candidate.merit >= self._best.merit + _LEAST_GAIN and self._is_no_worse(candidate):
             self._taken.append(Taken("correct-biases", f"the biases and the rounding of {count} layers", candidate))
 
-    def _confirmed(self, is_shortened: bool) -> tuple[list[Taken], Candidate]:
+    def _confirmed(self) -> tuple[list[Taken], Candidate]:
         """TIDL's result can jump with its frames, so steps are undone from the last until the gain holds on all."""
         steps = self._taken
         clear_gain = _CLEAR_GAIN / 2 if self._best.snr >= self._goal.snr else _CLEAR_GAIN
-        if len(steps) > 1 and is_shortened and self._best.merit < steps[0].candidate.merit + clear_gain:
-            options = self._profile.options
-            steps[0] = Taken("start", tidl_options.describe(options), self._judge.judge(self._given, options))
+        if self._shortened is not None and self._best.merit < steps[0].candidate.merit + clear_gain:
+            self._lengthen_start()
         best_count, best_merit, confirmed = 1, -math.inf, steps[0].candidate
         for count in range(len(steps), 0, -1):
             candidate = steps[count - 1].candidate
             if candidate.merit <= best_merit:
                 continue
-            with_all = self._judge.with_all_frames(candidate)
+            with_all = self._with_all_frames(candidate)
             if min(candidate.merit, with_all.merit) > best_merit:
                 best_count, best_merit, confirmed = count, min(candidate.merit, with_all.merit), with_all
+        if best_count > 1 and self._may_be_luck(best_merit, confirmed):
+            best_count, confirmed = 1, self._with_all_frames(steps[0].candidate)
+        if best_count == 1 and self._shortened is not None and confirmed.is_usable:
+            # A pass has to rest on what was simulated, so the model carries the shorter calibration.
+            steps[0] = dataclasses.replace(
+                steps[0], candidate=dataclasses.replace(steps[0].candidate, options=self._shortened)
+            )
         return steps[:best_count], confirmed
+
+    def _lengthen_start(self) -> None:
+        """Simulate all iterations of the start, if that is affordable or the user has asked for so many."""
+        options = self._profile.options
+        effort = self._effort() * self._judge.scheme(options).passes * len(self._judge.frames)
+        if effort <= _DEFAULT_EFFORT or "calibration_iterations" in self._profile.given_options:
+            self._taken[0] = Taken("start", tidl_options.describe(options), self._judge.judge(self._given, options))
+            self._shortened = None
+
+    def _with_all_frames(self, candidate: Candidate) -> Candidate:
+        if candidate not in self._calibrated_on_all:
+            options = candidate.options
+            if candidate is self._taken[0].candidate and self._shortened is not None:
+                options = self._shortened
+            self._calibrated_on_all[candidate] = self._judge.with_all_frames(candidate.graph, options)
+        return self._calibrated_on_all[candidate]
+
+    def _may_be_luck(self, merit: float, with_all: Candidate) -> bool:
+        """Whether the gain over the start is too small to trust, as the held-out frames chose the result."""
+        start = self._taken[0].candidate
+        luck = _ONE_FRAME_LUCK / math.sqrt(len(self._judge.held_out))
+        if merit >= start.merit + _LUCKS_FOR_CERTAINTY * luck:
+            return False
+        before = self._judge.on_every_frame(self._with_all_frames(start))
+        after = self._judge.on_every_frame(with_all)
+        return after.merit < before.merit + luck
 
     def remedy(self, result: Candidate) -> str:
         """What would meet the goal, as far as the simulator finds anything."""
