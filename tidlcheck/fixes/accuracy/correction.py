@@ -13,6 +13,7 @@ import numpy as np
 from tidlcheck.edit.apply import pruned
 from tidlcheck.edit.base import EditContext
 from tidlcheck.fixes.accuracy.trials import stored_biases, tap_means
+from tidlcheck.fixes.accuracy.weights import channel_biases, grouped, ungrouped
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Array, Constant, Graph, Node
 from tidlcheck.importer.layers.parameters import Parameters
@@ -36,7 +37,7 @@ def corrected(simulator: Simulator, network: FixedNetwork, frames: Sequence[Fram
     inputs = [network.program.subgraph_inputs(frame, run_in_float) for frame in frames[:_FRAMES]]
     changes: dict[str, tuple[Array, Array]] = {}
     for subgraph, part in network.subgraphs.items():
-        changes.update(_corrections(subgraph, part, [one[subgraph] for one in inputs], network.scheme))
+        changes.update(_corrections(simulator.graph, subgraph, part, [one[subgraph] for one in inputs], network.scheme))
     graph = simulator.graph
     names, constants = EditContext(graph, {}), dict(graph.constants)
     nodes: list[Node] = []
@@ -45,26 +46,36 @@ def corrected(simulator: Simulator, network: FixedNetwork, frames: Sequence[Fram
             nodes.append(node)
             continue
         new_names = [names.fresh_name(f"{name}/corrected") for name in node.inputs[1:]]
-        for name, old, values in zip(new_names, node.inputs[1:], changes[node.output], strict=True):
+        weights, bias = changes[node.output]
+        if node.op == "Gemm" and not node.attrs.get("transB"):
+            weights = weights.T
+        for name, old, values in zip(new_names, node.inputs[1:], (weights, bias), strict=True):
             constants[name] = Constant.of(values.reshape(graph.constants[old].shape).astype(np.float32))
         nodes.append(msgspec.structs.replace(node, inputs=(node.inputs[0], *new_names)))
     return pruned(dataclasses.replace(graph, nodes=tuple(nodes), constants=constants)), len(changes)
 
 
-def _is_correctable(layer: Layer) -> bool:
-    """Whether it is a convolution whose parameters are those of its node."""
-    if layer.kind is not Kind.CONVOLUTION or layer.nodes[0].op != "Conv" or not layer.nodes[0].input(2):
+def _is_correctable(graph: Graph, layer: Layer) -> bool:
+    """Whether it is a Conv or a Gemm whose parameters are those of its node."""
+    if layer.kind not in (Kind.CONVOLUTION, Kind.DENSE):
         return False
+    first = layer.nodes[0]
+    if first.op not in ("Conv", "Gemm") or not first.input(2):
+        return False
+    if first.op == "Gemm":
+        is_plain = first.attrs.get("alpha", 1) == first.attrs.get("beta", 1) == 1 and not first.attrs.get("transA")
+        if not is_plain or len(layer.shape) != 2 or graph.constants[first.input(2)].shape != layer.shape[1:]:
+            return False
     return all(node.op in ("Relu", "Clip") for node in layer.nodes[1:])
 
 
 def _corrections(
-    subgraph: Subgraph, part: FixedSubgraph, frames: Sequence[Frame], scheme: Scheme
+    graph: Graph, subgraph: Subgraph, part: FixedSubgraph, frames: Sequence[Frame], scheme: Scheme
 ) -> dict[str, tuple[Array, Array]]:
     float_inputs: dict[Layer, Array] = {}
     for frame in frames:
         for layer, operands, _ in walk(subgraph, frame, run_float):
-            if _is_correctable(layer):
+            if _is_correctable(graph, layer):
                 float_inputs[layer] = float_inputs.get(layer, 0) + tap_means(layer, operands[0]) / len(frames)
     changes = {}
     held: dict[Layer, list[Array]] = {}
@@ -75,7 +86,7 @@ def _corrections(
         else:
             rows = [[held[source][at] for source in sources] for at in range(len(frames))]
         with np.errstate(all="ignore"):
-            if _is_correctable(layer) and fixed.gain is None:
+            if _is_correctable(graph, layer) and fixed.gain is None:
                 means = tap_means(layer, np.mean([row[0] for row in rows], axis=0))
                 fixed, changes[layer.nodes[0].output] = _corrected(fixed, means, float_inputs[layer], scheme)
             kernel = kernel_of(fixed, scheme.device, {})
@@ -89,21 +100,24 @@ def _corrections(
 def _corrected(
     fixed: FixedLayer, means: Array, float_means: Array, scheme: Scheme
 ) -> tuple[FixedLayer, tuple[Array, Array]]:
-    """The layer as it will be quantised, with its new weights and bias in float."""
+    """The layer as it will be quantised, with its new bias and its new weights in float, a row for each channel."""
     layer = fixed.layer
     assert layer.parameters is not None and layer.parameters.bias is not None and fixed.weights is not None
     channels, accumulator = layer.shape[1], float(fixed.weight_scale) * fixed.inputs[0].scale
-    weights, bias = layer.parameters.weights.reshape(channels, -1), layer.parameters.bias
+    weights, bias = grouped(layer, layer.parameters.weights).reshape(channels, -1), channel_biases(layer)
     means, float_means = (
         one.reshape(layer.group, -1).repeat(channels // layer.group, 0) for one in (means, float_means)
     )
-    integers = fixed.weights.reshape(channels, -1).copy()
+    integers = grouped(layer, fixed.weights).reshape(channels, -1).copy()
     wanted = ((weights * float_means).sum(axis=1) + bias) * accumulator
     if fixed.weight_bits > fixed.format.bits:
         # The layer rounds down.
         wanted += 2.0**fixed.shift / 2
     peak = np.abs(bias).max()
-    new_bias = np.clip((wanted - (integers * means).sum(axis=1)) / accumulator, -peak, peak).astype(np.float32)
+    # TIDL rounds down the factor of all biases, which the largest one shows.
+    gain = np.abs(stored_biases(fixed, np.ones(channels), scheme)).max() / (peak * accumulator)
+    new_bias = np.nan_to_num((wanted - (integers * means).sum(axis=1)) / (accumulator * gain))
+    new_bias = np.clip(new_bias, -peak, peak).astype(np.float32)
     new_bias[np.abs(bias).argmax()] = bias[np.abs(bias).argmax()]
     with_bias = dataclasses.replace(layer, parameters=Parameters.of(layer.parameters.weights, new_bias))
     stored = stored_biases(dataclasses.replace(fixed, layer=with_bias), np.ones(channels), scheme)
@@ -121,5 +135,5 @@ def _corrected(
         integers[chosen] += flips[chosen]
         new_weights[chosen] = integers[chosen] / fixed.weight_scale
         flips[chosen] = 0
-    result = dataclasses.replace(fixed, weights=integers.reshape(fixed.weights.shape), bias=stored)
+    result = dataclasses.replace(fixed, weights=ungrouped(layer, integers[None, :, :, None]), bias=stored)
     return result, (new_weights, new_bias)

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tidlcheck.fixes.accuracy.balance import bound_of, owners
-from tidlcheck.fixes.accuracy.channels import Channels
+from tidlcheck.fixes.accuracy.channels import PINNED, Channels
 from tidlcheck.fixes.accuracy.survey import ChannelFacts
 from tidlcheck.fixes.accuracy.trials import ActivationTrial, weight_errors
 from tidlcheck.fixes.accuracy.weights import (
@@ -36,6 +36,11 @@ from tidlcheck.quantization.weights import finest_scale
 _FULLEST = 0.92
 _EMPTIEST = 0.62
 """Of a type's range. Between these, other calibration frames are unlikely to give another shift."""
+_EMPTIEST_OUTPUT = 0.58
+_OFTEN = 0.1
+"""The share of the frames on which an output may saturate."""
+_LOWERED_CHANNELS = 6
+_LOWEST_INPUT_FACTOR = 0.3
 _LEAST_STEADINESS = 0.4
 """Of a channel that marks the range: its typical peak, as a share of its reach."""
 _LARGEST_RISE = 3
@@ -49,7 +54,9 @@ _LOWEST_CANDIDATE = 0.75
 _ACTIVATION_KINDS = frozenset({Kind.AFFINE, Kind.TABLE, Kind.MUL, Kind.MIN})
 _BELOW_A_WHOLE_RATIO = 1 - 2e-5
 """A multiplier is rounded down, so float32's own rounding must not leave it just short."""
-_ABOVE_A_WHOLE_RATIO = 1e-4
+_ROOM_FOR_ROUNDING = 1e-4
+_ROOM_FOR_BIAS_CALIBRATION = 5e-3
+"""How far a ratio that TIDL rounds down is kept above a whole number, as a share. Calibration moves the biases."""
 _ALIGNING_ROUNDS = 10
 _ALIGNING_STEP = 0.94
 
@@ -72,6 +79,7 @@ class Fitter:
         self._subgraph = dataclasses.replace(subgraph, layers=tuple(scaled.values()))
         self._facts = {scaled[layer]: facts[layer] for layer in subgraph.layers}
         self._owners = {scaled[layer] for layer in owners(subgraph, channels)}
+        self._outputs = {scaled[layer] for layer in subgraph.last_layers}
         self._widths = widths(self._subgraph, scheme)
         self._order = _constants_just_in_time(self._subgraph)
         self._weighted_inputs = {
@@ -111,6 +119,8 @@ class Fitter:
                 sources = subgraph.sources(layer)
                 if layer in self._owners:
                     self._fit(layer, held[sources[0]])
+                elif layer in self._weighted_inputs and layer in self._outputs:
+                    self._widen_output_range(layer)
                 self._fixed[layer] = self._quantized(layer)
                 kernel = kernel_of(self._fixed[layer], self._scheme.device, {})
                 if sources or layer.kind is Kind.CONSTANT:
@@ -232,9 +242,7 @@ class Fitter:
         channel is then raised further, to mark that room as used. Gives that channel.
         """
         variables, facts, fixed = self._variables(layer), self._facts[layer], self._quantized(layer)
-        headroom = _DENSE_HEADROOM if layer.kind is Kind.DENSE else 1
-        limit = fixed.format.limit / (fixed.format.scale * 2**fixed.guard_bits)
-        fill = Range(fixed.range.low, fixed.range.high * headroom).magnitude / limit
+        headroom, limit, fill = _headroom_of(layer), _limit_of(fixed), _fill_of(fixed)
         reach = float((facts.reach * self._factors[variables]).max())
         if not fill or not reach or not fixed.shift:
             return None
@@ -258,6 +266,46 @@ class Fitter:
             rises[marker] = needed[marker]
         self._factors[variables] *= rises
         return marker
+
+    def _widen_output_range(self, layer: Layer) -> None:
+        """Give an output that often saturates the widest range that TIDL's shift allows.
+
+        An output has no factors of its own. But lowering one input channel raises the weights that read it, which
+        coarsens the accumulator's scale, and the output's with it.
+        """
+        assert layer.parameters is not None
+        facts, fixed = self._facts[layer], self._quantized(layer)
+        limit = fixed.format.limit / fixed.format.scale
+        frame_peaks = np.maximum(facts.highs.max(axis=1), -facts.lows.min(axis=1))
+        fill = _fill_of(fixed)
+        if not fixed.shift or fill <= _EMPTIEST_OUTPUT or np.quantile(frame_peaks, 1 - _OFTEN) <= limit:
+            return
+        inputs = self._weighted_inputs[layer]
+        peaks = np.abs(grouped(layer, layer.parameters.weights)).max(axis=(1, 3)).ravel()
+        free_channels = [channel for channel in np.argsort(-peaks, kind="stable") if inputs[channel] != PINNED]
+        for channel in free_channels[:_LOWERED_CHANNELS]:
+            lowering = _EMPTIEST_OUTPUT / fill * peaks[channel] / peaks.max()
+            if lowering < _LOWEST_INPUT_FACTOR:
+                return
+            variable = inputs[channel]
+            before = self._factors[variable]
+            self._factors[variable] *= lowering
+            if self._keeps_its_scales(variable):
+                return
+            self._factors[variable] = before
+
+    def _keeps_its_scales(self, variable: int) -> bool:
+        """Whether the layers so far still have the scales that they were fitted to, after a change of this factor."""
+        for layer, before in self._fixed.items():
+            if not any(variable in self._variables(one) for one in (layer, *self._subgraph.sources(layer))):
+                continue
+            after = self._quantized(layer)
+            if after.format != before.format or np.any(after.weight_scale != before.weight_scale):
+                return False
+            # The factor moves one bias, unless that one set the scale of all.
+            if before.bias is not None and np.count_nonzero(after.bias != before.bias) > 1:
+                return False
+        return True
 
     def _align_bound(self, layer: Layer) -> None:
         """Make the scales of a Min's two operands differ by a power of two, as its whole multipliers need."""
@@ -299,14 +347,18 @@ class Fitter:
         before = self._factors[variables].copy()
         # A Min's operands have been aligned by the scales of these weights and of that constant, which must stay.
         bound = bound_of(self._subgraph, layer)
+        margin = _ROOM_FOR_BIAS_CALIBRATION if self._scheme.calibrates_biases else _ROOM_FOR_ROUNDING
         for _ in range(_ALIGNING_ROUNDS):
             ratio = self._bias_ratio(layer)
-            if ratio is None or ratio % 1 <= 2 * _ABOVE_A_WHOLE_RATIO * ratio:
+            if ratio is None or ratio * margin > 0.5:
+                return
+            whole = math.floor(ratio / (1 + margin))
+            below, above = whole * (1 + margin), (whole + 1) * (1 + margin)
+            if min(ratio - below, above - ratio) < ratio * margin / 4:
                 return
             weights, biases = self._peaks(layer)
-            whole = math.floor(ratio) * (1 + _ABOVE_A_WHOLE_RATIO)
-            for_biases = np.minimum(1, biases.max() * whole / ratio / biases)
-            for_weights = np.minimum(1, weights.max() * ratio / (whole + 1 + _ABOVE_A_WHOLE_RATIO) / weights)
+            for_biases = np.minimum(1, biases.max() * below / ratio / biases)
+            for_weights = np.minimum(1, weights.max() * ratio / above / weights)
             if for_biases[weights.argmax()] == 1 and (bound is None or for_biases[bound.argmax()] == 1):
                 self._factors[variables] *= for_biases
             elif bound is not None:
@@ -326,7 +378,7 @@ class Fitter:
         if bias_scale is None or self._scheme.power_of_two:
             return None
         ratio = float(fixed.weight_scale) * source.scale / bias_scale
-        if not 1 < ratio <= Format(fixed.weight_bits, source.is_signed).highest:
+        if not 2 < ratio <= Format(fixed.weight_bits, source.is_signed).highest:
             return None
         return ratio
 
@@ -406,6 +458,20 @@ class Fitter:
         noise_share = np.nan_to_num(np.median(facts.noise_weight / facts.offset_weight), nan=1)
         # The errors of weights follow the signal, so they lie between noise and an offset.
         return np.asarray(offsets**2 + math.sqrt(noise_share) * (variances * trial.gain + noise))
+
+
+def _headroom_of(layer: Layer) -> float:
+    return _DENSE_HEADROOM if layer.kind is Kind.DENSE else 1
+
+
+def _limit_of(fixed: FixedLayer) -> float:
+    """The largest magnitude that its shift allows for, before any bits are given up for a consumer's bias."""
+    return float(fixed.format.limit / (fixed.format.scale * 2**fixed.guard_bits))
+
+
+def _fill_of(fixed: FixedLayer) -> float:
+    """The share of that which its calibrated range takes up: between a half and 1."""
+    return Range(fixed.range.low, fixed.range.high * _headroom_of(fixed.layer)).magnitude / _limit_of(fixed)
 
 
 def _cheapest_anchors(anchors: Array, regrets: Array) -> dict[int, float]:
