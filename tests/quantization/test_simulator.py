@@ -338,3 +338,12 @@ def test_a_computed_exponent_is_refused_by_name():
     net("Pow", 2.0, net("Tanh", net.input(*SHAPE)))
     with pytest.raises(ModelError, match="for a constant"):
         simulate(net)
+
+
+def test_a_uint8_input_loses_a_128th_in_its_conversion():
+    net = Net()
+    x = net("Cast", net.input(1, 1, 4, 4, dtype="uint8"), to=1)
+    model = net.model(net("Conv", x, np.ones((1, 1, 1, 1), "float32")))
+    frames = np.full((1, 1, 1, 4, 4), 255, "uint8")
+    run = tidlcheck.simulate(model, frames, calibration_iterations=1, config=False)
+    assert run.layers[0].range.high == 253

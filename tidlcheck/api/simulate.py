@@ -11,7 +11,7 @@ from tidlcheck.analysis.input_shapes import InputShapes, pinned
 from tidlcheck.api.signatures import public
 from tidlcheck.errors import ModelError, Option, SettingsError
 from tidlcheck.formats import ModelSource, read_model
-from tidlcheck.formats.carried import with_carried
+from tidlcheck.formats.carried import carried_by, with_carried
 from tidlcheck.frames.loader import Sources, load_frames
 from tidlcheck.frames.preprocessing import Preprocessing, preprocessing_from
 from tidlcheck.graph import Graph
@@ -86,6 +86,7 @@ def simulate_with(
         culprits=culprits,
         frame_problems=tuple(frame_problems(calibration_frames, None if data is None else frames)),
         path=os.fspath(model) if isinstance(model, str | os.PathLike) else None,
+        is_tuned=carried_by(graph).calibration_iterations is not None,
     )
 
 

@@ -77,6 +77,8 @@ class _Lowering:
             self._merged = merged
             self._site = Site(self._graph, merged.node, self._network.inferred.types)
             self._lower()
+        if any(name not in self._layers for layer in self._layers.values() for name in layer.inputs):
+            raise ModelError("a layer computes on constants alone; fold them with 'tidlcheck fix'")
         return Subgraph(tuple(self._layers.values()), tuple(input.name for input in inputs), self._network.outputs)
 
     def _lower(self) -> None:

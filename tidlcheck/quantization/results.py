@@ -180,6 +180,8 @@ class Simulation:
     """The worst first. Empty if every output is usable."""
     frame_problems: tuple[FrameProblem, ...] = ()
     path: str | None = None
+    is_tuned: bool = False
+    """Whether the model carries a calibration that `fix` chose for it on frames."""
 
     @cached_property
     def outputs(self) -> tuple[OutputResult, ...]:

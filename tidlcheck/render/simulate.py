@@ -152,6 +152,9 @@ def output_status(output: OutputResult) -> str:
         words.append(f"it {output.fault}")
     if output.agreement is not None:
         words.append(agreement_text(output.agreement))
+        is_rough = output.agreement.kind == "detections" and output.agreement.share >= USABLE_AGREEMENT
+        if is_rough and not output.is_usable:
+            words[-1] += ", but with imprecise scores or boxes"
     if output.is_dead:
         words.append("the float model gives one value throughout")
     return "; ".join(words)
@@ -241,6 +244,10 @@ def next_steps(result: Simulation) -> Iterator[str]:
         yield "Next: mend the calibration frames, and simulate again."
         return
     step = "Next: 'tidlcheck fix MODEL -o OUT --calibration FRAMES' tries cures, and simulates each."
+    if result.is_tuned:
+        step = "Next: 'tidlcheck fix' has tuned this model. Give the original a larger --max-16bit, or more frames."
+        if any(output.parts for output in unusable):
+            step += " For a detector, --cut-postprocessing leaves the decoding to the CPU."
     causes = result.culprits[0].layer.causes if result.culprits else ()
     if result.scheme.bits == 8 and _FAULTS_AT_ANY_WIDTH.isdisjoint(causes):
         step += " --bits 16 shows what 16 bits give."

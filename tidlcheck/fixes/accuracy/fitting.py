@@ -36,7 +36,9 @@ from tidlcheck.quantization.weights import finest_scale
 _FULLEST = 0.92
 _EMPTIEST = 0.62
 """Of a type's range. Between these, other calibration frames are unlikely to give another shift."""
-_EMPTIEST_OUTPUT = 0.58
+_EMPTIEST_OUTPUT = 0.55
+_NEARLY_HALF = 0.52
+_COARSENINGS = np.linspace(0.52, 0.92, 21)
 _OFTEN = 0.1
 """The share of the frames on which an output may saturate."""
 _LOWERED_CHANNELS = 6
@@ -275,16 +277,14 @@ class Fitter:
         """
         assert layer.parameters is not None
         facts, fixed = self._facts[layer], self._quantized(layer)
-        limit = fixed.format.limit / fixed.format.scale
-        frame_peaks = np.maximum(facts.highs.max(axis=1), -facts.lows.min(axis=1))
-        fill = _fill_of(fixed)
-        if not fixed.shift or fill <= _EMPTIEST_OUTPUT or np.quantile(frame_peaks, 1 - _OFTEN) <= limit:
+        coarsening = _coarsening_for_range(fixed, facts.lows.min(axis=1), facts.highs.max(axis=1))
+        if coarsening is None:
             return
         inputs = self._weighted_inputs[layer]
         peaks = np.abs(grouped(layer, layer.parameters.weights)).max(axis=(1, 3)).ravel()
         free_channels = [channel for channel in np.argsort(-peaks, kind="stable") if inputs[channel] != PINNED]
         for channel in free_channels[:_LOWERED_CHANNELS]:
-            lowering = _EMPTIEST_OUTPUT / fill * peaks[channel] / peaks.max()
+            lowering = coarsening * peaks[channel] / peaks.max()
             if lowering < _LOWEST_INPUT_FACTOR:
                 return
             variable = inputs[channel]
@@ -472,6 +472,27 @@ def _limit_of(fixed: FixedLayer) -> float:
 def _fill_of(fixed: FixedLayer) -> float:
     """The share of that which its calibrated range takes up: between a half and 1."""
     return Range(fixed.range.low, fixed.range.high * _headroom_of(fixed.layer)).magnitude / _limit_of(fixed)
+
+
+def _coarsening_for_range(fixed: FixedLayer, lows: Array, highs: Array) -> float | None:
+    """What to multiply the accumulator's scale by, given each frame's extremes. None if the range will do as it is."""
+    if not fixed.shift or (fixed.activation is not None and fixed.activation.is_clip):
+        return None
+
+    def fill_under(limit: float) -> float:
+        """TIDL measures the range again after saturation, and halves the limit if half of it is then unused."""
+        high = np.minimum(highs, limit).mean() * _headroom_of(fixed.layer)
+        return float(max(high, np.minimum(-lows, limit).mean()) / limit)
+
+    limit = _limit_of(fixed)
+    if fill_under(limit) < _NEARLY_HALF:
+        limit /= 2
+    if np.quantile(np.maximum(highs, -lows), 1 - _OFTEN) <= limit:
+        return None
+    for coarsening in _COARSENINGS:
+        if fill_under(limit / coarsening) >= _EMPTIEST_OUTPUT:
+            return float(coarsening)
+    return None
 
 
 def _cheapest_anchors(anchors: Array, regrets: Array) -> dict[int, float]:

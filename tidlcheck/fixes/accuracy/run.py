@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import msgspec
 
 from tidlcheck.analysis.cost import total_multiply_accumulates
+from tidlcheck.analysis.detectors.postprocessing import find_postprocessing
+from tidlcheck.analysis.shapes import infer_shapes
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.accuracy.judging import Candidate, Judge
 from tidlcheck.fixes.accuracy.results import Accuracy, AccuracyStep, Progress, Tuning
@@ -90,13 +92,19 @@ def _make_accurate(
         is_decided_by_agreement=verdict.is_decided_by_agreement,
         fault=verdict.fault,
         doubts=verdict.doubts,
-        remedy="" if verdict.is_met else search.remedy(result),
+        remedy="" if verdict.is_met else _advice_to_cut(outcome.graph) + search.remedy(result),
     )
     tuned = _with_steps(outcome, steps, guard, analyses)
     tuned = dataclasses.replace(tuned, graph=carrying(tuned.graph, carried))
     first = steps[0].candidate
     notes = tuple(f"{problem.message}. {problem.help}" for problem in frame_problems(frames, data or None))
     return tuned, Tuning(accuracy, outcome.graph, lambda: (judge.with_layers(first), judge.with_layers(result)), notes)
+
+
+def _advice_to_cut(graph: Graph) -> str:
+    if graph.format != "onnx" or not find_postprocessing(graph, infer_shapes(graph)):
+        return ""
+    return "Try --cut-postprocessing first: the decoding then runs in float, and the heads are judged. "
 
 
 def _reported(judge: Judge, step: Taken) -> AccuracyStep:
