@@ -9,7 +9,7 @@ import msgspec
 
 from tidlcheck.errors import SettingsError, unknown_name
 from tidlcheck.findings import Effect, Finding, code_named, finding
-from tidlcheck.graph import Graph, Node, Shape, Site, Types
+from tidlcheck.graph import Graph, Node, Shape, Site, TensorType, Types
 from tidlcheck.model_formats import MODEL_FORMATS
 from tidlcheck.target import Evidence, Profile
 from tidlcheck.target.documents import convert
@@ -30,7 +30,9 @@ class CheckSite(Site):
     def __init__(
         self, graph: Graph, node: Node, types: Types, profile: Profile, true_types: Types, merged: bool = False
     ) -> None:
-        super().__init__(graph, node, types)
+        self.graph = graph
+        self.node = node
+        self.types = types
         self.true_types = true_types
         self.profile = profile
         self.merged = merged
@@ -50,15 +52,17 @@ class CheckSite(Site):
 
     @property
     def first_variable(self) -> int:
-        return next(iter(self.variables), 0)
+        for at, name in enumerate(self.node.inputs):
+            if name and name not in self.graph.constants:
+                return at
+        return 0
 
     def dims(self, index: int) -> Shape:
         """An input's dims as the importer reads them: empty if unrecorded, and 0 for a symbol."""
-        return self.dims_of(self.node.input(index))
+        return _as_read(self.input_type(index))
 
     def dims_of(self, tensor: str) -> Shape:
-        recorded = self.type_of(tensor)
-        return recorded.shape or tuple(dim if isinstance(dim, int) else 0 for dim in recorded.dims or ())
+        return _as_read(self.type_of(tensor))
 
     def from_end(self, axis: int) -> int:
         """An axis as a negative number."""
@@ -67,9 +71,18 @@ class CheckSite(Site):
         return axis - (len(self.dims(self.first_variable)) or ASSUMED_RANK)
 
 
+def _as_read(recorded: TensorType) -> Shape:
+    if recorded.dims is None:
+        return ()
+    return recorded.shape or tuple(dim if isinstance(dim, int) else 0 for dim in recorded.dims)
+
+
 def effective_rank(dims: Shape) -> int:
     """The rank after dropping leading dims of 1."""
-    return next((len(dims) - at for at, dim in enumerate(dims) if dim != 1), 0)
+    for at, dim in enumerate(dims):
+        if dim != 1:
+            return len(dims) - at
+    return 0
 
 
 def size(numbers: Shape) -> str:

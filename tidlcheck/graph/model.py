@@ -79,7 +79,7 @@ class Graph:
     new_metadata: Mapping[str, str] = field(default_factory=dict)
     """Entries of the model's metadata that take the place of those in `native`. An empty one removes its key."""
 
-    @property
+    @cached_property
     def opset(self) -> int:
         return self.opsets.get("", 0)
 

@@ -26,14 +26,21 @@ class Site:
         constant = self.graph.constants.get(tensor)
         return constant.type if constant is not None else self.types.get(tensor, UNKNOWN)
 
+    def input_type(self, index: int) -> TensorType:
+        # Every check comes here, so `Node.input` and `type_of` are written out.
+        inputs = self.node.inputs
+        name = inputs[index] if index < len(inputs) else ""
+        constant = self.graph.constants.get(name)
+        return constant.type if constant is not None else self.types.get(name, UNKNOWN)
+
     def dtype(self, index: int = 0) -> str | None:
-        return self.type_of(self.node.input(index)).dtype
+        return self.input_type(index).dtype
 
     def shape(self, index: int = 0) -> Shape | None:
-        return self.type_of(self.node.input(index)).shape
+        return self.input_type(index).shape
 
     def rank(self, index: int = 0) -> int | None:
-        dims = self.type_of(self.node.input(index)).dims
+        dims = self.input_type(index).dims
         return None if dims is None else len(dims)
 
     def out_shape(self, index: int = 0) -> Shape | None:

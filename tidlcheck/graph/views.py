@@ -29,16 +29,18 @@ class Window(msgspec.Struct, frozen=True):
 
 def window(site: Site) -> Window | None:
     """For Conv, ConvTranspose, DeformConv and the pools. Without an input shape, SAME pads are symmetric."""
-    weights = site.shape(1)
-    kernel = tuple(site.attr("kernel_shape") or (weights[2:] if weights else ()))
+    attrs = site.node.attrs
+    kernel = tuple(attrs.get("kernel_shape") or (site.shape(1) or ())[2:])
     count = len(kernel)
-    strides = tuple(site.attr("strides") or (1,) * count)
-    dilations = tuple(site.attr("dilations") or (1,) * count)
-    pads = tuple(site.attr("pads") or (0,) * 2 * count)
+    strides = tuple(attrs.get("strides") or (1,) * count)
+    dilations = tuple(attrs.get("dilations") or (1,) * count)
+    pads = tuple(attrs.get("pads") or (0,) * 2 * count)
     if not count or len(strides) != count or len(dilations) != count or len(pads) != 2 * count:
         return None
     given = Window(kernel, strides, dilations, pads[:count], pads[count:])
-    mode = site.attr("auto_pad", "NOTSET")
+    mode = attrs.get("auto_pad", "NOTSET")
+    if mode == "NOTSET" and "output_shape" not in attrs:
+        return given
     totals = _total_pads(site, given, mode)
     if totals is None:
         return given

@@ -81,7 +81,7 @@ class ImportContext:
         return CheckSite(self.graph, node, self.recorded, self.profile, self.inferred.types, merged)
 
     def is_constant_node(self, node: Node) -> bool:
-        return all(name in self.graph.constants for name in node.reads)
+        return all(map(self.graph.constants.__contains__, node.reads))
 
     def broken_rules(self, node: Node, *stages: Stage, merged: bool = False) -> Iterator[tuple[BoundRule, str]]:
         """The rules that the node breaks, each with its message. What a node computes is judged by the true shapes."""

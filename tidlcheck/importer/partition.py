@@ -91,11 +91,14 @@ class OnnxPartitioner:
         for node in self._order:
             if node in placed:
                 continue
-            if node in self._pattern_of or node.output not in refused:
-                members = [member for member in self._pattern_of.get(node, [node]) if member not in placed]
+            if node in self._pattern_of:
+                members = [member for member in self._pattern_of[node] if member not in placed]
                 runs[-1] += members
                 placed.update(members)
                 costs.update((member.name, 0) for member in members)
+                costs[node.name] = 1
+            elif node.output not in refused:
+                runs[-1].append(node)
                 costs[node.name] = 1
             elif runs[-1]:
                 runs.append([])

@@ -29,11 +29,11 @@ def standard_domain(domain: str) -> str:
 
 
 def node_from_proto(proto: onnx.NodeProto, model_path: Path | None = None) -> Node:
-    outputs = tuple(map(text, proto.output))
+    outputs = tuple(map(text, proto.output[:]))  # A slice is quicker than protobuf's iterator.
     owner = outputs[0] if outputs else text(proto.name)
-    attrs = {text(attribute.name): _attribute(attribute, owner, model_path) for attribute in proto.attribute}
+    attrs = {text(attribute.name): _attribute(attribute, owner, model_path) for attribute in proto.attribute[:]}
     captures = _captures(proto, model_path) if _holds_graphs(attrs) else ()
-    inputs = tuple(map(text, proto.input))
+    inputs = tuple(map(text, proto.input[:]))
     return Node(
         text(proto.name), text(proto.op_type), inputs, outputs, attrs, standard_domain(proto.domain), captures, proto
     )
@@ -48,9 +48,9 @@ def make_node(op: str, inputs: Sequence[str], outputs: Sequence[str], name: str 
 def node_to_proto(node: Node) -> onnx.NodeProto:
     proto = onnx.NodeProto()
     proto.CopyFrom(node.native)
-    if tuple(proto.input) != node.inputs:
+    if tuple(proto.input[:]) != node.inputs:
         proto.input[:] = node.inputs
-    if tuple(proto.output) != node.outputs:
+    if tuple(proto.output[:]) != node.outputs:
         proto.output[:] = node.outputs
     if proto.name != node.name:
         proto.name = node.name
@@ -81,7 +81,7 @@ def constant_of(node: Node) -> Constant | None:
 def _attribute(attribute: AttributeProto, owner: str, model_path: Path | None) -> Any:
     match attribute.type:
         case AttributeProto.INTS:
-            return tuple(attribute.ints)
+            return tuple(attribute.ints[:])
         case AttributeProto.INT:
             return attribute.i
         case AttributeProto.FLOAT:

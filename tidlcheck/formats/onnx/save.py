@@ -13,6 +13,7 @@ from tidlcheck.formats.onnx.tensors import constant_to_proto, inlined, is_numpy_
 from tidlcheck.formats.onnx.write import to_proto
 from tidlcheck.formats.output import staged
 from tidlcheck.graph import Constant, Graph
+from tidlcheck.graph.model import once_per_graph
 
 INLINE_LIMIT = 2**31 - 2**26
 """Protobuf's limit, less room for the nodes."""
@@ -20,6 +21,7 @@ _ALWAYS_INLINE_BYTES = 1024
 _ALIGNMENT = 4096
 
 
+@once_per_graph
 def needs_external_data(graph: Graph) -> bool:
     return sum(constant.nbytes for constant in graph.constants.values()) > INLINE_LIMIT
 

@@ -50,12 +50,16 @@ def type_from_proto(proto: onnx.TypeProto) -> TensorType:
     if not proto.HasField("tensor_type"):
         return UNKNOWN
     tensor = proto.tensor_type
-    dims = tuple(map(_dim, tensor.shape.dim)) if tensor.HasField("shape") else None
+    dims = tuple(map(_dim, tensor.shape.dim[:])) if tensor.HasField("shape") else None
     return TensorType(dtype_name(tensor.elem_type), dims)
 
 
 def _dim(dim: onnx.TensorShapeProto.Dimension) -> Dim:
-    return dim.dim_value if dim.HasField("dim_value") else text(dim.dim_param) or None
+    if size := dim.dim_value:
+        return size
+    if dim.HasField("dim_value"):
+        return 0
+    return text(dim.dim_param) or None
 
 
 def text(value: str | bytes) -> str:
@@ -90,7 +94,7 @@ def write_type(proto: onnx.TypeProto, tensor_type: TensorType) -> None:
 
 def constant_from_proto(tensor: TensorProto, name: str, model_path: Path | None) -> Constant:
     """A lazy constant, once the amount of data is known to fit the shape."""
-    dtype, shape = dtype_name(tensor.data_type), tuple(tensor.dims)
+    dtype, shape = dtype_name(tensor.data_type), tuple(tensor.dims[:])
     if dtype is None:
         raise ModelError(f"tensor {name!r} has the unknown data type {tensor.data_type}")
     require_rank(len(shape), name)

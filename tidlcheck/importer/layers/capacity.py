@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from tidlcheck.checks.registry import effective_rank, listing
 from tidlcheck.findings import Effect
 from tidlcheck.formats.onnx.tensors import is_sparse
-from tidlcheck.graph import UNKNOWN, Node, format_shape
+from tidlcheck.graph import UNKNOWN, Constant, Graph, Node, format_shape
+from tidlcheck.graph.model import once_per_graph
 from tidlcheck.importer import faults
 from tidlcheck.importer.layers.kinds import RESHAPES, LayerKind
 from tidlcheck.importer.layers.network import Layer, Network
@@ -98,7 +99,7 @@ def _check_name_lengths(network: Network, nodes: Sequence[Node]) -> None:
     profile = network.context.profile
     limits = profile.release.limits
     for node in nodes:
-        longest = max(len(name.encode()) for name in (node.name, *node.inputs, *node.outputs))
+        longest = max(map(len, map(str.encode, (node.name, *node.inputs, *node.outputs))))
         if longest > limits.safe_name_bytes:
             message = (
                 f"it has a name of {longest} bytes; TIDL holds {limits.name_bytes}, and appends to names unchecked"
@@ -133,12 +134,20 @@ def _check_border_names(network: Network) -> None:
         _report_limit(network, "unsafe-name", "warning" if is_harmless else "fails", graph.producers.get(name), message)
 
 
+@once_per_graph
+def _sparse_or_external(graph: Graph) -> dict[str, Constant]:
+    return {name: constant for name, constant in graph.constants.items() if constant.file or is_sparse(constant)}
+
+
 def _check_storage(network: Network, nodes: Sequence[Node]) -> None:
     """TIDL reads only dense constants that lie inside the file."""
     profile = network.context.profile
     graph = network.context.graph
+    unreadable = _sparse_or_external(graph)
+    if not unreadable:
+        return
     for node in nodes:
-        constants = [graph.constants[name] for name in node.reads if name in graph.constants]
+        constants = [unreadable[name] for name in node.reads if name in unreadable]
         if any(is_sparse(constant) for constant in constants):
             # The operators that read weights refuse such a node earlier. This one came in with a pattern, or is a Q/DQ.
             message = "a constant that it reads is stored as a sparse tensor, which TIDL does not read"

@@ -143,11 +143,12 @@ class Network:
     def _tensors_that_leave(self) -> list[str]:
         graph = self.context.graph
         members = set(self.nodes)
+        is_osrt = self.context.profile.is_osrt
         leaving = []
         for node in self.nodes:
             for name in node.outputs:
                 outside = [consumer for consumer in graph.readers(name) if consumer not in members]
-                if not self.context.profile.is_osrt:
+                if not is_osrt:
                     outside = [consumer for consumer in outside if consumer in self.context.live]
                 if outside or name in graph.output_set:
                     leaving.append(name)
@@ -188,7 +189,10 @@ class Network:
 
     def consumers(self, tensor: str) -> list[Layer]:
         """In processing order."""
-        return sorted(dict.fromkeys(self._consumers.get(tensor, ())), key=lambda layer: layer.order)
+        consumers = self._consumers.get(tensor, ())
+        if len(consumers) < 2:
+            return list(consumers)
+        return sorted(dict.fromkeys(consumers), key=lambda layer: layer.order)
 
     def other_consumers(self, tensor: str, layer: Layer) -> list[Layer]:
         return [consumer for consumer in self.consumers(tensor) if consumer is not layer]

@@ -1,7 +1,9 @@
 """osrt's verdict on each node by itself: accepted, or left to the CPU, and why."""
 
+from functools import cached_property, lru_cache
+
 from tidlcheck.findings import Finding, finding
-from tidlcheck.graph import UNKNOWN, Node, format_shape
+from tidlcheck.graph import UNKNOWN, Dim, Node, format_shape
 from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.frontends.deny_lists import denial
@@ -19,14 +21,25 @@ def missing_shape(context: ImportContext, node: Node) -> str | None:
     if node.op == "Resize":
         inputs = tuple(map(node.input, _SHAPED_INPUTS_OF_RESIZE))
     variables = [name for name in inputs if name and name not in graph.constants]
-    # Only value_info counts here, and that holds no graph outputs.
-    makes_scalar = any(recorded.get(name, UNKNOWN).dims == () and name not in graph.output_set for name in node.outputs)
     for name in (*variables, *node.outputs):
         dims = recorded.get(name, UNKNOWN).dims
-        is_usable = all(isinstance(dim, int) and dim for dim in dims) if dims else makes_scalar
+        is_usable = _are_usable(dims) if dims else _makes_scalar(context, node)
         if not is_usable:
             return name or "(omitted)"
     return None
+
+
+@lru_cache(maxsize=1024)
+def _are_usable(dims: tuple[Dim, ...]) -> bool:
+    return all(isinstance(dim, int) and dim for dim in dims)
+
+
+def _makes_scalar(context: ImportContext, node: Node) -> bool:
+    """Only value_info counts here, and that holds no graph outputs."""
+    for name in node.outputs:
+        if context.recorded.get(name, UNKNOWN).dims == () and name not in context.graph.output_set:
+            return True
+    return False
 
 
 class Decider:
@@ -35,15 +48,21 @@ class Decider:
     def __init__(self, context: ImportContext, findings: FindingCollector) -> None:
         self._context = context
         self._findings = findings
-        self._origins: dict[str, str] = {}
+
+    @cached_property
+    def _origins(self) -> dict[str, str]:
         """For a tensor without a fixed shape, the tensor at which that starts."""
+        context = self._context
+        origins: dict[str, str] = {}
         for node in context.nodes:
             origin = node.output
             for name in node.reads:
                 if context.recorded.get(name, UNKNOWN).shape is None:
-                    origin = self._origins.get(name, name)
+                    origin = origins.get(name, name)
                     break
-            self._origins.update(dict.fromkeys(node.outputs, origin))
+            for name in node.outputs:
+                origins[name] = origin
+        return origins
 
     def refusals(self, node: Node) -> list[Finding]:
         """Why the node stays on the CPU. What crashes the parser is reported at once."""

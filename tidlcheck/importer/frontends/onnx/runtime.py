@@ -1,6 +1,6 @@
 """Whether TI's ONNX Runtime can run the nodes that TIDL leaves to the CPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from tidlcheck.checks.registry import listing
 from tidlcheck.formats.onnx.nodes import has_nested_graphs, nested_graphs, standard_domain
@@ -17,8 +17,16 @@ def check_cpu_kernels(context: ImportContext, findings: FindingCollector, on_cpu
     if context.graph.opset > versions.max_opset:
         # The file is refused for its opset already.
         return
+    # Nodes of one operator and the same types of inputs have the same answer, and a model has few such kinds.
+    lacking_by_kind: dict[Hashable, str | None] = {}
     for node in on_cpu:
-        if lacking := _lacking_kernel(context, node):
+        kind: Hashable = node
+        if not has_nested_graphs(node):
+            site = context.site(node)
+            kind = (node.domain, node.op, *map(site.dtype, range(len(node.inputs))))
+        if kind not in lacking_by_kind:
+            lacking_by_kind[kind] = _lacking_kernel(context, node)
+        if lacking := lacking_by_kind[kind]:
             message = f"it stays on the CPU, where TI's ONNX Runtime {versions.runtime} has no kernel for {lacking}"
             findings.report_fault(faults.NO_CPU_KERNEL, node, message)
 
