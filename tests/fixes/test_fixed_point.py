@@ -12,7 +12,8 @@ from support.models import Net, assert_same_results
 from tidlcheck.fixes.driver.losses import widened
 from tidlcheck.fixes.driver.record import EVERYWHERE, Skip
 from tidlcheck.formats import read_model
-from tidlcheck.formats.carried import carried_by
+from tidlcheck.formats.carried import applicable_options, carried_by
+from tidlcheck.target.settings import load_settings
 
 few = settings(max_examples=6)
 USABLE = 20
@@ -169,6 +170,141 @@ def test_a_lossy_rewrite_says_why_and_can_be_forced(form, bits, rewrite):
     assert [skip for skip in result.skipped if skip.name == rewrite and f"at {bits} bits" in skip.reason]
     for force in ({"unsafe": True}, {"select": [rewrite]}):
         assert rewrite in [change.name for change in fix(net, bits=bits, **force).applied]
+
+
+def assert_stays_on_the_cpu(net, rewrite, reason, **keywords):
+    result = fix(net, **keywords)
+    assert result.report.verdict == "partial"
+    assert [skip for skip in result.skipped if skip.name == rewrite and reason in skip.reason]
+
+
+@pytest.mark.parametrize(("bits", "longest", "reason"), [(8, 160, "steps of 1/256"), (16, 286, "can exceed 0.9")])
+def test_a_long_softmax_stays_on_the_cpu(bits, longest, reason):
+    def softmax(length):
+        net = Net(opset=11)
+        net("Softmax", net("Tanh", net.input(2, 1, 1, length)), axis=1)
+        return net
+
+    assert_stays_on_the_cpu(softmax(longest + 1), "softmax-on-inner-axis", reason, bits=bits)
+    assert fix(softmax(longest), bits=bits).report.verdict == "accelerated"
+
+
+@pytest.mark.parametrize("op", ["Ceil", "Sign"])
+@pytest.mark.parametrize("ahead", [None, "Selu", "Softmax", "Tanh"])
+def test_a_step_leaves_the_cpu_only_where_its_input_is_rounded_anyway(op, ahead):
+    net = Net()
+    x = net.input(1, 4, 8, 8)
+    net(op, net(ahead, x) if ahead else x)
+    if ahead == "Tanh":
+        assert fix(net).report.verdict == "accelerated"
+    else:
+        assert_stays_on_the_cpu(net, "expand-activation", "round")
+
+
+def test_the_length_of_one_or_two_vectors_stays_on_the_cpu():
+    def normalized(rows):
+        net = Net()
+        net("LpNormalization", net("Tanh", net.input(rows, 64)), axis=1)
+        return net
+
+    assert_stays_on_the_cpu(normalized(2), "expand-lp-norm", "its length")
+    assert fix(normalized(3)).report.verdict == "accelerated"
+
+
+@pytest.mark.parametrize("size", [0.01, 0.1, 1, 5])
+def test_softsign_keeps_its_accuracy_on_small_values(size):
+    net = Net()
+    net("Softsign", net("Conv", net.input(1, 4, 8, 8), net.random(4, 4, 1, 1) * size, kernel_shape=[1, 1]))
+    result = fix(net)
+    assert result.report.verdict == "accelerated"
+    assert worst_snr(result.model) > 25
+
+
+def test_a_pad_of_a_huge_value_stays_on_the_cpu():
+    net = Net()
+    net("Relu", net("Pad", stem(net), [0, 0, 1, 1, 0, 0, 1, 1], -1e30))
+    assert_stays_on_the_cpu(net, "pad-from-supported", "Q805")
+
+
+def selu(*shape, then=None):
+    net = Net()
+    x = net("Selu", net.input(*shape))
+    if then:
+        net(then, x)
+    return net
+
+
+@pytest.mark.parametrize(
+    ("net", "keywords", "level"),
+    [
+        (selu(1, 255), {}, 2),
+        (selu(1, 256), {}, None),
+        (selu(1, 256, then="Exp"), {}, 2),
+        (selu(1, 4, 50, 99, then="GlobalMaxPool"), {}, 2),
+        (selu(1, 4, 50, 100, then="GlobalMaxPool"), {}, None),
+        (selu(1, 8), {"accuracy_level": 1}, None),
+        (selu(1, 8), {"release": "11.0"}, None),
+        (selu(1, 8), {"flow": "standalone"}, None),
+    ],
+)
+def test_a_small_network_gets_true_extremes_when_a_node_leaves_the_cpu(net, keywords, level):
+    assert carried(fix(net, **keywords)).get("accuracy_level") == level
+
+
+def test_true_extremes_keep_a_tensor_of_few_values():
+    net = Net()
+    net("PRelu", net.input(1, 2), [0.65, 0.7])
+    result = fix(net)
+    frames = np.random.default_rng(0).normal(size=(20, 1, 2)).astype("float32")
+
+    def snr(**keywords):
+        return (
+            tidlcheck.simulate(result.model, frames, config=False, calibration_iterations=2, **keywords).outputs[0].snr
+        )
+
+    assert snr() > 25
+    assert snr(accuracy_level=1) < 15
+    assert fix(result.model).model.SerializeToString() == result.model.SerializeToString()
+
+
+def test_a_level_that_the_release_may_lack_is_not_taken_from_the_model():
+    graph = read_model(fix(selu(1, 4)).model)
+    for release, level in (("11.2", 2), ("11.0", None)):
+        assert applicable_options(load_settings(config=False, release=release).profile, graph).accuracy_level == level
+
+
+def test_options_stay_as_they_are_where_no_node_leaves_the_cpu():
+    net = Net()
+    net("Clip", net.input(1, 4), 0.0)
+    result = fix(net)
+    assert "drop-wide-bound" in [change.name for change in result.applied]
+    assert carried(result) == {}
+
+
+def test_the_16_bits_of_a_mask_take_in_a_table_that_they_reach():
+    net = Net()
+    weights = attention(net, -100)
+    values = net("Abs", net("MatMul", net.inputs[0].name, net.random(8, 8)))
+    net("MatMul", weights, values)
+    result = fix(net)
+    assert result.report.verdict == "accelerated"
+    assert values in carried(result)["outputs_16bit"]
+    assert worst_snr(result.model) > USABLE
+
+
+def test_a_pool_between_two_widths_goes_to_the_cpu():
+    build, keywords = HAZARDS["pool-widths"]
+    assert carried(fix(build(True), **keywords)) == {"deny_nodes": ("AveragePool_1",)}
+
+
+def test_an_input_that_two_subgraphs_list_differently_is_read_on_the_cpu():
+    net = Net()
+    x = stem(net)
+    net("Add", net("Hardmax", x), net.inputs[0].name)
+    assert named(lint(net), "shared-input")
+    result = fix(net)
+    assert result.report.verdict == "partial"
+    assert carried(result) == {"deny_nodes": ("Conv_0",)}
 
 
 def test_a_rewrite_that_comes_back_at_the_same_node_is_rolled_back_everywhere():

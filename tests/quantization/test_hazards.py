@@ -12,7 +12,8 @@ from support.linting import lint, named
 from support.models import Net
 from tidlcheck.render.text import render_report
 
-WARNINGS = {"uneven-weights", "prequantized-depthwise", "coarse-coordinates"}
+WARNINGS = {"uneven-weights", "prequantized-depthwise", "coarse-coordinates", "capped-softmax"}
+EFFECTS = {**dict.fromkeys(WARNINGS, "warning"), "pool-widths": "fails"}
 
 
 def found(model, **settings):
@@ -23,14 +24,14 @@ def found(model, **settings):
 def test_a_finding_holds_on_one_side_of_its_limit(name):
     build, settings = HAZARDS[name]
     report = lint(build(True), **settings)
-    assert {one.effect for one in named(report, name)} == {"warning" if name in WARNINGS else "wrong"}
-    assert report.verdict == ("accelerated" if name in WARNINGS else "wrong")
+    assert {one.effect for one in named(report, name)} == {EFFECTS.get(name, "wrong")}
+    assert report.verdict == ("accelerated" if name in WARNINGS else EFFECTS.get(name, "wrong"))
     near_miss = lint(build(False), **settings)
     assert not named(near_miss, name)
     assert near_miss.verdict in ("accelerated", "partial")
 
 
-@pytest.mark.parametrize("name", sorted(set(HAZARDS) - WARNINGS - {"uneven-concat", "lost-indices"}))
+@pytest.mark.parametrize("name", sorted({*HAZARDS} - {*EFFECTS, "uneven-concat", "lost-indices"} | {"capped-softmax"}))
 def test_the_simulator_agrees_with_an_error(name):
     build, settings = HAZARDS[name]
     with_it, without_it = (worst_snr(build(on), **settings) for on in (True, False))
@@ -52,6 +53,9 @@ def test_the_simulator_agrees_with_an_error(name):
         ("straightened-floor", {"bits": 8}),
         ("straightened-floor", {"device": "am62a", "release": "11.2"}),
         ("skipped-table", {"outputs_16bit": ["t0", "t1"]}),
+        ("pool-widths", {"outputs_16bit": ["t0", "t1"]}),
+        ("pool-widths", {"bits": 16}),
+        ("capped-softmax", {"bits": 8}),
         ("uneven-weights", {"accuracy_level": 9, "channel_wise_quantization": True}),
         ("uneven-weights", {"params_16bit": ["t1"]}),
         ("prequantized-depthwise", {"device": "am68a"}),
@@ -191,3 +195,51 @@ def test_the_checks_import_no_runtime(tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["wrong", "False"]
+
+
+def test_a_max_pool_behind_a_conversion_is_a_doubt():
+    net = Net()
+    x = stem(net)
+    model = net.model(head(net, net("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])), net("Tanh", x))
+    assert found(model, outputs_16bit=["t1", "t2"]) == {("pool-widths", "unknown")}
+    assert found(model, outputs_16bit=["t0", "t1"]) == set()
+
+
+def test_a_softmax_of_one_row_that_ends_the_network_is_not_capped():
+    net = Net()
+    net("Softmax", net("Mul", net.input(1, 1000), 8.0), axis=-1)
+    assert found(net, bits=16) == set()
+    assert worst_snr(net.model(), bits=16) > 40
+
+
+@pytest.mark.parametrize("behind", [("Relu", {}), ("MaxPool", {"kernel_shape": [2, 2], "strides": [2, 2]})])
+@pytest.mark.parametrize(("penalty", "is_lost"), [(-1e4, True), (-12, False)])
+def test_a_mask_ahead_of_a_maximum_or_a_relu(behind, penalty, is_lost):
+    net = Net()
+    mask = np.zeros((8, 8), "float32")
+    mask[:, 0] = penalty
+    net(behind[0], net("Add", stem(net), mask), **behind[1])
+    assert (("large-constant", "wrong") in found(net, accuracy_level=0)) == is_lost
+    assert (worst_snr(net.model(), accuracy_level=0) < 10) == is_lost
+
+
+@pytest.mark.parametrize("bias", [-128.0, np.linspace(-128, 0, 8, dtype="float32")])
+def test_a_large_bias_ahead_of_a_relu_is_no_mask(bias):
+    net = Net()
+    net("Relu", net("Add", net.input(*SHAPE), bias))
+    assert not named(lint(net), "large-constant")
+
+
+@pytest.mark.parametrize(("terms", "warns"), [(7, True), (8, False)])
+def test_a_sum_of_few_squares_comes_near_zero(terms, warns):
+    net = Net()
+    x = net.input(1, 16, terms)
+    net("Pow", net("MatMul", net("Mul", x, x), np.ones((terms, 1), "float32")), -0.5)
+    assert bool(named(lint(net), "infinite-result")) == warns
+
+
+@pytest.mark.parametrize(("bounds", "warns"), [([100.0] * 4, True), ([100.0, 6.0, 20.0, 6.0], False)])
+def test_a_far_bound_that_differs_by_channel_is_taken_as_fitted(bounds, warns):
+    net = Net()
+    head(net, net("Min", stem(net), np.array(bounds, "float32").reshape(4, 1, 1)))
+    assert bool(named(lint(net), "wide-clip")) == warns

@@ -21,8 +21,8 @@ def test_the_range_that_a_top_k_forces_on_the_layer_ahead(ahead, is_shared, effe
         scores = net("Add", scores, net.input(1, ROWS, WIDTH))
     elif ahead:
         scores = net(ahead, scores)
-    outputs = net("TopK", scores, [2], axis=-1, sorted=1, outputs=2)
-    model = net.model(*outputs, *([net("Tanh", scores)] if is_shared else []))
+    values, _ = net("TopK", scores, [2], axis=-1, sorted=1, outputs=2)
+    model = net.model(values, *([net("Tanh", scores)] if is_shared else []))
     assert [finding.effect for finding in named(lint(model), "top-k-range")] == effects
     if effects:
         assert not named(assert_cured(model, "own-layer-for-top-k", flows=OSRT).report, "top-k-range")
@@ -70,11 +70,21 @@ def test_a_top_k_over_several_planes(planes):
 
 
 @pytest.mark.parametrize("behind", [None, ("Reshape", [CHOSEN]), ("Cast",)])
-def test_indices_leave_a_subgraph_only_as_they_are(behind):
+def test_indices_cannot_leave_a_subgraph(behind):
     net = Net()
     _, best = ranked(net)
     if behind:
         best = net(behind[0], best, *behind[1:], to=1 if behind[0] == "Cast" else None)
     model = net.model(best)
-    assert bool(named(lint(model), "lost-indices")) == bool(behind)
-    assert tidlcheck.fix(model, config=False).report.verdict == ("partial" if behind else "accelerated")
+    assert [finding.effect for finding in named(lint(model), "lost-indices")] == ["wrong"]
+    assert tidlcheck.fix(model, config=False).report.verdict == "partial"
+
+
+def test_indices_serve_inside_a_subgraph_and_as_raw_bytes():
+    net = Net()
+    tokens, best = ranked(net)
+    (finding,) = named(lint(net.model(best), flow="standalone"), "lost-indices")
+    assert finding.effect == "warning"
+    assert "int32" in finding.message
+    rows = net("Gather", tokens, net("Reshape", best, [CHOSEN]), axis=1)
+    assert not named(lint(net.model(rows)), "lost-indices")

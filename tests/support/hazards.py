@@ -143,6 +143,16 @@ def _(net, on):
     head(net, net("HardSwish" if on else "Sigmoid", stem(net)))
 
 
+@hazard("pool-widths", outputs_16bit=["t0"])
+def _(net, on):
+    head(net, net("AveragePool" if on else "MaxPool", stem(net), kernel_shape=[2, 2], strides=[2, 2]))
+
+
+@hazard("capped-softmax", bits=16)
+def _(net, on):
+    net("Softmax", net("Mul", net.input(1, 2, 1000 if on else 286), 8.0), axis=-1)
+
+
 @hazard("uneven-weights")
 def _(net, on):
     sizes = np.array([1] + [1 / 64 if on else 1 / 8] * 3, "float32").reshape(4, 1, 1, 1)

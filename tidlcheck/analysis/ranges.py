@@ -323,6 +323,8 @@ def _result(site: Site, ranges: Ranges) -> Range:
     x = ranges[data_input(graph, node)]
     if kind in MOVES or kind in PICKS or kind == "TopK":
         return x
+    if kind == "HardSigmoid" and node.attrs.get("alpha") == 0 and node.attrs.get("beta") == 1:
+        return Range(1, 1, Risk.NEVER, x.non_finite)
     if kind in _UNARY:
         return _UNARY[kind](x)
     if kind == "Mul" and node.input(0) == node.input(1):

@@ -7,7 +7,7 @@ import msgspec
 
 from tidlcheck.errors import ModelError
 from tidlcheck.graph import Graph, Node
-from tidlcheck.target.options import can_set, has_scale_type
+from tidlcheck.target.options import can_set, has_scale_type, has_true_extremes
 from tidlcheck.target.profile import Options, Profile
 
 METADATA_KEY = "tidlcheck.options"
@@ -100,8 +100,12 @@ def applicable_options(profile: Profile, graph: Graph) -> CarriedOptions:
     scale_type = carried.quantization_scale_type
     if scale_type == 4 and (profile.target.device == "tda4vm" or not has_scale_type(scale_type, profile)):
         scale_type = None
+    level = carried.accuracy_level
+    if level == 2 and not has_true_extremes(profile):
+        level = None
     return msgspec.structs.replace(
         carried,
+        accuracy_level=level,
         deny_nodes=tuple(name for name in carried.deny_nodes if name and name in deniable),
         outputs_16bit=tuple(name for name in carried.outputs_16bit if name in tensors),
         params_16bit=tuple(name for name in carried.params_16bit if name in tensors),

@@ -27,6 +27,7 @@ class OptionTable(Fact, frozen=True, kw_only=True):
 
     decisive: frozenset[str]
     scale_types: dict[str, Introduction]
+    accuracy_levels: dict[str, Introduction]
     runtime: dict[str, Introduction]
     standalone: dict[str, Introduction]
 
@@ -76,6 +77,11 @@ def can_set(field: str, profile: Profile) -> bool:
 
 def has_scale_type(scale_type: int, profile: Profile) -> bool:
     return presence(option_table().scale_types.get(str(scale_type), ""), profile.tools) != "absent"
+
+
+def has_true_extremes(profile: Profile) -> bool:
+    """Whether the release is known to have accuracy level 2."""
+    return presence(option_table().accuracy_levels["2"], profile.tools) == "present"
 
 
 def lacking_options(profile: Profile) -> dict[str, str]:

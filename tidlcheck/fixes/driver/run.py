@@ -12,7 +12,7 @@ from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.driver.deny import deny_list
 from tidlcheck.fixes.driver.footprints import Footprints, footprints_of
-from tidlcheck.fixes.driver.options import with_needed_options
+from tidlcheck.fixes.driver.options import with_needed_options, with_true_extremes
 from tidlcheck.fixes.driver.record import Change, Skip, changes
 from tidlcheck.fixes.driver.search import Search
 from tidlcheck.fixes.driver.selection import PassSelection
@@ -68,6 +68,7 @@ def fix_graph(
     attempt = accepted.attempt
     prediction = analyses.judge_written(attempt.graph)
     graph = with_needed_options(carrying(accepted.written, carried_by(given)), prediction, analyses.profiles)
+    graph = with_true_extremes(graph, start, attempt.graph, analyses)
     applied = _implicit_changes(given, start, pins) + changes(attempt.stages, accepted.verification.errors)
     if backend.stores_shapes and _has_new_shapes(given, graph):
         applied += (_implicit_change("write-shapes", 1),)

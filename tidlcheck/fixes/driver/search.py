@@ -15,7 +15,7 @@ from tidlcheck.fixes.driver.acceptance import objections, skipped_as_worse, susp
 from tidlcheck.fixes.driver.attempt import Attempt, make_attempt
 from tidlcheck.fixes.driver.lineage import Lineage
 from tidlcheck.fixes.driver.losses import lossy_fixes, widened
-from tidlcheck.fixes.driver.options import is_only_the_opset_wrong, with_needed_options
+from tidlcheck.fixes.driver.options import is_only_the_opset_wrong, needs_only_a_deny_list, with_needed_options
 from tidlcheck.fixes.driver.record import EVERYWHERE, AppliedFix, Key, Skip
 from tidlcheck.fixes.driver.selection import PassSelection
 from tidlcheck.fixes.driver.verify import Mismatch, Verification, Verifier
@@ -180,13 +180,16 @@ class Search:
         faults = objections(self._baseline, prediction)
         # One operator can hold the whole model at an opset where TIDL misreads others. No rollback mends that.
         other_faults = [fault for fault in faults if fault.name != "operator-opset"]
-        if other_faults or not faults:
+        # Nor is a model that was broken as given any better for one, where a deny list makes the result right.
+        was_broken = self._baseline.verdict in ("fails", "wrong", "unknown")
+        needs_a_list_anyway = was_broken and needs_only_a_deny_list(prediction)
+        if not faults or (other_faults and not needs_a_list_anyway):
             return other_faults
         return [] if self._deny_list_helps(attempt, prediction) else faults
 
     def _deny_list_helps(self, attempt: Attempt, prediction: Prediction) -> bool:
         """Whether the model will carry a deny list with which it is right."""
-        if not is_only_the_opset_wrong(prediction):
+        if not is_only_the_opset_wrong(prediction) and not needs_only_a_deny_list(prediction):
             return False
         graph = self._analyses.with_shapes(attempt.graph)
         profiles = self._analyses.profiles

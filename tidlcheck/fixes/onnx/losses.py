@@ -6,10 +6,15 @@ benchmarks/rewrite_accuracy.py has the measurements.
 
 import math
 
+from tidlcheck.analysis.roles import MOVES
 from tidlcheck.fixes.rewrite import Match
+from tidlcheck.graph.views import softmax_axis
+from tidlcheck.quantization.hazards.functions import NOTICEABLE_CAP, softmax_cap
 
 _FEWEST_STATE_VALUES = 32
 _FEWEST_RESULTS = 3
+_LONGEST_8BIT_SOFTMAX = 160
+"""Even probabilities then have 1.6 steps, and a Softmax of standard normal values keeps about 20 dB."""
 _AVERAGED_RANGE = "TIDL's range for {what} is the mean of each frame's extremes, which clips so few values badly"
 
 
@@ -37,7 +42,34 @@ def loss_of_reduction(match: Match) -> str | None:
     return None
 
 
+def loss_of_length(match: Match) -> str | None:
+    """Of an LpNormalization, whose lengths are a layer's output."""
+    shape = match.shape()
+    if shape and math.prod(shape) < _FEWEST_RESULTS * shape[match.attr("axis", -1)]:
+        return _AVERAGED_RANGE.format(what="its length")
+    return None
+
+
+def loss_of_softmax(match: Match) -> str | None:
+    shape = match.shape()
+    if not shape:
+        return None
+    axis = softmax_axis(match) % len(shape)
+    length = shape[axis] if match.graph.opset >= 13 else math.prod(shape[axis:])
+    if match.profile.target.bits == 8 and length > _LONGEST_8BIT_SOFTMAX:
+        return f"probabilities come in steps of 1/256, which is too coarse for {length:,} of them"
+    if softmax_cap(length) < NOTICEABLE_CAP:
+        return f"no probability over {length:,} values can exceed {softmax_cap(length):.2g}"
+    return None
+
+
 def loss_of_steps(match: Match) -> str | None:
+    if match.node.op in ("Ceil", "Sign"):
+        producer = match.graph.producers.get(match.node.input(0))
+        if producer is not None and producer.op == "Softmax":
+            return f"the small values of Softmax '{producer.label}' would round to 0, which is another step"
+        if _rounds_an_input(match):
+            return "rounding the model's input would move values across the steps"
     if match.node.op == "Round":
         return "the rounding errors of its 20 layers move values across the steps"
     if match.node.op == "Hardmax":
@@ -46,7 +78,20 @@ def loss_of_steps(match: Match) -> str | None:
 
 
 def loss_of_ranking(match: Match) -> str | None:
-    """Behind a layer on the accelerator, its input is rounded wherever it runs."""
-    if match.profile.target.bits == 8 and match.node.input(0) in match.graph.inputs:
+    if _rounds_an_input(match):
         return "rounding the model's input would make ties, and change the indices"
     return None
+
+
+def _rounds_an_input(match: Match) -> bool:
+    """Whether 8 bits would round what so far reaches the node in float, from a model's input.
+
+    Behind a layer that computes on the accelerator, its input is rounded wherever it runs.
+    """
+    graph, tensor = match.graph, match.node.input(0)
+    supported = match.profile.release.operators(graph.format)
+    while producer := graph.producers.get(tensor):
+        if producer.op in supported and producer.op not in MOVES:
+            return False
+        tensor = producer.input(0)
+    return match.profile.target.bits == 8 and tensor in graph.inputs

@@ -8,11 +8,13 @@ from tidlcheck.graph import Graph, Node, Site
 from tidlcheck.importer import faults
 from tidlcheck.quantization.hazards.survey import Survey, node_of
 from tidlcheck.quantization.layers import Kind, Layer
-from tidlcheck.quantization.precision import skipped_tables
+from tidlcheck.quantization.precision import input_bits, skipped_tables, unrunnable_pools
 
 WRONG_GAIN = 0.08
 """An error that leaves 22 dB, before any rounding."""
 POOR_GAIN = 0.025
+NOTICEABLE_CAP = 0.9
+_SOFTMAX_STEPS_PER_VALUE = 254
 _POOL_UNIT = 4096
 _TOO_FEW_STEPS = 4
 _HARMLESS_DIVISOR = 2.0
@@ -123,7 +125,11 @@ def _reaches_zero(graph: Graph, node: Node) -> bool:
 def _is_a_length(survey: Survey, total: Node) -> bool:
     """A sum of many terms of one sign varies little, and so stays away from 0."""
     site = Site(survey.graph, total, survey.inferred.types)
-    if total.op not in PRODUCTS and math.prod(site.shape() or ()) < _MANY_TERMS * math.prod(site.out_shape() or ()):
+    shape = site.shape() or (1,)
+    if total.op == "MatMul":
+        if shape[-1] < _MANY_TERMS:
+            return False
+    elif total.op not in PRODUCTS and math.prod(shape) < _MANY_TERMS * math.prod(site.out_shape() or ()):
         return False
     operands = total.inputs[:2] if total.op in PRODUCTS else total.inputs[:1]
     return total.op.startswith("ReduceL") or all(survey.bounds(name).low >= 0 for name in operands)
@@ -182,3 +188,34 @@ def check_widths(survey: Survey) -> None:
         bits = survey.bits(layer)
         message = f"the 16-bit lists make it read {24 - bits} bits and write {bits}, so TIDL skips the activation"
         survey.report(faults.SKIPPED_TABLE, layer.nodes[0], message)
+    for layer in survey.layers(Kind.AVERAGE_POOL):
+        read, written = input_bits(survey.widths, layer, survey.source(layer)), survey.bits(layer)
+        if read != written:
+            message = f"the 16-bit lists make it read {read} bits and write {written}, and TIDL's network does not run"
+            survey.report(faults.POOL_WIDTHS, node_of(layer, "AveragePool"), message)
+    for layer in unrunnable_pools(survey.widths):
+        # Of the networks of this form that were tried, some ran.
+        message = "the 16-bit lists make it read 8 bits through a conversion, which TIDL can lose"
+        survey.report(faults.POOL_WIDTHS, node_of(layer, "MaxPool"), message, effect="unknown")
+
+
+def check_softmaxes(survey: Survey) -> None:
+    if survey.scheme.asymmetric:
+        return
+    for layer in survey.layers(Kind.SOFTMAX):
+        length = layer.shape[layer.axes[0]]
+        if survey.bits(layer) == 8 or softmax_cap(length) >= NOTICEABLE_CAP or _gives_floats(survey, layer):
+            continue
+        message = f"at 16 bits, no probability over its {length:,} values can exceed {softmax_cap(length):.2g}"
+        survey.report(faults.CAPPED_SOFTMAX, node_of(layer, "Softmax"), message)
+
+
+def softmax_cap(length: int) -> float:
+    """The largest value that the output of a 16-bit Softmax over so many values holds."""
+    return 2**16 / (_SOFTMAX_STEPS_PER_VALUE * max(length, 1))
+
+
+def _gives_floats(survey: Survey, softmax: Layer) -> bool:
+    """A Softmax over one row does, where it ends the network."""
+    is_row = softmax.axes == (len(softmax.shape) - 1,) and math.prod(softmax.shape[-5:-1]) == 1
+    return is_row and not survey.subgraph.consumers[softmax]

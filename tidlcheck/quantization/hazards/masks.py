@@ -1,6 +1,8 @@
-"""Attention masks: a large negative constant before Softmax sets the scale of the scores that it is added to."""
+"""Masks: a large negative constant that a Softmax or a maximum is to ignore sets the scale of the values beside it."""
 
 from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from tidlcheck.analysis.roles import MOVES, PICKS
 from tidlcheck.analysis.shapes import InferredShapes
@@ -13,6 +15,10 @@ from tidlcheck.quantization.layers import Kind
 _CARRY = MOVES | PICKS | {"Cast"}
 _MASKING = ("Add", "Sub", "Where", "Concat")
 """A Concat with a constant, and a Gather behind it, is how `fix` writes a Where."""
+SOFTMAXES = ("Softmax", "LogSoftmax")
+_IGNORE_LOW_VALUES = frozenset(
+    {*SOFTMAXES, "Relu", "Sigmoid", "Exp", "Max", "MaxPool", "GlobalMaxPool", "ReduceMax", "ArgMax", "TopK"}
+)
 _LONGEST_CHAIN = 12
 _LARGEST_MASK = 2**22
 _POOR_STEP = 0.125
@@ -34,30 +40,45 @@ def check_masks(survey: Survey) -> None:
         if any(source.kind is not Kind.INPUT for source in inputs):
             continue
         holder = inputs[0] if inputs else layer
-        if holder.output not in masked:
-            continue
-        size, bits = masked[holder.output], survey.bits(holder)
+        # An activation that is merged into the sum gives the layer its name.
+        size = max(masked.get(name, 0.0) for name in (holder.output, *(node.output for node in holder.nodes)))
+        bits = survey.bits(holder)
         step = size / 2 ** (bits - 1)
         if step > _POOR_STEP:
             effect: Effect = "wrong" if step >= _RUINOUS_STEP else "warning"
-            message = f"the mask of {-size:.3g} before Softmax leaves the scores steps of {step:.2g} at {bits} bits"
+            message = f"the mask of {-size:.3g} leaves the other values steps of {step:.2g} at {bits} bits"
             survey.report(faults.LARGE_CONSTANT, layer.nodes[0], message, effect=effect)
 
 
 def masked_tensors(graph: Graph, inferred: InferredShapes) -> Mapping[str, float]:
-    """The tensors from a mask's Add or Where up to the Softmax, each with the size of the mask."""
+    """The tensors from a mask's Add or Where up to the node that ignores it, each with the size of the mask."""
     masked: dict[str, float] = {}
-    for softmax in graph.nodes:
-        if softmax.op not in ("Softmax", "LogSoftmax"):
+    for last in graph.nodes:
+        if last.op not in _IGNORE_LOW_VALUES:
             continue
-        path = _path_to(graph, inferred, softmax.input(0))
+        is_softmax = last.op in SOFTMAXES
         size = 0.0
-        for node in reversed(path):
-            if node.op in _MASKING:
+        for node in reversed(_path_to(graph, inferred, last.input(0))):
+            if node.op in _MASKING and (is_softmax or _is_plain_mask(inferred, node)):
                 size = max(size, _mask_size(graph, inferred, node))
             if size:
                 masked[node.output] = max(size, masked.get(node.output, 0.0))
     return masked
+
+
+def _is_plain_mask(inferred: InferredShapes, node: Node) -> bool:
+    """Whether it puts one constant value in some places. Ahead of a Relu, any other large constant is a bias."""
+    operands = node.inputs[1:] if node.op == "Where" else node.inputs
+    for name in operands:
+        constant = inferred.values.get(name)
+        if constant is None or not constant.dtype.startswith("float") or not 0 < constant.size <= _LARGEST_MASK:
+            continue
+        values = constant.value()
+        low, high = values.min(), values.max()
+        if node.op in ("Where", "Concat"):
+            return bool(low == high)
+        return bool(low != high and 0 in (low, high) and np.isin(values, (low, high)).all())
+    return False
 
 
 def _path_to(graph: Graph, inferred: InferredShapes, tensor: str) -> list[Node]:

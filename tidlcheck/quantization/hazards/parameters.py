@@ -155,6 +155,9 @@ def _check_bound(survey: Survey, layer: Layer, bound: Array) -> None:
     if far > BEYOND_ANY_DATA:
         message = f"its bound of {far:.3g} in size sets the scale, and the other input is dropped"
         survey.report(faults.WIDE_CLIP, layer.nodes[0], message)
+    elif np.ptp(bound) > 0:
+        # A bound that differs by channel was fitted to the values.
+        return
     elif far / 2 ** (survey.bits(layer) - 1) >= COARSE_STEP and survey.bounds(layer.nodes[0].input(0)).is_activation:
         message = f"its bound of {far:g} in size sets the scale, however small the other input is"
         survey.report(faults.WIDE_CLIP, layer.nodes[0], message, effect="warning")

@@ -71,14 +71,24 @@ def check_index_arithmetic(survey: Survey) -> None:
 
 
 def check_index_outputs(survey: Survey) -> None:
-    """A TopK's indices can leave a subgraph only as they are. Behind another node they are read as floats."""
+    """A TopK writes its indices as int32 into a tensor that has the type and scale of its values."""
     for name, tensor in survey.subgraph.outputs.items():
         source = survey.scale_source(survey.subgraph.producers[tensor])
         node = survey.graph.producers.get(name)
         is_ranking = source.kind is Kind.INDICES and any(one.op == "TopK" for one in source.nodes)
-        if is_ranking and node is not None and node.op != "TopK":
+        if not is_ranking or node is None:
+            continue
+        if node.op != "TopK":
             message = "it hands a TopK's indices out of the subgraph, and TIDL then reads their bits as floats"
             survey.report(faults.LOST_INDICES, node, message)
+        elif survey.is_osrt:
+            message = (
+                f"its indices '{name}' leave the subgraph, and TI's runtime converts each of their bytes as a value"
+            )
+            survey.report(faults.LOST_INDICES, node, message)
+        else:
+            message = f"the output '{name}' is typed and scaled like the values; read its raw bytes as int32"
+            survey.report(faults.LOST_INDICES, node, message, effect="warning")
 
 
 def _follows_arg_extreme(survey: Survey, layer: Layer) -> bool:

@@ -23,12 +23,19 @@ class Survey:
     """The layers of one subgraph with their widths and signs, and the place to report on them."""
 
     def __init__(
-        self, network: MergedNetwork, scheme: Scheme, collector: FindingCollector, stand_ins: Mapping[Node, Node]
+        self,
+        network: MergedNetwork,
+        scheme: Scheme,
+        collector: FindingCollector,
+        stand_ins: Mapping[Node, Node],
+        *,
+        is_osrt: bool,
     ) -> None:
         """Raises ModelError if a shape is not known."""
         self.graph = network.graph
         self.inferred = network.inferred
         self.scheme = scheme
+        self.is_osrt = is_osrt
         self.subgraph = lower(network, scheme.asymmetric)
         self.widths = widths(self.subgraph, scheme)
         self._collector = collector

@@ -31,6 +31,11 @@ def _softplus(b: Builder, x: str) -> str:
     return b.op("Add", b.op("Relu", x), b.op("Asinh", b.op("Mul", small, factor)))
 
 
+def _softsign(b: Builder, x: str) -> str:
+    """The 1 is a layer's output. As a bias, TIDL would cut it wherever `x` is much smaller."""
+    return b.op("Div", x, b.op("Add", b.op("Abs", x), b.op("HardSigmoid", x, alpha=0.0, beta=1.0)))
+
+
 def _sign(b: Builder, x: str) -> str:
     small = b.clip(x, -0.5, 0.5)
     return b.op("Add", b.op("Floor", small), ceiling(b, small))
@@ -77,7 +82,7 @@ _EXPANSIONS: dict[str, Callable[..., str]] = {
     "Shrink": _shrink,
     "Sign": _sign,
     "Softplus": _softplus,
-    "Softsign": lambda b, x: b.op("Div", x, b.op("Add", b.op("Abs", x), 1.0)),
+    "Softsign": _softsign,
     "ThresholdedRelu": lambda b, x, alpha: b.op("Mul", x, _beyond(b, x, alpha)),
 }
 

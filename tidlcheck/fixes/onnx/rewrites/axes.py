@@ -6,7 +6,7 @@ from tidlcheck.checks import rules_with_check
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_if_non_finite
 from tidlcheck.fixes.onnx.layout import Layout, around, require_float, shapes
-from tidlcheck.fixes.onnx.losses import loss_of_ranking, loss_of_steps
+from tidlcheck.fixes.onnx.losses import loss_of_ranking, loss_of_softmax, loss_of_steps
 from tidlcheck.fixes.onnx.masking import is_positive
 from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.rewrite import Build, Match, exact_unless, known, require
@@ -25,7 +25,11 @@ def _normalised_axis(match: Match) -> tuple[int, int, int]:
 
 
 @rewrite(
-    "softmax-on-inner-axis", cures=[*_AXIS_FAULTS, "softmax-other-axis", "wrong-default"], ops=["Softmax"], priority=10
+    "softmax-on-inner-axis",
+    cures=[*_AXIS_FAULTS, "softmax-other-axis", "wrong-default"],
+    ops=["Softmax"],
+    priority=10,
+    loss=loss_of_softmax,
 )
 def softmax_on_inner_axis(match: Match) -> Build:
     """Reshape or transpose so that Softmax runs over one of the last two axes."""

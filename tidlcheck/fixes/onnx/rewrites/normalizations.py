@@ -6,6 +6,7 @@ import numpy as np
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.layout import Layout, around, fixed_shape, require_float, shapes
+from tidlcheck.fixes.onnx.losses import loss_of_length
 from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.rewrite import Build, Match, known, require
 from tidlcheck.graph import Node, Shape
@@ -117,7 +118,7 @@ def expand_batch_norm(match: Match) -> Build:
     return build
 
 
-@rewrite("expand-lp-norm", cures=["unsupported-operator"], ops=["LpNormalization"], priority=10)
+@rewrite("expand-lp-norm", cures=["unsupported-operator"], ops=["LpNormalization"], priority=10, loss=loss_of_length)
 def expand_lp_norm(match: Match) -> Build:
     """Write LpNormalization as a product with the inverse of a summed length."""
     require_float(match)
