@@ -94,8 +94,12 @@ class ImporterKeywords(TypedDict, total=False):
 class QuantizationKeywords(TypedDict, total=False):
     """The importer's options for calibration and mixed precision."""
 
-    accuracy_level: Annotated[Literal[0, 1, 2, 9] | None, Help("TI's level of calibration (default: 1)")]
-    calibration_iterations: Annotated[int | None, Help("as TI's option (default: 50)", "N")]
+    accuracy_level: Annotated[
+        Literal[0, 1, 2, 9] | None, Help("TI's level of calibration (default: 1; stand-alone, ranges only)")
+    ]
+    calibration_iterations: Annotated[
+        int | None, Help("as TI's option (default: 50; stand-alone, 1 for ranges only)", "N")
+    ]
     quantization_scale_type: Annotated[Literal[0, 1, 3, 4] | None, Help("as TI's option (default: 0)")]
     outputs_16bit: Annotated[Names | None, Help("as output_feature_16bit_names_list", "NAMES")]
     params_16bit: Annotated[Names | None, Help("as params_16bit_names_list", "NAMES")]

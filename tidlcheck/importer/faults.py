@@ -175,7 +175,7 @@ COARSE_RECIPROCAL = _fault("coarse-reciprocal", "wrong", cures=["multiply-by-inv
 INFINITE_RESULT = _fault("infinite-result", "wrong", cures=[])
 TINY_CONSTANT = _fault("tiny-constant", "wrong", cures=["larger-guard"])
 UNEVEN_CONCAT = _fault("uneven-concat", "wrong", cures=[])
-POOL_GAIN = _fault("pool-gain", "wrong", cures=["pool-in-steps"])
+POOL_GAIN = _fault("pool-gain", "wrong", cures=["pool-in-steps", "shrink-global-pool"])
 STRAIGHTENED_FLOOR = _fault("straightened-floor", "wrong", cures=[])
 SCATTER_SCALES = _fault("scatter-scales", "wrong", cures=["canvas-with-scale"])
 TOP_K_RANGE = _fault("top-k-range", "wrong", cures=["own-layer-for-top-k"])

@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 
 from support import tflite_models
 from support.extremes import assert_exact, finite_inputs
-from support.fixing import float_target
 from support.tflite_models import (
     Net,
     assert_same_results,
@@ -240,9 +239,17 @@ def test_large_global_averages(height, width, keep_dims):
         net.pool("AVERAGE_POOL_2D", net.x, (height, width), (1, 1))
     else:
         net.op("MEAN", net.x, net.ints([1, 2]), keep_dims=keep_dims)
-    # In fixed point, some of these sizes have a gain error that keeps the pool on the CPU.
-    with float_target():
-        assert_cured(net, "shrink-global-pool")
+    assert_cured(net, "shrink-global-pool")
+
+
+@pytest.mark.parametrize("flow", ["osrt", "standalone"])
+@pytest.mark.parametrize("plane", [(30, 30), (56, 56), (45, 61)])
+def test_global_averages_that_fixed_point_scales_wrongly(plane, flow):
+    net = Net(1, *plane, 2)
+    net.op("MEAN", net.x, net.ints([1, 2]), keep_dims=True)
+    assert {"pool-gain", "global-pool-size"} & {found.name for found in lint(net.file(), flow=flow).findings}
+    result = assert_cured(net, "shrink-global-pool", [flow])
+    assert "pool-gain" not in {found.name for found in result.report.findings}
 
 
 @few

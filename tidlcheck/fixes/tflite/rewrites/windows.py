@@ -14,6 +14,7 @@ from tidlcheck.fixes.tflite.rewrites import rewrite
 from tidlcheck.graph import Array, Shape
 from tidlcheck.graph.tflite import CONVOLUTIONS, activation, reduced_axes, same_pads, window
 from tidlcheck.graph.views import Window
+from tidlcheck.quantization.hazards.functions import POOR_GAIN, global_pool_gain
 
 _MAX_TILES = 16
 
@@ -231,16 +232,17 @@ def _halved(b: TfliteBuilder, x: str, times: int) -> str:
 
 @rewrite("shrink-global-pool", cures=["global-pool-size"], ops=["MEAN", "AVERAGE_POOL_2D"], priority=10)
 def shrink_global_pool(match: Match) -> AnyBuild:
-    """Halve a plane with 2x2 average pools until a global average can take it."""
+    """Halve a plane with 2x2 average pools until a global average can take it, and divides accurately."""
     require_float(match, "pool the plane down before averaging it")
     node, plane = match.node, image_shape(match)[1:3]
     is_global = reduced_axes(match) == (1, 2) if node.op == "MEAN" else known(match.out_shape())[1:3] == (1, 1)
     if not is_global:
         raise Declined("it is not an average over H and W")
     most = upper_limit(match.profile, node.op, "global-pool-size", "cells")
-    times = 1
-    while math.prod(small := tuple(-(-side // 2**times) for side in plane)) > max(most, 1):
+    times, small = 0, plane
+    while not times or math.prod(small) > max(most, 1) or abs(global_pool_gain(math.prod(small)) - 1) >= POOR_GAIN:
         times += 1
+        small = tuple(-(-side // 2) for side in small)
     spare = tuple(side * 2**times - old for side, old in zip(small, plane, strict=True))
 
     def build(b: TfliteBuilder) -> None:
