@@ -1,18 +1,21 @@
 """Constants stored directly, which is the only way that TIDL reads them."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
+from tidlcheck.analysis.evaluate import evaluate, is_foldable
 from tidlcheck.analysis.shapes import InferredShapes, infer_shapes
 from tidlcheck.edit.apply import pruned
 from tidlcheck.errors import ModelError, Option
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.step import Rebuilt, step
 from tidlcheck.formats.onnx.tensors import is_sparse
-from tidlcheck.graph import Constant, Graph
+from tidlcheck.graph import Constant, Graph, Node, TensorType, Types
+from tidlcheck.runtimes.errors import CannotRun
 
 _SPARE_BYTES = 256 * 2**20
 """How much folding may make beyond twice the weights, which is what float16 ones take when cast to float32."""
+_RUNTIME_TYPES = ("float32", "int64")
 
 
 @step("store-constants")
@@ -36,9 +39,48 @@ def store_constants(graph: Graph, analyses: AnalysisCache) -> Rebuilt | None:
 @step("fold-constants")
 def fold_constants(graph: Graph, analyses: AnalysisCache) -> Rebuilt | None:
     """Store what is computed from constants and fixed shapes, such as slopes, weights and sizes."""
+    return fold_without_runtime(graph, analyses) or _fold_in_runtime(graph, analyses)
+
+
+def fold_without_runtime(graph: Graph, analyses: AnalysisCache) -> Rebuilt | None:
+    """Fold the nodes that tidlcheck can compute by itself."""
     return folded(
         graph, analyses.infer_shapes(graph), lambda budget: infer_shapes(graph, budget, analyses.inferrer(graph))
     )
+
+
+def _fold_in_runtime(graph: Graph, analyses: AnalysisCache) -> Rebuilt | None:
+    """Fold the rest, such as pools, in ONNX Runtime. TIDL cannot import a model in which they are left."""
+    types = analyses.types(graph)
+    if not any(
+        node.output not in graph.constants and is_foldable(node, types, graph.constants) for node in graph.nodes
+    ):
+        return None
+
+    def sweep_within(budget: int | None) -> InferredShapes:
+        return infer_shapes(graph, budget, analyses.inferrer(graph), _evaluate_or_run)
+
+    return folded(graph, sweep_within(None), sweep_within)
+
+
+def _evaluate_or_run(
+    graph: Graph, node: Node, types: Types, values: Mapping[str, Constant], results: Sequence[TensorType]
+) -> list[Constant] | None:
+    computed = evaluate(graph, node, types, values, results)
+    if computed is not None or any(result.dtype not in _RUNTIME_TYPES for result in results):
+        return computed
+    if not all(node.outputs) or not all(name in values for name in node.reads):
+        return None
+    from tidlcheck.runtimes.session import loadable, open_session
+
+    operands = {name: values[name] for name in node.reads}
+    stored = dict(zip(node.outputs, results, strict=True))
+    alone = Graph((node,), (), node.outputs, operands, stored, graph.opsets, graph.ir_version, native=graph.native)
+    try:
+        outputs = open_session(loadable(alone)).run({})
+    except CannotRun:
+        return None
+    return [Constant.of(outputs[name]) for name in node.outputs]
 
 
 def folded(graph: Graph, found: InferredShapes, sweep_within: Callable[[int], InferredShapes]) -> Rebuilt | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tidlcheck.analysis.shapes import SHAPE_ARITHMETIC_BYTES, InferredShapes
 from tidlcheck.errors import ModelError
 from tidlcheck.fixes.cache import AnalysisCache
-from tidlcheck.fixes.onnx.tidy.constants import fold_constants, store_constants
+from tidlcheck.fixes.onnx.tidy.constants import fold_without_runtime, store_constants
 from tidlcheck.fixes.onnx.tidy.versions import expand_new_operators, further_lowered
 from tidlcheck.fixes.rewrite import Declined
 from tidlcheck.fixes.step import Rebuilt
@@ -30,8 +30,8 @@ def try_lowering(graph: Graph, nodes: Iterable[Node], inferred: InferredShapes, 
     analyses = AnalysisCache(profile)
     sample = _sample(graph, nodes, inferred)
     try:
-        for step in (expand_new_operators, store_constants, fold_constants):
-            result = step.work(sample, analyses)
+        for work in (expand_new_operators.work, store_constants.work, fold_without_runtime):
+            result = work(sample, analyses)
             if not isinstance(result, Rebuilt):
                 break
             sample = result.graph
