@@ -105,3 +105,14 @@ def test_a_prototxt_over_a_cut_is_read_off_the_second_model(build, family, tmp_p
         block.fields.ClearField("output")
         block.fields.ClearField("framework")
     assert of_cut.fields == of_whole.fields
+
+
+def test_a_prototxt_voids_the_carried_names_of_what_it_replaces(tmp_path):
+    model = yolov8()
+    first, last = model.graph.node[0], model.graph.node[-1]
+    options = {"deny_nodes": [last.name], "outputs_16bit": [first.output[0], last.output[0]]}
+    model.metadata_props.add(key="tidlcheck.options", value=json.dumps(options))
+    result = tidlcheck.write_config(model, tmp_path, config=False)
+    written = (tmp_path / "options.json").read_text()
+    assert "unmatched-option" not in {found.name for found in result.report.findings}
+    assert "deny_list" not in written and f'"{first.output[0]}"' in written

@@ -97,7 +97,7 @@ class CureFinder:
         """The first rewrite that would be applied. One that raises has a bug, which is not hidden here."""
         if found.effect == "note":
             return None
-        if found.name == "rank-limit" and self._is_at_a_border_of_high_rank(node):
+        if found.name == "rank-limit" and self._profile.is_osrt and self._is_at_a_border_of_high_rank(node):
             return None
         match = Match(self._graph, node, self._types, found, self._profile)
         inexact: tuple[str, Safety] | None = None

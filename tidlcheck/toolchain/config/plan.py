@@ -15,7 +15,7 @@ from tidlcheck.errors import ModelError, Option, SettingsError
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.driver.deny import deny_list
 from tidlcheck.fixes.driver.options import tuned
-from tidlcheck.formats.carried import CarriedOptions, carried_by, carrying, with_carried
+from tidlcheck.formats.carried import CarriedOptions, applicable_options, carried_by, carrying, with_carried
 from tidlcheck.frames.inputs import inputs_of
 from tidlcheck.frames.loader import Frames, Source
 from tidlcheck.frames.preprocessing import Preprocessing
@@ -140,6 +140,12 @@ def make_plan(
         notes.append("The mean and scale are no part of the compiled network: the application must apply them.")
     judged = region(graph, graph.inputs, meta_arch.block.heads, infer_shapes(graph).types) if meta_arch else graph
     profile = dataclasses.replace(profile, options=_renamed_in(profile.options, renames))
+    if meta_arch is not None:
+        # What `fix` chose for the post-processing is void, as the prototxt replaces that.
+        kept = applicable_options(profile, judged)
+        graph, judged = carrying(graph, kept), carrying(judged, kept)
+        lists = (name for name in _NAME_LISTS if hasattr(kept, name) and name not in profile.given_options)
+        profile = profile.with_options(**{name: getattr(kept, name) for name in lists})
     if any(any(normalisation.mean) for normalisation in feeding.in_network.values()):
         # Folded into a Conv that pads, the mean would shift the padding too.
         profile = profile.with_options(pre_batchnorm_fold=0)
