@@ -113,9 +113,11 @@ def _without_held_back_cures(findings: list[Finding]) -> list[Finding]:
         return findings
     from tidlcheck.fixes.onnx.tidy.steps import ALWAYS
 
+    failures = (finding for finding in findings if finding.effect == "fails")
+    held_back = {finding.fix.name for finding in failures if finding.fix is not None} - ALWAYS.keys()
     kept = []
     for finding in findings:
-        if finding.effect == "fails" and finding.fix is not None and finding.fix.name not in ALWAYS:
+        if finding.fix is not None and finding.fix.name in held_back:
             help = f"{finding.help} {_HELD_BACK.format(fault.code)}"
             kept.append(msgspec.structs.replace(finding, fix=None, help=help))
         else:

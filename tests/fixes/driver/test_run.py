@@ -259,7 +259,7 @@ def test_a_bug_in_a_plan_is_not_hidden_by_lint(monkeypatch):
     def trial(match):
         return {}["missing"]
 
-    monkeypatch.setattr(OnnxBackend, "rewrites", lambda self: (trial,))
+    monkeypatch.setattr(Catalogue, "answering", lambda self, finding: [trial])
     with pytest.raises(KeyError):
         tidlcheck.lint(softsigns())
 
