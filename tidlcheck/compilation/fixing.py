@@ -50,6 +50,7 @@ class ImportFixer:
                 reason = str(error)
             else:
                 self.accuracy = tuning.accuracy
+                self.notes += [f"The simulation may not hold: {doubt}." for doubt in tuning.accuracy.doubts]
                 return tuned
         self.notes.append(f"The model was not tuned for {profile.target.bits} bits: {reason}.")
         return outcome
