@@ -14,6 +14,11 @@ METADATA_KEY = "tidlcheck.options"
 _MAX_ITERATIONS = 1000
 """A file is untrusted, and each iteration is a run over all calibration frames."""
 _LONGEST_REASON = 200
+SCALED_SUFFIX = "/scaled"
+"""Ends the name of a tensor whose channels `fix --calibration` has rescaled."""
+SWITCHES = ("activation_clipping", "weight_clipping", "bias_calibration", "channel_wise_quantization")
+"""The options of accuracy level 9."""
+_LONGEST_LIST = 60
 _SHOWN_NAMES = 3
 
 
@@ -46,14 +51,21 @@ class CarriedOptions(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unk
         return {name: value for name, value in msgspec.structs.asdict(self).items() if value not in (None, ())}
 
     def describe(self) -> str:
+        """In a line. A long list gives only its length, and switches that are all off are summed up."""
+        options = self.as_dict()
+        has_ranges_only = "accuracy_level" in options and all(options.get(name) is False for name in SWITCHES)
         words = []
-        for name, value in self.as_dict().items():
+        for name, value in options.items():
+            if has_ranges_only and name in SWITCHES:
+                continue
             if isinstance(value, tuple):
-                text = ", ".join(f"'{item}'" for item in value[:_SHOWN_NAMES])
-                if len(value) > _SHOWN_NAMES:
-                    text += f" and {len(value) - _SHOWN_NAMES} more"
+                text = ", ".join(f"'{item}'" for item in value)
+                if len(value) > 1 and (len(value) > _SHOWN_NAMES or len(text) > _LONGEST_LIST):
+                    text = f"{len(value)} names"
             else:
                 text = str(int(value))
+            if has_ranges_only and name == "accuracy_level":
+                text += " with its switches off"
             words.append(f"{name} = {text}")
         return "; ".join(words)
 

@@ -7,6 +7,7 @@ import tidlcheck
 from support.models import Net
 from support.simulating import SHAPE, frames, healthy, uneven_depthwise
 from tidlcheck.fixes.accuracy import search
+from tidlcheck.formats.carried import SCALED_SUFFIX, SWITCHES, CarriedOptions
 from tidlcheck.render.fix import render_fix
 from tidlcheck.render.simulate import render_simulation
 
@@ -103,3 +104,27 @@ def test_a_model_with_two_inputs_is_rescaled():
     result = tidlcheck.fix(model, calibration=calibration, data=data, **QUICK)
     assert result.passes()
     assert result.accuracy.snr_before < 15 < 25 < result.accuracy.snr_on_data
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        ({"outputs_16bit": ("a", "b", "c")}, "outputs_16bit = 'a', 'b', 'c'"),
+        ({"outputs_16bit": ("a", "b", "c", "d")}, "outputs_16bit = 4 names"),
+        ({"params_16bit": ("a" * 40, "b" * 40)}, "params_16bit = 2 names"),
+        ({"accuracy_level": 9, **dict.fromkeys(SWITCHES, False)}, "accuracy_level = 9 with its switches off"),
+        ({"accuracy_level": 9, "weight_clipping": False}, "accuracy_level = 9; weight_clipping = 0"),
+    ],
+)
+def test_the_carried_options_fit_in_a_line(options, text):
+    assert CarriedOptions(**options).describe() == text
+
+
+@pytest.mark.parametrize(("suffix", "is_reported"), [("", True), (SCALED_SUFFIX, False)])
+def test_filters_that_were_rescaled_are_not_called_uneven(suffix, is_reported):
+    net = Net()
+    weights = net.random(8, 1, 3, 3) * np.float32([8] + [0.001] * 7).reshape(8, 1, 1, 1)
+    x = net("Conv", net.input(1, 8, 8, 8), weights, group=8, kernel_shape=[3, 3])
+    net.nodes[-1].output[0] = x + suffix
+    report = tidlcheck.lint(net.model(net.conv(x + suffix, 8, 4, 1)), config=False)
+    assert ("uneven-weights" in [finding.name for finding in report.findings]) == is_reported

@@ -5,14 +5,15 @@ from typing import Any
 
 import msgspec
 
+from tidlcheck.formats.carried import SWITCHES
+from tidlcheck.target.options import has_true_extremes
 from tidlcheck.target.profile import Options, Profile
 
 _CUSTOM_LEVEL = 9
-_SWITCHES = ("activation_clipping", "weight_clipping", "bias_calibration", "channel_wise_quantization")
 _PLAIN: dict[str, Any] = {
     "accuracy_level": _CUSTOM_LEVEL,
     "calibration_iterations": 1,
-    **dict.fromkeys(_SWITCHES, False),
+    **dict.fromkeys(SWITCHES, False),
 }
 _LEAST_BIAS_ITERATIONS = 10
 """Each moves a bias by a twentieth of its error, so fewer do next to nothing."""
@@ -25,7 +26,7 @@ def changed(profile: Profile, options: Options, **changes: Any) -> Options:
     if options.accuracy_level == _CUSTOM_LEVEL:
         return options
     # The switches mean nothing at the other levels.
-    return msgspec.structs.replace(options, **{name: None for name in _SWITCHES if name not in profile.given_options})
+    return msgspec.structs.replace(options, **{name: None for name in SWITCHES if name not in profile.given_options})
 
 
 def plain(profile: Profile, options: Options) -> Options:
@@ -34,6 +35,9 @@ def plain(profile: Profile, options: Options) -> Options:
 
 
 def with_true_extremes(profile: Profile, options: Options) -> Options:
+    """The options as they are, for a release that lacks this level."""
+    if not has_true_extremes(profile):
+        return options
     return changed(profile, options, accuracy_level=2, calibration_iterations=1)
 
 
@@ -63,7 +67,7 @@ def describe(options: Options) -> str:
     if options.accuracy_level is not None:
         parts.append(f"accuracy level {options.accuracy_level}")
     if options.accuracy_level == _CUSTOM_LEVEL:
-        switched_on = [name.replace("_", " ") for name in _SWITCHES if getattr(options, name)]
+        switched_on = [name.replace("_", " ") for name in SWITCHES if getattr(options, name)]
         parts[-1] += f" with {' and '.join(switched_on)}" if switched_on else " with ranges only"
     if options.calibration_iterations is not None:
         count = options.calibration_iterations

@@ -10,6 +10,7 @@ from tidlcheck.fixes.accuracy.fitting import Fitter
 from tidlcheck.fixes.accuracy.gates import Activation, find_activations, opened, with_suffix
 from tidlcheck.fixes.accuracy.survey import ChannelFacts, survey
 from tidlcheck.fixes.cache import AnalysisCache
+from tidlcheck.formats.carried import SCALED_SUFFIX
 from tidlcheck.frames.frame import Frame
 from tidlcheck.graph import Graph
 from tidlcheck.quantization.layers import Kind, Layer
@@ -20,7 +21,6 @@ from tidlcheck.quantization.scheme import Scheme
 from tidlcheck.quantization.simulator import Simulator
 from tidlcheck.target.profile import Profile
 
-_SUFFIX = "/scaled"
 _FITTING_FRAMES = 16
 _FITTING_ELEMENTS = 2**26
 """The most elements of one tensor, over all frames, that fitting holds in memory."""
@@ -89,7 +89,9 @@ class Rescaler:
 
 def _with_free_tensors_renamed(channels: Channels) -> Graph:
     """A tensor whose values change must lose its name, or `verify` would compare it with the original's."""
-    return with_suffix(channels.graph, (name for name in channels.variables if not name.endswith(_SUFFIX)), _SUFFIX)
+    return with_suffix(
+        channels.graph, (name for name in channels.variables if not name.endswith(SCALED_SUFFIX)), SCALED_SUFFIX
+    )
 
 
 def _opaque_tensors(program: Program) -> Iterator[str]:

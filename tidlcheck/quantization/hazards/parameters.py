@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from tidlcheck.findings import Effect
+from tidlcheck.formats.carried import SCALED_SUFFIX
 from tidlcheck.graph import Array
 from tidlcheck.importer import faults
 from tidlcheck.quantization.hazards.clips import BEYOND_ANY_DATA, COARSE_STEP
@@ -123,6 +124,9 @@ def _check_overflow(survey: Survey, layer: Layer) -> None:
 def _check_filters(survey: Survey, layer: Layer, weights: Array) -> None:
     scheme = survey.scheme
     if survey.widths[layer].weights == 16 or scheme.asymmetric or scheme.per_channel_depthwise:
+        return
+    if layer.output.endswith(SCALED_SUFFIX):
+        # Its filters were sized by how much each matters, and the result was simulated.
         return
     peaks = np.sort(np.abs(weights).reshape(len(weights), -1).max(axis=1))
     peaks = peaks[peaks > NEGLIGIBLE]
