@@ -33,6 +33,8 @@ class CureFinder:
 
     def __init__(self, graph: Graph, prediction: Prediction, profile: Profile, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
+        self._planned: set[str] = set()
+        """The rewrites that have been named as cures. Any other cure is a step, and needs no rewrite imported."""
         self._graph = graph
         self._prediction = prediction
         self._types = prediction.types
@@ -109,12 +111,13 @@ class CureFinder:
             except Declined:
                 continue
             else:
+                self._planned.add(entry.name)
                 return entry.name, entry.safety
         return inexact
 
     def doubt(self, found: Finding, cure: str) -> Doubt | None:
         """Why `fix` may take this cure back once it has seen the result, so that only a trial can tell."""
-        if not any(entry.name == cure for entry in self._catalogue.answering(found)):
+        if cure not in self._planned or not any(entry.name == cure for entry in self._catalogue.answering(found)):
             return None
         node = self._graph.producers[found.output or ""]
         if found.effect == "partial" and (self._handles_indices(node) or self._writes_poles(cure, found, node)):
