@@ -101,6 +101,8 @@ def test_every_cut_is_listed_and_leads_to_its_node(page):
     assert page.count("#findings .card.cut") == 30 and page.is_in_sight("#findings .card.cut")
     page.one("#findings .card.cut:last-child .label").click()
     assert page.chosen() == "MaxPool_58"
+    page.one("#findings .card.note .label").click()
+    assert page.chosen() == "MaxPool_58" and "most to gain" in page.one("#details .card").text
     # A list of links says how many it leaves out.
     page.one("#findings .more", "27 more").click()
     assert page.count("#findings .card.fallback .links button") == 30

@@ -80,6 +80,12 @@ def test_fix_for_several_releases_has_a_before_and_an_after_for_each(capsys):
     assert ["TIDL 11.0" in " ".join(view["lines"]) for view in data["views"]] == [True, True, False, False]
 
 
+def test_in_python_the_original_is_judged_on_the_target_of_the_fix():
+    fixed = tidlcheck.fix(CLEAN, config=False, device="am62a", release="10.1", bits=16)
+    before, _ = data_of(tidlcheck.html_report(CLEAN, fixed, config=False))["views"]
+    assert any(line.startswith("AM62A, TIDL 10.1") and "16 bits" in line for line in before["lines"])
+
+
 def test_the_markdown_of_a_dry_run_says_that_it_is_one(capsys):
     assert run(capsys, "fix", SEGMENTER, "--dry-run", "--format=markdown")[1].startswith("**Dry run")
 

@@ -32,9 +32,13 @@ def html_report(model: ModelSource, fixed: "FixResult | None" = None, **keywords
 
     Raises SettingsError if pygraphviz is not installed.
     """
-    chosen = checked_settings(keywords)
     if fixed is not None:
-        return page_of_fix(model, fixed, chosen)
+        # The original is judged on the targets for which it was fixed.
+        target = fixed.report.target
+        releases = [report.target.release for report in fixed.reports]
+        targets = {"device": target.device, "release": releases, "flow": target.flow, "bits": target.bits}
+        return page_of_fix(model, fixed, checked_settings({**targets, **keywords}))
+    chosen = checked_settings(keywords)
     return page_of_reports([(model, reports_on(model, chosen))], chosen)
 
 

@@ -1,6 +1,6 @@
 """Which nodes each step and rewrite took out and put in, so that a page can mark them in both models."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -15,7 +15,7 @@ class Footprint:
     """The nodes of one step or rewrite. Some may be in neither the first graph nor the last."""
 
     removed: set[str] = field(default_factory=set)
-    """By their labels, as a fix may pass a node's output on to another."""
+    """By their labels, as a fix may pass a node's output on to another. With the originals that they stem from."""
     added: set[str] = field(default_factory=set)
     """By their outputs, with what later fixes made of them."""
 
@@ -24,9 +24,11 @@ Footprints: TypeAlias = dict[tuple[str, Safety], Footprint]
 """By the name and safety of a `Change`."""
 
 
-def footprints_of(stages: Iterable[FixStage]) -> Footprints:
+def footprints_of(stages: Sequence[FixStage]) -> Footprints:
     """Unlike the stages, these keep no graph and no weights alive."""
     footprints: Footprints = {}
+    originals = {node.label for node in stages[0].before.nodes} if stages else set()
+    origins: dict[str, str] = {}  # For the output of each added node, the label of the original that it stems from.
     for stage in stages:
         counted = {node for fix in stage.fixes if fix.edit is not None for node in fix.edit.removed}
         for fix in stage.fixes:
@@ -35,6 +37,11 @@ def footprints_of(stages: Iterable[FixStage]) -> Footprints:
             else:
                 latest = _of_edit(fix.edit)
                 latest.removed.update(node.label for node in _orphans(fix.edit, stage, counted))
+                origin = fix.edit.anchor.label
+                if origin not in originals:
+                    origin = origins.get(fix.edit.anchor.output, origin)
+                origins.update(dict.fromkeys(latest.added, origin))
+                latest.removed.add(origin)
                 replaced = [node.output for node in fix.edit.removed]
                 for earlier in footprints.values():
                     if not earlier.added.isdisjoint(replaced):

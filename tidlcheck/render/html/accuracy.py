@@ -9,7 +9,7 @@ from tidlcheck.graph import Graph
 from tidlcheck.render.accuracy import accuracy_conclusions
 from tidlcheck.render.costs import range_text
 from tidlcheck.render.html.changes import counterpart_of
-from tidlcheck.render.html.charts import Reading, before_and_after, depths_of
+from tidlcheck.render.html.charts import Reading, depths_of, error_chart, series_of
 from tidlcheck.render.html.simulations import readings_of, simulation_drawing, simulation_sections
 from tidlcheck.render.html.view import Entry, Note, Section, View
 from tidlcheck.render.simulate import conditions
@@ -50,7 +50,10 @@ def accuracy_views(tuning: Tuning, graph: Graph, title: str, alerts: tuple[str, 
         for old, new in successors.items():
             if (box := boxes.get(new if simulation is after else old)) is not None:
                 boxes.setdefault(old if simulation is after else new, box)
-        chart = before_and_after(readings_before, readings_after, boxes, accuracy.goal)
+        series = [series_of("before", readings_before, boxes, "before"), series_of("after", readings_after, boxes)]
+        if simulation is before:
+            series.reverse()  # The last is the one that goes with the graph.
+        chart = error_chart(*series, limit=accuracy.goal)
         views.append(
             drawing.shown_in(msgspec.structs.replace(header, sections=sections, chart=chart, tab_has_verdict=True))
         )

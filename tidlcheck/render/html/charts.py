@@ -42,10 +42,3 @@ def error_chart(*series: Series, limit: float | None = None, marked: str = "make
     """Later series are drawn over earlier ones. `limit` is an SNR in dB. None if there is nothing to draw."""
     filled = tuple(one for one in series if one.points)
     return Chart(_TITLE, filled, limit, marked) if filled else None
-
-
-def before_and_after(
-    before: Iterable[Reading], after: Iterable[Reading], boxes: Mapping[str, int], limit: float | None = None
-) -> Chart | None:
-    """`boxes` are those of the graph that the page draws, which may be either."""
-    return error_chart(series_of("before", before, boxes, "before"), series_of("after", after, boxes), limit=limit)

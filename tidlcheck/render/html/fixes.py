@@ -157,7 +157,7 @@ class FixViews:
             return old_boxes, new_boxes
         # Constants have no boxes, so a change of them alone leads to their readers.
         names = [*removed, *changed.change.nodes]
-        return old.named(names), new.named(names)
+        return old.named(names), new.named(names) or new.quoted_in([changed.change.detail])
 
     def _note(self, change: Change) -> Note:
         more = [change.detail] if change.detail else []

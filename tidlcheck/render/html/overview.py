@@ -11,7 +11,7 @@ from tidlcheck.target.settings import FailOn
 
 OVERVIEW = "overview"
 _COLUMNS = (
-    Column("Model", "name"),
+    Column("Model"),
     Column("Verdict"),
     Column("Passes"),
     Column("Offloaded", "number"),
@@ -51,8 +51,8 @@ def _row(report: Report, tab: str, fail_on: FailOn) -> Row:
         first = text.headline(report)
     elif serious:
         first = f"{serious[0].code} {serious[0].name}"
-        if serious[0].node:
-            first += f" at {text.nodes_of(serious[:1])}"
+        if serious[0].op:
+            first += f" ({serious[0].op})"
     cells = (
         Cell(tab),
         Cell(report.verdict, VERDICTS.index(report.verdict), report.verdict),

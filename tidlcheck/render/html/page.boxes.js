@@ -61,15 +61,17 @@ function badgeShapes(mark, right) {
   return [shape("circle", { cx: x, cy: y, r: 8 }), shape("text", { class: "badge", x, y: y + 4.5 }, sign)];
 }
 
-// Two lines of text in a frame. `aside` follows the heading where there is room.
-function framed(look, width, { heading, aside, line, keepsEnd, tip }) {
+// Two lines of text in a frame. `aside` follows the heading where there is room, or with `needsAside` makes room.
+function framed(look, width, { heading, aside, needsAside, line, keepsEnd, tip }) {
   const left = -width / 2;
   const frame = { x: left, y: -BOX_HEIGHT / 2, width, height: BOX_HEIGHT };
   const tagWidth = look.tag ? TAG_WIDTH : 0;
   const middle = tagWidth / 2;
   const room = width - tagWidth - 2 * PADDING - (look.tag ? 0 : 2 * PADDING);
-  const first = boxText("op", middle, -3, fitted(heading, FONTS.op, room), FONTS.op);
-  if (aside && textWidth(heading, FONTS.op) + textWidth(` ${aside}`, FONTS.small) <= room) {
+  const asideWidth = aside ? textWidth(` ${aside}`, FONTS.small) : 0;
+  const hasAside = aside && (needsAside || textWidth(heading, FONTS.op) + asideWidth <= room);
+  const first = boxText("op", middle, -3, fitted(heading, FONTS.op, hasAside ? room - asideWidth : room), FONTS.op);
+  if (hasAside) {
     first.append(shape("tspan", {}, ` ${aside}`));
     first.lastChild.style.font = FONTS.small;
   }
@@ -90,7 +92,8 @@ function framed(look, width, { heading, aside, line, keepsEnd, tip }) {
 
 function boxShape({ op, name, shape: dims, look }) {
   const tip = [name, `${op} ${dims}`, look.meaning, look.figure].filter(Boolean).join("\n");
-  const group = framed(look, BOX_WIDTH, { heading: op, aside: look.figure || dims, line: name, keepsEnd: true, tip });
+  const texts = { heading: op, aside: look.figure || dims, needsAside: look.figure !== "", line: name, keepsEnd: true, tip };
+  const group = framed(look, BOX_WIDTH, texts);
   if (look.share) {
     const width = look.share * (BOX_WIDTH - TAG_WIDTH - 2);
     group.append(shape("rect", { class: "share", x: TAG_WIDTH - BOX_WIDTH / 2, y: BOX_HEIGHT / 2 - 5, width, height: 4 }));

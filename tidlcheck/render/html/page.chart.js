@@ -1,15 +1,17 @@
 // The chart of error against depth. Its points lead to their nodes.
 
-const PLOT = { left: 54, right: 16, top: 8, bottom: 20, exactRow: 16, reach: 24 };
+const PLOT = { left: 58, right: 16, top: 8, bottom: 22, exactRow: 16, reach: 24 };
 const LOWEST_SNR = -20;
 const EXACT_SNR = 160; // From here on, only the rounding of float32 is left.
+const ORDINARY_SHARE = 0.9;
 const TICK_STEPS = [1, 2, 5, 10, 20, 40, 50, 100, 200, 500, 1000, 5000];
 
 let plotted = []; // Each point with its place and its element, by depth.
 let pointedAt = null;
 
-function ticks(from, to, most) {
-  const step = TICK_STEPS.find((step) => (to - from) / step <= most) ?? to - from;
+const tickStep = (span, most) => TICK_STEPS.find((step) => span / step <= most) ?? span;
+
+function ticks(from, to, step) {
   const first = Math.ceil(from / step) * step;
   return Array.from({ length: Math.floor((to - first) / step) + 1 }, (_, at) => first + at * step);
 }
@@ -19,9 +21,13 @@ function chartScales({ series, limit }, width, height) {
   const points = series.flatMap((one) => one.points);
   const snrs = points.map((point) => point.snr).filter((snr) => snr < EXACT_SNR);
   if (limit !== null) snrs.push(Math.min(limit, EXACT_SNR));
-  const lowest = snrs.reduce((a, b) => Math.min(a, b), EXACT_SNR - 20);
-  const worst = Math.max(LOWEST_SNR, Math.floor((lowest - 2) / 10) * 10);
-  const best = Math.ceil(snrs.reduce((a, b) => Math.max(a, b), worst + 20) / 10) * 10;
+  snrs.sort((a, b) => a - b);
+  const worst = Math.max(LOWEST_SNR, Math.floor((Math.min(snrs[0] ?? Infinity, EXACT_SNR - 20) - 2) / 10) * 10);
+  // A few very good layers are not to flatten the others, so they lie on the last line.
+  const highest = snrs.at(-1) ?? worst;
+  const ordinary = Math.max(snrs[Math.floor(snrs.length * ORDINARY_SHARE)] ?? worst, Math.min(limit ?? worst, EXACT_SNR));
+  const step = tickStep(Math.max(Math.min(highest, ordinary + 10) - worst, 20), (height - PLOT.bottom) / 26);
+  const best = Math.ceil(Math.max(Math.min(highest, ordinary + 10), worst + 20) / step) * step;
   const hasExact = points.some((point) => point.snr >= EXACT_SNR);
   const bottom = height - PLOT.bottom;
   const room = bottom - PLOT.top - (hasExact ? PLOT.exactRow : 0);
@@ -29,16 +35,17 @@ function chartScales({ series, limit }, width, height) {
   const x = (depth) => PLOT.left + 8 + (depth / deepest) * (width - PLOT.left - PLOT.right - 8);
   const level = (snr) => PLOT.top + (clamp(snr - worst, 0, best - worst) / (best - worst)) * room;
   const y = (snr) => (snr >= EXACT_SNR ? bottom : level(snr));
-  const levels = snrs.length ? ticks(worst, best, room / 18) : [];
-  return { x, y, level, levels, deepest, hasExact, width, height };
+  const levels = snrs.length ? ticks(worst, best, step) : [];
+  const levelText = (snr) => (snr === best && highest > best ? `${snr}+ dB` : `${snr} dB`);
+  return { x, y, level, levels, levelText, deepest, hasExact, width, height };
 }
 
-function chartAxes({ limit }, { x, y, level, levels, deepest, hasExact, width, height }) {
+function chartAxes({ limit }, { x, y, level, levels, levelText, deepest, hasExact, width, height }) {
   const across = (className, at) => shape("path", { class: className, d: `M${PLOT.left},${at}H${width - PLOT.right}` });
   const label = (at, text) => shape("text", { class: "level", x: PLOT.left - 5, y: at + 4 }, text);
-  const axes = levels.flatMap((snr) => [across("grid", level(snr)), label(level(snr), `${snr} dB`)]);
+  const axes = levels.flatMap((snr) => [across("grid", level(snr)), label(level(snr), levelText(snr))]);
   if (hasExact) axes.push(across("grid", y(EXACT_SNR)), label(y(EXACT_SNR), "exact"));
-  for (const depth of ticks(0, deepest, width / 70)) {
+  for (const depth of ticks(0, deepest, tickStep(deepest, width / 70))) {
     axes.push(shape("text", { class: "depth", x: x(depth), y: height - 3 }, String(depth)));
   }
   axes.push(label(height - 7, "depth"));

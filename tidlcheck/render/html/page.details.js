@@ -2,7 +2,7 @@
 
 const KEYS = [
   ["\u2191 \u2193", "move in the list or the graph"],
-  ["\u2190 \u2192", "move among a card's nodes, or in the chart"],
+  ["\u2190 \u2192", "move in a card or the chart"],
   ["Enter", "go to the details"],
   ["Esc", "go back from them"],
   ["/", "search"],

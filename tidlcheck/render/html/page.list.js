@@ -12,9 +12,11 @@ const boxesHere = (entry) => entry.links.find((links) => links.tab === null)?.bo
 
 function card(note, ...more) {
   const command = ([sentence, line]) => [make("p", "faint", `${sentence}:`), make("pre", "", line)];
+  // Without a title, the message follows the label.
+  const heading = note.title ? make("b", "", breakable(note.title)) : breakable(note.message);
   return make("div", `card ${note.label}`,
-    make("p", "", make("span", "label", note.label), " ", make("b", "", breakable(note.title))),
-    [note.message, ...note.more].map((line) => line && make("p", "", breakable(line))),
+    make("p", "", make("span", "label", note.label), " ", heading),
+    [note.title && note.message, ...note.more].map((line) => line && make("p", "", breakable(line))),
     note.help && make("p", "faint", note.help),
     note.commands.flatMap(command),
     ...more);

@@ -5,10 +5,11 @@ const SHOWN_ROWS_OF_LAST = 200;
 const drawnTables = new Map(); // By view, so that they keep their order and their scroll when the reader comes back.
 
 const isNumeric = ({ kind }) => kind === "number" || kind === "bar";
+const classOf = ({ kind, is_minor }) => (is_minor ? `${kind} minor` : kind);
 
 function tableCell([text, value, label], column, largest) {
   if (column.kind === "name") return make("td", "", nameElement(text));
-  const cell = make("td", column.kind, label ? make("span", `label ${label}`, text) : text);
+  const cell = make("td", classOf(column), label ? make("span", `label ${label}`, text) : breakable(text));
   if (column.kind === "bar" && value > largest / 100) cell.style.setProperty("--share", value / largest);
   return cell;
 }
@@ -53,7 +54,7 @@ function tableSection({ title, columns, rows, caption }, isLast) {
     fillRows();
   }
 
-  const headers = columns.map((column, at) => make("th", column.kind, button("", column.title, () => sortBy(at))));
+  const headers = columns.map((column, at) => make("th", classOf(column), button("", column.title, () => sortBy(at))));
   const showAll = most < rows.length && button("all", `Show the other ${number(rows.length - most)}`, () => {
     const firstNew = most;
     most = rows.length;

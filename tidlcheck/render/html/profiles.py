@@ -18,7 +18,7 @@ _COSTLIEST = 10
 _WORK_COLUMNS = (Column("Multiply-accumulates", "bar"), Column("Parameters", "number"))
 _MEMORY_COLUMN = Column("Activations", "number")
 _COST_COLUMNS = (*_WORK_COLUMNS, _MEMORY_COLUMN, Column("Fits"), Column("Estimate, ms", "bar"))
-_NODE_COLUMNS = (Column("Node", "name"), Column("Operator"), Column("Output"))
+_NODE_COLUMNS = (Column("Node", "name"), Column("Operator"), Column("Output", is_minor=True))
 _CUT_COLUMNS = (
     Column("Cut at", "name"),
     Column("Operator"),

@@ -27,8 +27,7 @@ def report_view(report: Report, graph: Graph | None, tab: str) -> View:
         input_looks=input_looks(report),
         why_no_graph=_why_no_graph(report),
     )
-    gains = tuple(Entry(Note("note", "", line)) for line in text.cure_lines(report))
-    sections = (findings_section(report, drawing), cuts_section(report, drawing), Section("To gain", gains))
+    sections = (findings_section(report, drawing), cuts_section(report, drawing), _gains_section(report, drawing))
     view = View(
         tab=tab,
         title=report.path or "model",
@@ -84,6 +83,15 @@ def cuts_section(report: Report, drawing: Drawing) -> Section:
         for cut, line in text.described_cuts(report)
     )
     return Section("Cuts", tuple(entries))
+
+
+def _gains_section(report: Report, drawing: Drawing) -> Section:
+    entries = []
+    cures = report.work.cures if report.work else ()
+    for cure, line in zip(cures, text.cure_lines(report), strict=True):
+        cured = [finding for finding in report.findings if finding.code == cure.code and cure.op in (None, finding.op)]
+        entries.append(Entry(Note("note", "", line), _links(cured, drawing)))
+    return Section("To gain", tuple(entries))
 
 
 def _note(group: Sequence[Finding], is_ignored: bool) -> Note:

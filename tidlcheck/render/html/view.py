@@ -129,6 +129,8 @@ class Column(msgspec.Struct, frozen=True):
 
     title: str
     kind: Literal["text", "name", "number", "bar"] = "text"
+    is_minor: bool = False
+    """Whether a narrow window leaves it to the node's details."""
 
 
 class Table(msgspec.Struct, frozen=True):
