@@ -294,6 +294,8 @@ def test_another_model_starts_at_its_top_and_a_reload_keeps_the_place(several):
     several.browser.refresh()
     assert several.tab().endswith("name_8.onnx") and several.is_in_sight("#tabs [aria-current=true]")
     assert several.chosen() == "d"
+    several.press(TAB, RIGHT, ENTER)
+    assert several.tab() == "clean.onnx"
 
 
 # fix

@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--cut-postprocessing",
         action="store_true",
-        help="end the model at its heads; the rest goes to OUT's .tail.onnx",
+        help="move a detector's post-processing to a second model, OUT.tail.onnx",
     )
     add("--select", action="append", default=[], metavar="NAME,...", help="use only these steps and rewrites")
     add("--skip", action="append", default=[], metavar="NAME,...", help="leave out these steps and rewrites")

@@ -43,7 +43,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("inputs (default: those saved with the results, or else seeded)").add_argument
     add("--data", action="append", metavar="PATH", help=FRAME_SOURCES)
-    add("--image", dest="images", action="append", default=[], metavar="PATH", help="the same as --data")
+    add(
+        "--image",
+        dest="images",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="the same as --data; give one of the two",
+    )
     add("--seed", type=int, default=0, help="default: 0")
     add("--save-inputs", metavar="FILE", help="write what is fed, as .npz, .npy or a bare .bin")
     add_input_shape_argument(parser)

@@ -65,6 +65,7 @@ function badgeShapes(mark, right) {
 function framed(look, width, { heading, aside, needsAside, line, keepsEnd, tip }) {
   const left = -width / 2;
   const frame = { x: left, y: -BOX_HEIGHT / 2, width, height: BOX_HEIGHT };
+  const ring = { x: left - RING, y: frame.y - RING, width: width + 2 * RING, height: BOX_HEIGHT + 2 * RING };
   const tagWidth = look.tag ? TAG_WIDTH : 0;
   const middle = tagWidth / 2;
   const room = width - tagWidth - 2 * PADDING - (look.tag ? 0 : 2 * PADDING);
@@ -77,7 +78,7 @@ function framed(look, width, { heading, aside, needsAside, line, keepsEnd, tip }
   }
   const group = shape("g", { class: `box ${look.tone}` },
     shape("title", {}, tip),
-    shape("rect", { class: "ring", x: left - RING, y: frame.y - RING, width: width + 2 * RING, height: BOX_HEIGHT + 2 * RING }),
+    shape("rect", { class: "ring", ...ring }),
     shape("rect", { class: "body", ...frame }),
     look.tag ? tagShapes(look.tag, left) : [],
     shape("rect", { class: "frame", ...frame }),
@@ -92,8 +93,9 @@ function framed(look, width, { heading, aside, needsAside, line, keepsEnd, tip }
 
 function boxShape({ op, name, shape: dims, look }) {
   const tip = [name, `${op} ${dims}`, look.meaning, look.figure].filter(Boolean).join("\n");
-  const texts = { heading: op, aside: look.figure || dims, needsAside: look.figure !== "", line: name, keepsEnd: true, tip };
-  const group = framed(look, BOX_WIDTH, texts);
+  const aside = look.figure || dims;
+  const needsAside = look.figure !== "";
+  const group = framed(look, BOX_WIDTH, { heading: op, aside, needsAside, line: name, keepsEnd: true, tip });
   if (look.share) {
     const width = look.share * (BOX_WIDTH - TAG_WIDTH - 2);
     group.append(shape("rect", { class: "share", x: TAG_WIDTH - BOX_WIDTH / 2, y: BOX_HEIGHT / 2 - 5, width, height: 4 }));

@@ -16,18 +16,25 @@ function ticks(from, to, step) {
   return Array.from({ length: Math.floor((to - first) / step) + 1 }, (_, at) => first + at * step);
 }
 
+// The SNRs at the top and the bottom of the chart, and between its lines. `snrs` are sorted, and none is exact.
+function snrRange(snrs, limit, lines) {
+  const lowest = Math.min(snrs[0] ?? Infinity, EXACT_SNR - 20);
+  const worst = Math.max(LOWEST_SNR, Math.floor((lowest - 2) / 10) * 10);
+  const highest = snrs.at(-1) ?? worst;
+  // A few very good layers are not to flatten the others, so they lie on the last line.
+  const ordinary = Math.max(snrs[Math.floor(snrs.length * ORDINARY_SHARE)] ?? worst, limit ?? worst);
+  const least = Math.max(Math.min(highest, ordinary + 10), worst + 20);
+  const step = tickStep(least - worst, lines);
+  return { worst, best: Math.ceil(least / step) * step, step, highest };
+}
+
 // Error grows upwards, so the SNR falls upwards. Exact results lie on the bottom edge.
 function chartScales({ series, limit }, width, height) {
   const points = series.flatMap((one) => one.points);
   const snrs = points.map((point) => point.snr).filter((snr) => snr < EXACT_SNR);
   if (limit !== null) snrs.push(Math.min(limit, EXACT_SNR));
   snrs.sort((a, b) => a - b);
-  const worst = Math.max(LOWEST_SNR, Math.floor((Math.min(snrs[0] ?? Infinity, EXACT_SNR - 20) - 2) / 10) * 10);
-  // A few very good layers are not to flatten the others, so they lie on the last line.
-  const highest = snrs.at(-1) ?? worst;
-  const ordinary = Math.max(snrs[Math.floor(snrs.length * ORDINARY_SHARE)] ?? worst, Math.min(limit ?? worst, EXACT_SNR));
-  const step = tickStep(Math.max(Math.min(highest, ordinary + 10) - worst, 20), (height - PLOT.bottom) / 26);
-  const best = Math.ceil(Math.max(Math.min(highest, ordinary + 10), worst + 20) / step) * step;
+  const { worst, best, step, highest } = snrRange(snrs, limit, (height - PLOT.bottom) / 26);
   const hasExact = points.some((point) => point.snr >= EXACT_SNR);
   const bottom = height - PLOT.bottom;
   const room = bottom - PLOT.top - (hasExact ? PLOT.exactRow : 0);
@@ -93,7 +100,8 @@ function drawChart() {
   const width = panel.clientWidth;
   const height = clamp(Math.round(innerHeight * (view.boxes.length ? 0.22 : 0.45)), 110, 400);
   const scales = chartScales(chart, width, height);
-  const attributes = { width, height, tabindex: 0, role: "group", "aria-label": `${chart.title}. The arrow keys move in it.` };
+  const label = `${chart.title}. The arrow keys move in it.`;
+  const attributes = { width, height, tabindex: 0, role: "group", "aria-label": label };
   const plot = shape("svg", attributes, chartAxes(chart, scales), chart.series.map((one) => seriesShape(one, scales)));
   plotted.sort((a, b) => a.depth - b.depth);
   const readout = make("p", "readout faint");

@@ -171,7 +171,8 @@ onKeys(canvas, {
 canvas.addEventListener("scroll", fillGraph);
 canvas.addEventListener("pointerdown", (down) => {
   wasDragged = false;
-  const isOnScrollbar = down.target === canvas && (down.offsetX >= canvas.clientWidth || down.offsetY >= canvas.clientHeight);
+  const isBeyondContent = down.offsetX >= canvas.clientWidth || down.offsetY >= canvas.clientHeight;
+  const isOnScrollbar = down.target === canvas && isBeyondContent;
   if (down.pointerType !== "mouse" || isOnScrollbar) return;
   const { scrollLeft, scrollTop } = canvas;
   canvas.onpointermove = ({ buttons, clientX, clientY }) => {

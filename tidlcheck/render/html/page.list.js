@@ -84,9 +84,10 @@ function entryCard(entry) {
   const element = outOfTabOrder(card(note, entry.links.map((links) => linkList(links, entry))));
   entryOfCard.set(element, entry);
   cardOfEntry.set(entry, element);
-  return onClick(element, () => {
-    // Someone who selects a command to copy it does not mean to go anywhere.
-    if (getSelection().isCollapsed) openEntry(entry, element.classList.contains("current") ? 1 : 0);
+  return onClick(element, (event) => {
+    // Someone who drags over a name to copy it does not mean to go anywhere.
+    const wasSelecting = event.detail === 1 && !getSelection().isCollapsed;
+    if (!wasSelecting) openEntry(entry, element.classList.contains("current") ? 1 : 0);
   });
 }
 

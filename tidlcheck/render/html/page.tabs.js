@@ -22,7 +22,8 @@ function markTab() {
   if (!current) return;
   for (const tab of tabs) tab.setAttribute("aria-current", tab === current);
   reachTab(current);
-  current.scrollIntoView({ block: "nearest", inline: "center" });
+  // Not by scrollIntoView, after which the first press of Tab would pass the tabs by.
+  part("tabs").scrollLeft = current.offsetLeft + (current.offsetWidth - part("tabs").clientWidth) / 2;
 }
 
 function drawVerdict() {
