@@ -131,7 +131,7 @@ class FixResult:
         return None if self._tail is None else backend_for(self._tail.format).model(self._tail)
 
     def tail_path(self, path: str | os.PathLike[str]) -> Path | None:
-        """Where `save(path)` puts the tail, if there is one."""
+        """Where `save(path)` puts the second model, which has the post-processing. None without a cut."""
         return None if self._tail is None else Path(path).with_suffix(".tail.onnx")
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False, require_verified: bool | None = None) -> None:
