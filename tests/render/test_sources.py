@@ -140,7 +140,7 @@ def test_a_finding_on_the_file_is_not_put_on_the_user_s_line(tmp_path):
     net = Net()
     model = net.model(net.conv(net.input(1, 4, 16, 16), 4, 4))
     model.graph.node[-1].name = "/stem/Conv"
-    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    onnx.save(model, str(tmp_path / "m.onnx"), save_as_external_data=True, size_threshold=0)
     (found,) = tidlcheck.lint(tmp_path / "m.onnx", config=False).findings
     assert (found.name, found.node, found.source) == ("external-data", "/stem/Conv", None)
 

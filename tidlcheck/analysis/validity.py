@@ -16,9 +16,9 @@ GEMM_OF_ANY_RANK = 29
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
 # onnx 1.13, which TI's SDK 9.1 to 10.0 pin, spells two fields of an operator's input in camel case.
 if hasattr(onnx.defs.OpSchema.FormalParameter, "type_str"):
-    _TYPE_NAME, _IS_HOMOGENEOUS = "type_str", "is_homogeneous"
+    FORMAL_TYPE, _IS_HOMOGENEOUS = "type_str", "is_homogeneous"
 else:
-    _TYPE_NAME, _IS_HOMOGENEOUS = "typeStr", "isHomogeneous"
+    FORMAL_TYPE, _IS_HOMOGENEOUS = "typeStr", "isHomogeneous"
 
 
 def invalid_operands(node: Node, types: Sequence[TensorType], schema: onnx.defs.OpSchema, opset: int) -> str | None:
@@ -63,7 +63,7 @@ def _signature(schema: onnx.defs.OpSchema) -> _Signature:
     optional = onnx.defs.OpSchema.FormalParameterOption.Optional
     inputs = []
     for formal in schema.inputs:
-        shared_type = getattr(formal, _TYPE_NAME) if getattr(formal, _IS_HOMOGENEOUS) else None
+        shared_type = getattr(formal, FORMAL_TYPE) if getattr(formal, _IS_HOMOGENEOUS) else None
         inputs.append(_Input(formal.name, formal.option == optional, shared_type))
     attributes = schema.attributes
     return _Signature(

@@ -8,6 +8,7 @@ import onnx
 
 from tidlcheck.analysis.inference import InvalidNode
 from tidlcheck.analysis.shapes import contradicts
+from tidlcheck.analysis.validity import FORMAL_TYPE
 from tidlcheck.edit.apply import apply_edits
 from tidlcheck.edit.base import DynamicShape
 from tidlcheck.edit.builder import Builder, EditContext
@@ -169,7 +170,8 @@ def _in_older_opset(node: Node, types: Types, target: int) -> Node:
     allowed = {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
     for formal, name in (*zip(schema.inputs, node.inputs, strict=False), (schema.outputs[0], node.outputs[0])):
         dtype = types.get(name, UNKNOWN).dtype or ""
-        fits = f"tensor({_TYPE_NAMES.get(dtype, dtype)})" in allowed.get(formal.type_str, [formal.type_str])
+        formal_type = getattr(formal, FORMAL_TYPE)
+        fits = f"tensor({_TYPE_NAMES.get(dtype, dtype)})" in allowed.get(formal_type, [formal_type])
         require(fits or not dtype, f"{about} cannot work on {dtype} at opset {target}")
     known, kept = schema.attributes, {}
     for key, value in node.attrs.items():
