@@ -88,6 +88,7 @@ def test_in_python_the_original_is_judged_on_the_target_of_the_fix():
 
 def test_the_markdown_of_a_dry_run_says_that_it_is_one(capsys):
     assert run(capsys, "fix", SEGMENTER, "--dry-run", "--format=markdown")[1].startswith("**Dry run")
+    assert f'name="{SEGMENTER}, once fixed"' in run(capsys, "fix", SEGMENTER, "--dry-run", "--format=junit")[1]
 
 
 def test_a_page_without_its_scripts_still_has_every_verdict(capsys):

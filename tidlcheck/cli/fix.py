@@ -141,6 +141,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _for_ci(format: str, result: "FixResult", settings: "Settings", written: str | None) -> str:
+    if format == "junit" and written is None:
+        from tidlcheck.render.junit import render_junit
+
+        return render_junit(result.reports, settings.fail_on, remark=", once fixed")
     document = render_for_ci(format, result.reports, settings.fail_on)
     if format == "markdown" and written is None:
         # Its heading has the original's name, of which the verdict does not hold.
