@@ -30,6 +30,9 @@ DISAGREEMENTS = {
         "op-PRelu-prelu-p000": (STANDALONE,),
         "op-Pad-pad-r009": (STANDALONE,),
     },
+    "TIDL adds uninitialised memory as a bias, which held nothing when it was recorded": {
+        "op-Conv-conv2d-p118": (STANDALONE,)
+    },
     "TIDL loses the epsilon, which is too small to have shown on the recording's input": {
         "S15-miss-norm-mul-square": (OSRT, STANDALONE)
     },
