@@ -220,6 +220,14 @@ def test_softsign_keeps_its_accuracy_on_small_values(size):
     assert worst_snr(result.model) > 25
 
 
+@pytest.mark.parametrize(("offset", "is_inverted"), [(0.0, False), (1.0, True)])
+def test_a_divisor_that_meets_zero_is_not_inverted(offset, is_inverted):
+    net = Net()
+    x = stem(net)
+    net("Div", x, net("Floor", net("Add", net("Mul", net("Sigmoid", x), 6.0), offset)))
+    assert ("multiply-by-inverse" in [change.name for change in fix(net).applied]) == is_inverted
+
+
 def test_a_pad_of_a_huge_value_stays_on_the_cpu():
     net = Net()
     net("Relu", net("Pad", stem(net), [0, 0, 1, 1, 0, 0, 1, 1], -1e30))
@@ -290,6 +298,12 @@ def test_the_16_bits_of_a_mask_take_in_a_table_that_they_reach():
     assert result.report.verdict == "accelerated"
     assert values in carried(result)["outputs_16bit"]
     assert worst_snr(result.model) > USABLE
+
+
+def test_the_16_bits_of_a_mask_name_its_softmax_too():
+    net = Net()
+    weights = attention(net, -1e4)
+    assert weights in carried(fix(net))["outputs_16bit"]
 
 
 def test_a_pool_between_two_widths_goes_to_the_cpu():

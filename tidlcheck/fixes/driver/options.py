@@ -60,7 +60,10 @@ def _wider_outputs(prediction: Prediction, hazards: Sequence[Finding]) -> dict[s
     outputs = [found.output for found in hazards if found.name in names and found.effect == "wrong" and found.output]
     if not outputs:
         return {}
-    return {"outputs_16bit": _completed(prediction, (*profile.options.outputs_16bit, *outputs))}
+    # TIDL can rename the tensor that a Softmax reads, and then ignores its name. The Softmax's own reaches it too.
+    consumers = (node for name in outputs for node in prediction.context.graph.readers(name))
+    softmaxes = [node.output for node in consumers if node.op in ("Softmax", "SOFTMAX")]
+    return {"outputs_16bit": _completed(prediction, (*profile.options.outputs_16bit, *outputs, *softmaxes))}
 
 
 def _completed(prediction: Prediction, outputs: Sequence[str]) -> tuple[str, ...]:

@@ -135,11 +135,22 @@ def pool_in_steps(match: Match) -> Build:
     return build
 
 
+def _meets_zero(match: Match, divisor: str) -> bool:
+    """Whether a divisor of 0 is to be expected: it is a whole number, or a Where stands by to drop the quotient."""
+    values = value_ranges(match.graph)[divisor]
+    if values.low > 0 or values.high < 0:
+        return False
+    producer = match.graph.producers.get(divisor)
+    is_whole = producer is not None and producer.op in ("Floor", "Ceil", "Round")
+    return is_whole or any(consumer.op == "Where" for consumer in match.graph.readers(match.node.output))
+
+
 @rewrite("multiply-by-inverse", ops=["Div"], priority=10)
 def multiply_by_inverse(match: Match) -> Build:
     """Write a division by a variable as a product with Pow(divisor, -1), which gets a scale of its own."""
     require_float(match)
     dividend, divisor = match.node.inputs
+    require(not _meets_zero(match, divisor), "its divisor can be exactly 0, whose inverse would ruin calibration")
     return lambda b: b.replace(b.op("Mul", dividend, b.op("Pow", divisor, -1.0)))
 
 
