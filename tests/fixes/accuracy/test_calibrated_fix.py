@@ -121,11 +121,12 @@ def test_biases_are_corrected_only_when_unsafe_is_allowed():
     x = net("Sigmoid", net.conv(net.input(*SHAPE, name="image"), 3, 16, 1))
     x = net("Conv", net("Add", x, 3.0), net.random(4, 16, 1, 1) ** 5, np.float32([9, 1, 1, 1]))
     model = net.model(net("Sin", x))
-    safe, unsafe = (fix(model, unsafe=flag, min_snr=60, max_16bit=0, pre_batchnorm_fold=0) for flag in (False, True))
+    safe, unsafe = (fix(model, unsafe=flag, min_snr=45, max_16bit=0, pre_batchnorm_fold=0) for flag in (False, True))
     assert safe.exact and not unsafe.exact
     assert steps(unsafe)[-1] == "correct-biases"
     assert unsafe.applied[-1].error > 0
     assert unsafe.accuracy.snr_after > safe.accuracy.snr_after + 1
+    assert unsafe.accuracy.remedy == safe.accuracy.remedy and "can reach" in safe.accuracy.remedy
 
 
 def test_tflite_gets_options_and_keeps_its_weights():

@@ -331,7 +331,10 @@ class Search:
                 enough = math.ceil(share * 100) / 100
                 return f"With --max-16bit {enough:g} it can reach {candidate.snr:.1f} dB."
             options = tidl_options.with_true_extremes(self._profile, narrow[-1].options)
-            candidate = self._judge.judge(result.graph, options, bits=16)
+            # Biases that were corrected for 8 bits are wrong at 16.
+            exact = [one.candidate for one in self._taken if one.name != "correct-biases"]
+            graph = result.graph if result in exact else exact[-1].graph
+            candidate = self._judge.judge(graph, options, bits=16)
             if candidate.snr >= goal.snr:
                 return f"With --bits 16 it can reach {candidate.snr:.1f} dB."
         return "Not even 16 bits throughout meet it. 'tidlcheck simulate' names the layers that lose most, and why."
