@@ -49,4 +49,8 @@ def test_what_the_reference_gets_wrong_is_folded_only_by_the_runtime(op, monkeyp
     assert folded(BEYOND_THE_REFERENCE[op], 17) == ["Mul"]
     monkeypatch.setattr("tidlcheck.runtimes.session.open_session", Mock(side_effect=CannotRun("none", "install one")))
     assert op in folded(BEYOND_THE_REFERENCE[op], 17)
+
+
+def test_a_resize_by_a_whole_factor_needs_no_runtime(monkeypatch):
+    monkeypatch.setattr("tidlcheck.runtimes.session.open_session", Mock(side_effect=CannotRun("none", "install one")))
     assert folded(lambda n: n("Resize", VALUES, "", [1.0, 1, 2, 2], **ALIGNED), 17) == ["Mul"]
