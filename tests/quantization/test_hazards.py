@@ -243,3 +243,13 @@ def test_a_far_bound_that_differs_by_channel_is_taken_as_fitted(bounds, warns):
     net = Net()
     head(net, net("Min", stem(net), np.array(bounds, "float32").reshape(4, 1, 1)))
     assert bool(named(lint(net), "wide-clip")) == warns
+
+
+@pytest.mark.parametrize(("heads", "names", "is_cured"), [(1, ["t1"], False), (1, ["t2"], True), (2, ["t1"], True)])
+def test_the_input_of_a_softmax_over_one_plane_cannot_be_named(heads, names, is_cured):
+    net = Net()
+    scores = net("MatMul", net.input(1, heads, 8, 8), net.random(8, 8) / 2)
+    net("Softmax", net("Add", scores, np.triu(np.full((8, 8), -1e4, "float32"), 1)), axis=-1)
+    settings = {"accuracy_level": 0, "outputs_16bit": names}
+    assert (("large-constant", "wrong") not in found(net, **settings)) == is_cured
+    assert (worst_snr(net.model(), **settings) > 15) == is_cured

@@ -1,5 +1,6 @@
 """Each layer's sign and width. Both follow from the graph and the options, and need no data."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -110,7 +111,22 @@ def _converted_inputs(subgraph: Subgraph, named: set[Layer]) -> dict[Layer, set[
 
 def named_layers(subgraph: Subgraph, names: Sequence[str]) -> list[Layer]:
     layers = (subgraph.producers.get(subgraph.outputs.get(name, name)) for name in names)
-    return [layer for layer in layers if layer is not None and not layer.is_inner]
+    return [layer for layer in layers if layer is not None and keeps_its_name(subgraph, layer)]
+
+
+def keeps_its_name(subgraph: Subgraph, layer: Layer) -> bool:
+    """Whether TIDL's 16-bit lists can name the layer.
+
+    Ahead of a Softmax over many rows, TIDL joins the leading dims with a Reshape of its own. Where that changes
+    nothing, or follows another Reshape, it is merged away and the layer gets its name (tidl_optimizeSoftmaxAxis).
+    """
+    if layer.is_inner:
+        return False
+    shape = layer.shape
+    if sum(size > 1 for size in shape) < 2 or (layer.kind is not Kind.RESHAPE and math.prod(shape[:-2]) > 1):
+        return True
+    consumers = subgraph.consumers[layer]
+    return not any(one.kind is Kind.SOFTMAX and one.axes == (len(shape) - 1,) for one in consumers)
 
 
 def skipped_tables(subgraph: Subgraph, width: Mapping[Layer, Width]) -> list[Layer]:
