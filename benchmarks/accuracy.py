@@ -15,7 +15,7 @@ from tabulate import tabulate
 
 import tidlcheck
 
-HEADERS = ["model", "float", "before", "after", "SNR before", "SNR after", "16-bit MACs", "CPU seconds"]
+HEADERS = ["model", "float", "before", "after", "same class", "SNR before", "SNR after", "16-bit MACs", "CPU seconds"]
 
 
 def top_1(logits: np.ndarray, labels: np.ndarray) -> float:
@@ -35,6 +35,7 @@ def measure(
     return [
         model.stem,
         *scores,
+        top_1(after.arrays[name], after.reference[name].reshape(len(labels), -1).argmax(axis=1)),
         before.outputs[0].snr,
         after.outputs[0].snr,
         f"{after.share_16bit:.0%}",

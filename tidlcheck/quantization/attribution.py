@@ -134,7 +134,8 @@ def _own_errors(network: FixedNetwork, frame: Frame, names: Collection[str] | No
         results = {}
         for layer, exact, actual in network.own_errors(subgraph, inputs):
             if exact is not actual and (names is None or layer.output in names):
-                errors[layer] = np.nan_to_num(actual - exact)
+                with np.errstate(invalid="ignore"):
+                    errors[layer] = np.nan_to_num(actual - exact)
             if layer in subgraph.last_layers:
                 results[layer.output] = actual
         return results

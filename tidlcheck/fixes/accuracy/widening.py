@@ -14,7 +14,15 @@ import numpy as np
 from tidlcheck.fixes.accuracy.losses import Loss
 from tidlcheck.graph import Array
 from tidlcheck.quantization.layers import WEIGHTED, Kind, Layer, Subgraph
-from tidlcheck.quantization.precision import Width, can_change_width, input_bits, share_16bit, unrunnable_pools, widths
+from tidlcheck.quantization.precision import (
+    Width,
+    can_change_width,
+    input_bits,
+    keeps_its_name,
+    share_16bit,
+    unrunnable_pools,
+    widths,
+)
 from tidlcheck.quantization.scheme import Scheme
 
 _ONE_WIDTH = frozenset({Kind.TABLE, Kind.GLOBAL_POOL, Kind.AVERAGE_POOL})
@@ -61,10 +69,10 @@ def _changes_width_wrongly(subgraph: Subgraph, spread: Mapping[Layer, Width]) ->
     return any(spread[layer].output != input_bits(spread, layer, subgraph.sources(layer)[0]) for layer in layers)
 
 
-def _can_be_named(layer: Layer) -> bool:
+def _can_be_named(subgraph: Subgraph, layer: Layer) -> bool:
     """TI's lists are split at commas and spaces."""
     is_plain = not any(character == "," or character.isspace() for character in layer.output)
-    return is_plain and not layer.is_inner and layer.kind not in (Kind.CONSTANT, Kind.INDICES)
+    return is_plain and keeps_its_name(subgraph, layer) and layer.kind not in (Kind.CONSTANT, Kind.INDICES)
 
 
 def _can_wrap_round(subgraph: Subgraph, layer: Layer, scheme: Scheme) -> bool:
@@ -96,17 +104,20 @@ class _Planner:
 
     def __init__(self, subgraphs: Sequence[Subgraph], losses: Mapping[Layer, Loss], scheme: Scheme) -> None:
         self._layers = layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
+        self._nameable = {
+            layer for subgraph in subgraphs for layer in subgraph.layers if _can_be_named(subgraph, layer)
+        }
         ties = _ties(subgraphs)
         numbers = {first: at for at, first in enumerate(dict.fromkeys(ties.values()))}
         self._output_group = np.array([numbers[ties[layer]] for layer in layers])
         first_sources = [(subgraph.sources(layer) or [layer])[0] for subgraph in subgraphs for layer in subgraph.layers]
         self._input_group = np.array([numbers[ties[source]] for source in first_sources])
         self._is_allowed = np.zeros(len(numbers), bool)
-        self._is_allowed[self._output_group[[_can_be_named(layer) for layer in layers]]] = True
+        self._is_allowed[self._output_group[[layer in self._nameable for layer in layers]]] = True
         wraps = [_can_wrap_round(subgraph, layer, scheme) for subgraph in subgraphs for layer in subgraph.layers]
         self._is_allowed[self._output_group[wraps]] = False
         self._has_params = np.array(
-            [layer.kind in WEIGHTED and can_change_width(layer) and _can_be_named(layer) for layer in layers]
+            [layer.kind in WEIGHTED and can_change_width(layer) and layer in self._nameable for layer in layers]
         )
 
         self._rounding = np.array([losses[layer].rounding for layer in layers])
@@ -157,4 +168,4 @@ class _Planner:
 
     def _names(self, chosen: Array) -> tuple[str, ...]:
         layers = (layer for layer, is_chosen in zip(self._layers, chosen, strict=True) if is_chosen)
-        return tuple(layer.output for layer in layers if _can_be_named(layer))
+        return tuple(layer.output for layer in layers if layer in self._nameable)
