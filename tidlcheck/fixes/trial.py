@@ -38,7 +38,9 @@ def tried_hint(
         return hint
     analyses = AnalysisCache(profile)
     everything = choose(FixOptions(), graph.format)
-    selection = PassSelection(everything.steps, everything.rewrites)
+    # The whole graph has bounds on values that the part lacks, so doubts about exactness are not the trial's to raise.
+    exact = [entry for entry in everything.rewrites if entry.safety == "exact"]
+    selection = PassSelection(everything.steps, exact, unsafe=True)
     part = backend_for(graph.format).as_written(analyses.with_shapes(part))
     attempt = Search(part, part, analyses, selection, _NoVerifier(part, analyses, None)).run().attempt
     remaining = analyses.predict(attempt.graph).findings
@@ -46,8 +48,7 @@ def tried_hint(
         return hint
     for skip in attempt.skipped:
         if skip.needs == "unsafe" and skip.output == finding.output:
-            # A doubt about exactness is the trial's own: the whole graph had bounds on values that the part lacks.
-            return FixHint(skip.name, "unsafe") if skip.was_made else hint
+            return FixHint(skip.name, "unsafe")
     return None
 
 
