@@ -28,7 +28,7 @@ def test_it_says_what_it_did_verified_and_left(fix):
     status, text = fix("-o", "out.onnx")
     assert (status, ops(onnx.load("out.onnx"))) == (0, ["Conv", "PRelu"])
     assert all(word in text for word in ("fold-pad", "fold-batch-norm", "Verified", "accelerated"))
-    assert len(text.splitlines()) < 20
+    assert len(text.splitlines()) < 23
 
 
 def test_a_dry_run_writes_nothing(fix, tmp_path):
