@@ -228,6 +228,17 @@ def test_a_divisor_that_meets_zero_is_not_inverted(offset, is_inverted):
     assert ("multiply-by-inverse" in [change.name for change in fix(net).applied]) == is_inverted
 
 
+def test_a_2x2_conv_that_fix_makes_has_no_pads_of_its_own():
+    net = Net()
+    x = net("Relu", net.input(1, 2, 3, 6, 5))
+    net("ConvTranspose", x, net.random(2, 2, 3, 3, 3), pads=[1] * 6, strides=[2] * 3)
+    result = fix(net)
+    assert result.report.verdict == "accelerated"
+    (conv,) = (node for node in read_model(result.model).nodes if node.op == "Conv")
+    assert conv.attrs["kernel_shape"] == (2, 2)
+    assert not any(conv.attrs["pads"])
+
+
 def test_a_pad_of_a_huge_value_stays_on_the_cpu():
     net = Net()
     net("Relu", net("Pad", stem(net), [0, 0, 1, 1, 0, 0, 1, 1], -1e30))

@@ -130,7 +130,10 @@ def _supported(ax: Axes, x: str, conv: Convolution) -> str:
     stride = conv.taps[0].stride
     enlarges = any((n + 2 * pad - a.extent) // stride >= n for a, n, pad in zip(conv.taps, sizes, pads, strict=True))
     # TIDL loses the pads of a depthwise 1x1, and misplaces them at large strides or where a strided Conv enlarges.
-    is_fragile = conv.kernel == (1, 1) or stride > 2 or (stride > 1 and enlarges)
+    # For a padded 2x2 at stride 1, TI's reference kernels read stray values in place of the top row of zeros.
+    is_fragile = (
+        conv.kernel == (1, 1) or stride > 2 or (stride > 1 and enlarges) or (conv.kernel, stride) == ((2, 2), 1)
+    )
     if is_wasteful or (any(pads) and is_fragile) or pads[1] > ax.forms.widest_pad(conv.is_depthwise, sizes[1]):
         x = _with_explicit_pads(ax, x, conv.taps)
         skips = pads = [0, 0]
