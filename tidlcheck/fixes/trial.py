@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+from tidlcheck.analysis.ranges import value_ranges
 from tidlcheck.analysis.regions import region
+from tidlcheck.analysis.sensitivity import sensitivity
 from tidlcheck.analysis.shapes import InferredShapes
 from tidlcheck.findings import Finding, FixHint
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.cure_finder import Doubt
-from tidlcheck.fixes.driver.record import FixStage
+from tidlcheck.fixes.driver.record import FixStage, Skip
 from tidlcheck.fixes.driver.search import Search
 from tidlcheck.fixes.driver.selection import FixOptions, PassSelection, choose
 from tidlcheck.fixes.driver.verify import Verification, Verifier
@@ -36,20 +38,34 @@ def tried_hint(
     part = _surroundings(graph, inferred, graph.producers[finding.output or ""], doubt)
     if part is None:
         return hint
+    # The part's inputs may hold anything. Where the whole graph knows better, its doubts about exactness are void.
+    is_sensitive = finding.output in sensitivity(graph).magnifiers or finding.output in sensitivity(graph).steps
+    knows_better = not is_sensitive and all(value_ranges(graph)[name].is_activation for name in part.inputs)
+    skipped = _reasons_it_remains(part, finding, profile, is_trusting=knows_better)
+    if skipped and not knows_better and any(skip.name == hint.name and _is_a_doubt(skip) for skip in skipped):
+        # In the whole graph, this rewrite was found to be exact.
+        skipped = _reasons_it_remains(part, finding, profile, is_trusting=True)
+    if skipped is None:
+        return hint
+    return next((FixHint(skip.name, "unsafe") for skip in skipped if skip.needs == "unsafe"), None)
+
+
+def _is_a_doubt(skip: Skip) -> bool:
+    return skip.needs == "unsafe" and not skip.was_made
+
+
+def _reasons_it_remains(part: Graph, finding: Finding, profile: Profile, *, is_trusting: bool) -> list[Skip] | None:
+    """What `fix` left out at the finding's node. None if it cured the finding."""
     analyses = AnalysisCache(profile)
-    everything = choose(FixOptions(), graph.format)
-    # The whole graph has bounds on values that the part lacks, so doubts about exactness are not the trial's to raise.
+    everything = choose(FixOptions(), part.format)
     exact = [entry for entry in everything.rewrites if entry.safety == "exact"]
-    selection = PassSelection(everything.steps, exact, unsafe=True)
-    part = backend_for(graph.format).as_written(analyses.with_shapes(part))
+    selection = PassSelection(everything.steps, exact, unsafe=is_trusting)
+    part = backend_for(part.format).as_written(analyses.with_shapes(part))
     attempt = Search(part, part, analyses, selection, _NoVerifier(part, analyses, None)).run().attempt
     remaining = analyses.predict(attempt.graph).findings
     if not any((left.name, left.output) == (finding.name, finding.output) for left in remaining):
-        return hint
-    for skip in attempt.skipped:
-        if skip.needs == "unsafe" and skip.output == finding.output:
-            return FixHint(skip.name, "unsafe")
-    return None
+        return None
+    return [skip for skip in attempt.skipped if skip.output == finding.output]
 
 
 def _surroundings(graph: Graph, inferred: InferredShapes, node: Node, doubt: Doubt) -> Graph | None:
