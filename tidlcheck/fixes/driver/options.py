@@ -23,7 +23,7 @@ _CUSTOM_LEVEL = 9
 _CALIBRATION_OPTIONS = frozenset({"accuracy_level", "activation_clipping", "weight_clipping", "bias_calibration"})
 _MAX_COMPLETIONS = 4
 _TWO_WIDTHS = (faults.SKIPPED_TABLE.name, faults.POOL_WIDTHS.name)
-_BORDER_FAULTS = (faults.REPEATED_OUTPUT.name, faults.SHARED_INPUT.name)
+_BORDER_FAULTS = (faults.REPEATED_OUTPUT.name, faults.UNLISTED_OUTPUT.name, faults.SHARED_INPUT.name)
 """They hang on where the subgraphs begin and end, which the deny list moves."""
 _INTEGER_FAULTS = (faults.INTEGER_INPUT.name, "integer-constant", "dropped-cast")
 """Where no rewrite has removed it, arithmetic on integers has no cure but the CPU."""
