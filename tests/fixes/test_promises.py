@@ -113,3 +113,13 @@ def test_a_failure_that_hides_a_wrong_result_without_a_cure_is_not_promised_away
     (failure,) = (found for found in tidlcheck.lint(model, config=False).findings if found.name == "dynamic-tensor")
     assert failure.fix is None and "would then import and be wrong" in failure.help
     assert tidlcheck.fix(model, config=False).report.verdict == "fails"
+
+
+@pytest.mark.parametrize(("consumer", "safety"), [("Relu", "exact"), ("Floor", "unsafe")])
+def test_a_cure_whose_completion_would_flip_a_step_is_not_promised(consumer, safety):
+    """On 9.2 the Clip's Max becomes a sum, which rounds."""
+    net = Net(opset=13)
+    model = net.model(net(consumer, net("Clip", net("Sigmoid", net.input(1, 4, 8, 8)), 0.25, 2.0)))
+    assert hint(model, "Clip", **OLD) == ("clip-as-max-min", safety)
+    remaining = {found.op for found in tidlcheck.fix(model, config=False, **OLD).report.findings}
+    assert ("Clip" in remaining) is (safety == "unsafe")

@@ -88,6 +88,11 @@ def doubt_of_build(site: Site, build: Callable[[Any], None]) -> str | None:
     return None
 
 
+def rounds_alike(before: Graph, after: Graph) -> bool:
+    """Whether two graphs have the same operations that round."""
+    return _roundings(before, before.nodes, {}) == _roundings(after, after.nodes, {})
+
+
 def throwaway_builder(site: Site) -> BaseBuilder:
     """For an edit that is thrown away. One EditContext serves a graph, as making it takes a pass over the nodes."""
     graph = site.graph

@@ -10,10 +10,12 @@ from tidlcheck.findings import Finding, FixHint
 from tidlcheck.fixes.backend import backend_for
 from tidlcheck.fixes.cache import AnalysisCache
 from tidlcheck.fixes.cure_finder import Doubt
+from tidlcheck.fixes.driver.attempt import Attempt
 from tidlcheck.fixes.driver.record import FixStage, Skip
 from tidlcheck.fixes.driver.search import Search
 from tidlcheck.fixes.driver.selection import FixOptions, PassSelection, choose
 from tidlcheck.fixes.driver.verify import Verification, Verifier
+from tidlcheck.fixes.exactness import doubt_of_rounding, rounds_alike
 from tidlcheck.graph import UNKNOWN, Graph, Node
 from tidlcheck.target import Profile
 
@@ -41,21 +43,21 @@ def tried_hint(
     # The part's inputs may hold anything. Where the whole graph knows better, its doubts about exactness are void.
     is_sensitive = finding.output in sensitivity(graph).magnifiers or finding.output in sensitivity(graph).steps
     knows_better = not is_sensitive and all(value_ranges(graph)[name].is_activation for name in part.inputs)
-    skipped = _reasons_it_remains(part, finding, profile, is_trusting=knows_better)
-    if skipped and not knows_better and any(skip.name == hint.name and _is_a_doubt(skip) for skip in skipped):
+    attempt, is_cured = _attempt(part, finding, profile, is_trusting=knows_better)
+    doubts = [skip for skip in _skips_at(attempt, finding) if skip.needs == "unsafe" and not skip.was_made]
+    if not is_cured and not knows_better and any(skip.name == hint.name for skip in doubts):
         # In the whole graph, this rewrite was found to be exact.
-        skipped = _reasons_it_remains(part, finding, profile, is_trusting=True)
-    if skipped is None:
-        return hint
-    return next((FixHint(skip.name, "unsafe") for skip in skipped if skip.needs == "unsafe"), None)
+        attempt, is_cured = _attempt(part, finding, profile, is_trusting=True)
+    if not is_cured:
+        unsafe = (skip for skip in _skips_at(attempt, finding) if skip.needs == "unsafe")
+        return next((FixHint(skip.name, "unsafe") for skip in unsafe), None)
+    if doubt == "form" and _rounds_where_it_shows(graph, part, attempt, hint):
+        return FixHint(hint.name, "unsafe")
+    return hint
 
 
-def _is_a_doubt(skip: Skip) -> bool:
-    return skip.needs == "unsafe" and not skip.was_made
-
-
-def _reasons_it_remains(part: Graph, finding: Finding, profile: Profile, *, is_trusting: bool) -> list[Skip] | None:
-    """What `fix` left out at the finding's node. None if it cured the finding."""
+def _attempt(part: Graph, finding: Finding, profile: Profile, *, is_trusting: bool) -> tuple[Attempt, bool]:
+    """What `fix` makes of the part, and whether that cures the finding."""
     analyses = AnalysisCache(profile)
     everything = choose(FixOptions(), part.format)
     exact = [entry for entry in everything.rewrites if entry.safety == "exact"]
@@ -63,9 +65,20 @@ def _reasons_it_remains(part: Graph, finding: Finding, profile: Profile, *, is_t
     part = backend_for(part.format).as_written(analyses.with_shapes(part))
     attempt = Search(part, part, analyses, selection, _NoVerifier(part, analyses, None)).run().attempt
     remaining = analyses.predict(attempt.graph).findings
-    if not any((left.name, left.output) == (finding.name, finding.output) for left in remaining):
-        return None
+    return attempt, not any((left.name, left.output) == (finding.name, finding.output) for left in remaining)
+
+
+def _skips_at(attempt: Attempt, finding: Finding) -> list[Skip]:
     return [skip for skip in attempt.skipped if skip.output == finding.output]
+
+
+def _rounds_where_it_shows(graph: Graph, part: Graph, attempt: Attempt, hint: FixHint) -> bool:
+    """The rewrites that complete a cure did not see what lies behind the part, such as a Floor or a Log."""
+    if all(fix.is_tidying or fix.name == hint.name for fix in attempt.fixes):
+        return False
+    is_magnified = any(name in sensitivity(graph).magnifiers for name in part.outputs)
+    shows = is_magnified or doubt_of_rounding(graph, *part.outputs) is not None
+    return shows and not rounds_alike(part, attempt.graph)
 
 
 def _surroundings(graph: Graph, inferred: InferredShapes, node: Node, doubt: Doubt) -> Graph | None:
