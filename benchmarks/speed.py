@@ -66,13 +66,16 @@ def scaling(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
 
 
 def fix_networks(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
-    ratios, out = {}, scratch / "fixed.onnx"
+    ratios = {}
+    # Each has its own file, since `fix` refuses to replace one that another program wrote.
+    out = scratch / "fixed.onnx"
+    simplified = scratch / "simplified.onnx"
     for model, shapes in models_in(args.networks).items():
         sizes = {name: ",".join(map(str, shape)) for name, shape in shapes.items()}
         pins = ["--overwrite-input-shape", *(f"{name}:{size}" for name, size in sizes.items())] if sizes else []
         ours = run_once(tidlcheck("fix", model, "-o", out, *(f"--input-shape={n}={s}" for n, s in sizes.items())))
         try:
-            theirs = run_once(python("-m", "onnxsim", model, out, "1", *pins))
+            theirs = run_once(python("-m", "onnxsim", model, simplified, "1", *pins))
         except subprocess.CalledProcessError:
             print(f"{model.name}: left out, since onnxsim failed", file=sys.stderr)
             continue
