@@ -324,6 +324,7 @@ class Search:
         self._on_step("looking for what would meet the goal")
         goal, narrow = self._goal, [one.candidate for one in self._taken if one.name != "16-bit"]
         narrow = [one for one in narrow if one.options.outputs_16bit == self._profile.options.outputs_16bit]
+        advice = "'tidlcheck simulate' names the layers that lose most, and why."
         if self._profile.target.bits == 8:
             share = min(max(2 * goal.max_16bit, 1 / 3), 1.0)
             plans = self._widenings(narrow[-1], share) if share > goal.max_16bit else []
@@ -337,7 +338,8 @@ class Search:
             candidate = self._judge.judge(graph, options, bits=16)
             if candidate.snr >= goal.snr:
                 return f"With --bits 16 it can reach {candidate.snr:.1f} dB."
-        return "Not even 16 bits throughout meet it. 'tidlcheck simulate' names the layers that lose most, and why."
+            return f"A trial with 16 bits throughout gave only {candidate.snr:.1f} dB. {advice}"
+        return advice
 
 
 def _describe_widths(candidate: Candidate) -> str:
