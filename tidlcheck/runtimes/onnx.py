@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tidlcheck.formats.onnx.save import needs_external_data, save
-from tidlcheck.formats.onnx.write import to_proto
+from tidlcheck.formats.onnx.write import serialized_in_parts
 from tidlcheck.graph import UNKNOWN, Array, Graph
 from tidlcheck.runtimes.errors import LOOP_SECONDS, CannotRun, timed_out
 from tidlcheck.runtimes.interruptible import call_interruptibly
@@ -70,7 +70,7 @@ class Session:
 
     def _stage(self, graph: Graph) -> bytes | str:
         if not needs_external_data(graph):
-            return to_proto(graph).SerializeToString()
+            return serialized_in_parts(graph)
         self._folder = tempfile.TemporaryDirectory(prefix="tidlcheck-")
         path = Path(self._folder.name) / "model.onnx"
         save(graph, path)

@@ -1,5 +1,6 @@
 """The graph, back into an ONNX message."""
 
+import io
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -37,7 +38,8 @@ def to_proto(graph: Graph, store: Callable[[Constant, str], onnx.TensorProto] = 
     initializers = _by_name(graph, source.graph.initializer)
     for name, constant in graph.constants.items():
         if name not in graph.producers:
-            body.initializer.append(store(constant, name))
+            # `append` would serialise the weights and parse them again.
+            body.initializer.add().CopyFrom(store(constant, name))
             if name in initializers:
                 copy_notes(initializers[name], body.initializer[-1])
             if model.ir_version < _FREE_INITIALIZERS_IR and name not in graph.listed_constants:
@@ -56,6 +58,26 @@ def to_proto(graph: Graph, store: Callable[[Constant, str], onnx.TensorProto] = 
     ]
     body.value_info.extend(_values(graph, inner, described))
     return model
+
+
+def serialized_in_parts(graph: Graph) -> bytes:
+    """Bytes that parse as `to_proto(graph)`, made without holding the weights several times over.
+
+    Protobuf merges messages that follow one another, so each initializer is a model of its own. This is for a runtime,
+    and not for a file, whose readers may expect one graph.
+    """
+    model = to_proto(graph, lambda constant, name: onnx.TensorProto(name=name))
+    placeholders = list(model.graph.initializer)
+    model.graph.ClearField("initializer")
+    stream = io.BytesIO()
+    stream.write(model.SerializeToString())
+    for placeholder in placeholders:
+        part = onnx.ModelProto()
+        tensor = part.graph.initializer.add()
+        tensor.CopyFrom(constant_to_proto(graph.constants[placeholder.name], placeholder.name))
+        copy_notes(placeholder, tensor)
+        stream.write(part.SerializeToString())
+    return stream.getvalue()
 
 
 def _by_name(graph: Graph, messages: Iterable[Any]) -> dict[str, Any]:
