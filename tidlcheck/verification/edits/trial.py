@@ -68,10 +68,9 @@ class Trial:
                 measures = self._measure(expected, actual)
 
         differing = {name: measure for name, measure in measures.items() if not measure.matches}
-        noise = self._noise(frame, expected, differing) if differing else {}
-        for name, measure in differing.items():
-            if measure.max_abs is None or measure.max_abs > NOISE_FACTOR * noise[name]:
-                raise WrongResult(describe(name, measure))
+        beyond_noise = self._beyond_noise(frame, expected, differing) if differing else []
+        if beyond_noise:
+            raise WrongResult(describe(beyond_noise[0], measures[beyond_noise[0]]))
         return Results(expected, measures)
 
     def _run_candidate(self, frame: Frame, expected: Frame, handed_over: Iterable[str]) -> Frame:
@@ -136,20 +135,24 @@ class Trial:
         computed = (name for name in held if name in graph.producers)
         return open_session(exposed(opened, [*self._exposed, *computed])), held
 
-    def _noise(self, frame: Frame, expected: Frame, names: Iterable[str]) -> dict[str, float]:
-        """How far each tensor of the reference moves when the inputs move in their last digits."""
+    def _beyond_noise(self, frame: Frame, expected: Frame, differing: Mapping[str, Measure]) -> list[str]:
+        """The tensors that differ by far more than the reference does when its inputs move in their last digits."""
         session, held = self._noise_session
         known = frame | expected
         if missing := [name for name in held if name not in known]:
             known = open_session(exposed(self._reference, missing)).run(frame) | known
         handed_over = {handover_name(name): known[name] for name in held}
-        noise = dict.fromkeys(names, 0.0)
+        unexplained = list(differing)
         for seed in range(_NOISE_RUNS):
             moved = session.run(jittered(frame, seed) | handed_over)
-            for name in noise:
-                shift = compare_results(expected[name], moved[name], self.tolerance).max_abs
-                noise[name] = max(noise[name], shift or 0.0)
-        return noise
+            for name in list(unexplained):
+                noise = compare_results(expected[name], moved[name], self.tolerance).max_abs or 0.0
+                difference = differing[name].max_abs
+                if difference is not None and difference <= NOISE_FACTOR * noise:
+                    unexplained.remove(name)
+            if not unexplained:
+                break
+        return unexplained
 
 
 def compare_results(expected: Array, actual: Array, tolerance: Tolerance = TOLERANCES["float"]) -> Measure:
