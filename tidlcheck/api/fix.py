@@ -119,7 +119,7 @@ def fix_with(
             notes += tuning.notes
     except MemoryError as error:
         raise ModelError("there is not enough memory to fix this model") from error
-    reports = [report_on(outcome.graph, one, name) for one in settings.by_release()]
+    reports = [report_on(outcome.graph, one, name, outcome.prediction) for one in settings.by_release()]
     reports = [without_spent_hints(report, unsafe=choice.unsafe) for report in reports]
     return FixResult(
         outcome,

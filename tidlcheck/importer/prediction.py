@@ -8,9 +8,10 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from tidlcheck.findings import Effect, Finding, Placement, Verdict
-from tidlcheck.graph import Node, Types
+from tidlcheck.graph import Graph, Node, Types
 from tidlcheck.importer.context import ImportContext
 from tidlcheck.importer.layers.network import Network
+from tidlcheck.target import Profile
 
 OptimizerLevel: TypeAlias = Literal["on", "off"]
 
@@ -51,6 +52,15 @@ class Prediction:
     """Where several releases were asked, the answer of each, oldest first."""
     optimizer_level: OptimizerLevel = "on"
     """The level of ONNX Runtime's optimiser to compile and run with: the user's, or else on unless off does better."""
+
+    def is_for(self, graph: Graph, profile: Profile) -> bool:
+        """Whether it is known to be what `predict` gives for these very objects."""
+        return not self.parts and self.context.graph is graph and self.context.profile is profile
+
+    @cached_property
+    def known_hazards(self) -> dict[Profile, tuple[Finding, ...]]:
+        """What `find_hazards` has worked out."""
+        return {}
 
     @cached_property
     def troubles(self) -> frozenset[tuple[str | None, Effect]]:

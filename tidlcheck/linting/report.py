@@ -10,6 +10,7 @@ from tidlcheck.findings.order import causes_first
 from tidlcheck.fixes.hints import fix_hints
 from tidlcheck.formats.carried import with_carried
 from tidlcheck.graph import Graph
+from tidlcheck.importer import Prediction
 from tidlcheck.linting.carried import findings_on_carried
 from tidlcheck.linting.ignoring import with_findings
 from tidlcheck.linting.postprocessing import postprocessing_in
@@ -23,11 +24,14 @@ _ABOUT_THE_FILE = frozenset(
 """Findings that name a node, though no change to the line that made it would cure them."""
 
 
-def report_on(graph: Graph, settings: Settings, path: str | None = None) -> Report:
-    """Predict what TIDL does with the graph. Raises ModelError if the flow cannot read its format."""
+def report_on(graph: Graph, settings: Settings, path: str | None = None, earlier: Prediction | None = None) -> Report:
+    """Predict what TIDL does with the graph. Raises ModelError if the flow cannot read its format.
+
+    `earlier` is a prediction that is used if it is for this graph and these settings.
+    """
     given = settings.profile.for_format(graph.format)
     profile = with_carried(given, graph)
-    prediction = judge(graph, profile)
+    prediction = judge(graph, profile, earlier)
     on_options = findings_on_carried(graph, given, profile, prediction)
     findings = causes_first([*fix_hints(graph, prediction, profile), *on_options], graph)
     findings = [_with_source(found, graph) for found in findings]

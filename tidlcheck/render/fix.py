@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from tidlcheck.errors import plain
 from tidlcheck.fixes.driver.record import Change, Skip, skips_that_matter
 from tidlcheck.fixes.result import FixResult
-from tidlcheck.render.accuracy import accuracy_lines
 from tidlcheck.render.json import SCHEMA, dumps
 from tidlcheck.render.postprocessing import split_findings
 from tidlcheck.render.text import render_report
@@ -21,6 +20,8 @@ def render_fix(result: FixResult, written: str | None) -> str:
         lines.insert(1, f"Wrote {tail}: the post-processing, to run on the CPU on the outputs of {written}")
     lines += [*change_lines(result), "", *outcome_lines(result), ""]
     if result.accuracy is not None:
+        from tidlcheck.render.accuracy import accuracy_lines
+
         lines += [*accuracy_lines(result.accuracy), ""]
     advice = ["", *deny_lines(result)] if result.deny_nodes else []
     reports = []

@@ -44,6 +44,8 @@ class Outcome:
     tail: Graph | None = None
     """The post-processing, where it was cut off."""
     footprints: Footprints = dataclasses.field(default_factory=dict)
+    prediction: Prediction | None = None
+    """The search's last, which the report need not repeat if the graph and its options have stayed the same."""
 
 
 def fix_graph(
@@ -85,6 +87,7 @@ def fix_graph(
         deny_nodes=_deny_list(graph, prediction, analyses.profiles),
         changed=bool(attempt.stages),
         footprints=footprints_of(attempt.stages),
+        prediction=prediction,
     )
 
 

@@ -12,12 +12,17 @@ from tidlcheck.importer.releases import combine
 from tidlcheck.target import Profile
 
 
-def judge(graph: Graph, profile: Profile) -> Prediction:
-    """`predict`, which holds for float, with the findings on the target's fixed point."""
+def judge(graph: Graph, profile: Profile, earlier: Prediction | None = None) -> Prediction:
+    """`predict`, which holds for float, with the findings on the target's fixed point.
+
+    `earlier` is a result of `predict`, which spares another if it is for this graph and profile.
+    """
     profile = profile.for_format(graph.format)
     if profile.neighbours:
         return combine([judge(graph, side) for side in profile.sides], profile)
-    prediction = predict(graph, profile)
+    prediction = earlier
+    if prediction is None or not prediction.is_for(graph, profile):
+        prediction = predict(graph, profile)
     hazards = find_hazards(prediction, profile)
     if not hazards:
         return prediction
@@ -35,4 +40,6 @@ def find_hazards(prediction: Prediction, profile: Profile) -> tuple[Finding, ...
     # A model with nothing to check is spared loading the checks.
     from tidlcheck.quantization.hazards.subgraphs import check_subgraphs
 
-    return check_subgraphs(prediction, profile)
+    if profile not in prediction.known_hazards:
+        prediction.known_hazards[profile] = check_subgraphs(prediction, profile)
+    return prediction.known_hazards[profile]
