@@ -56,6 +56,13 @@ def either(on, faulty, sound):
 
 
 @trigger
+def overrun_conv(on):
+    net, x = start()
+    net.conv(x, 4, 4, 2, pads=[1, 1, 1, 1] if on else [0, 0, 1, 1])
+    return lint(net)
+
+
+@trigger
 def shapes_not_stored(on):
     return lint(small().model(shapes=not on))
 

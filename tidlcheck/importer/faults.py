@@ -144,6 +144,7 @@ SHIFTED_WINDOW = _fault(
 AVERAGE_DIVISOR = _fault("average-divisor", "wrong", cures=["average-from-supported", "rebuild-average"])
 PADDED_MATMUL = _fault("padded-matmul", "wrong", cures=["barrier"])
 PADDED_NORMALIZATION = _fault("padded-normalization", "wrong", cures=["barrier"])
+OVERRUN_CONV = _fault("overrun-conv", "unknown", cures=["barrier", "conv-from-supported"])
 
 # TFLite's delegate
 DYNAMIC_TENSOR = _fault("dynamic-tensor", "fails", cures=[])

@@ -80,6 +80,17 @@ def growing_strided_conv(triggers):
     return net.model(net.conv(x, 2, 3, 2, strides=[2, 2], pads=[3 if triggers else 1] * 4))
 
 
+def growing_2x2_conv(triggers):
+    net, x = start(1, 2, 6, 5)
+    return net.model(net.conv(x, 2, 3, 2, pads=[2, 1, 2, 1] if triggers else [1, 0, 1, 0]))
+
+
+def pad_before_2x2_conv(triggers):
+    net, x = start(1, 2, 6, 5)
+    padded = net("Pad", x, [0, 0, 1, 1, 0, 0, 1, 1])
+    return net.model(net.conv(padded, 2, 3, 2 if triggers else 3, pads=[0] * 4))
+
+
 def lone_concat(triggers):
     net = Net()
     joined = net("Concat", net.input(1, 2, 4, 4), net.input(1, 2, 4, 4), axis=1)
@@ -153,6 +164,8 @@ FAULTS = {
     "two crops": (two_crops, "osrt", "wrong", "carried-over-crop"),
     "softmax of a column": (column_softmax, "osrt", "wrong", "column-as-row"),
     "growing strided conv": (growing_strided_conv, "osrt", "wrong", "shifted-window"),
+    "growing 2x2 conv": (growing_2x2_conv, "osrt", "unknown", "overrun-conv"),
+    "pad before a 2x2 conv": (pad_before_2x2_conv, "osrt", "unknown", "overrun-conv"),
     "batched blocks": (batched_blocks, "standalone", "wrong", "batched-blocks"),
     "average with end pads": (average_with_end_pads, "osrt", "wrong", "average-divisor"),
     "sum of one": (sum_of_one, "osrt", "wrong", "column-as-row"),
@@ -225,3 +238,7 @@ def test_a_fault_on_which_no_value_depends_is_only_a_warning():
         net("PRelu", net(before, net.input(1, 2, 3, 8)), net.random(8))
         report = lint(net, flow="standalone")
         assert report.verdict == verdict and named(report, "prelu-first-slope")
+
+
+def test_a_growing_2x2_conv_passes_at_16_bits():
+    assert outcome(growing_2x2_conv(True), bits=16) == PASS

@@ -130,7 +130,7 @@ def _supported(ax: Axes, x: str, conv: Convolution) -> str:
     stride = conv.taps[0].stride
     enlarges = any((n + 2 * pad - a.extent) // stride >= n for a, n, pad in zip(conv.taps, sizes, pads, strict=True))
     # TIDL loses the pads of a depthwise 1x1, and misplaces them at large strides or where a strided Conv enlarges.
-    # For a padded 2x2 at stride 1, TI's reference kernels read stray values in place of the top row of zeros.
+    # For a padded 2x2 at stride 1, TI's PC kernel for 8 bits can write into the next channel's first row.
     is_fragile = (
         conv.kernel == (1, 1) or stride > 2 or (stride > 1 and enlarges) or (conv.kernel, stride) == ((2, 2), 1)
     )

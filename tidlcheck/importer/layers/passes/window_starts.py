@@ -40,6 +40,26 @@ def check_windows(network: Network) -> None:
             network.report(flaw.fault, layer.node, f"TIDL {flaw.action}")
 
 
+@final_check("onnx")
+def check_overruns(network: Network) -> None:
+    """Behind the Pad layer that it adds, the importer gives a 2x2 kernel a start pad and no end pad.
+
+    The PC kernels take the larger pad for both sides, and so write a row into the next channel. Most then compute that
+    channel over it. The vectorised kernel for 8 bits comes back for each channel's last pixels, and the row stays.
+    """
+    profile = network.context.profile
+    if profile.is_float or profile.target.bits != 8:
+        return
+    for layer in network.of_kind(LayerKind.CONVOLUTION):
+        axes = axes_of(network, layer)
+        if axes is None or any(axis.extent != 2 or axis.stride != 1 for axis in axes):
+            continue
+        if _grows(axes) and _convolution_flaw(layer, axes) is None:
+            message = "its output is larger than its input, so TI's PC kernels can leave stray values in the first row"
+            edge = None if layer.pad is None else network.edge_into(layer.node)
+            network.report(faults.OVERRUN_CONV, layer.node, message, edge)
+
+
 def _flaw(network: Network, layer: Layer) -> _Flaw | None:
     axes = axes_of(network, layer)
     if axes is None:
