@@ -239,6 +239,14 @@ def test_a_2x2_conv_that_fix_makes_has_no_pads_of_its_own():
     assert not any(conv.attrs["pads"])
 
 
+@pytest.mark.parametrize(("length", "is_expanded"), [(160, True), (288, False)])
+def test_an_activation_of_probabilities_that_round_to_zero_stays_on_the_cpu(length, is_expanded):
+    net = Net()
+    probabilities = net("Softmax", net("Tanh", net.input(1, 2, 4, length)), axis=-1)
+    net("Softplus", net("Add", probabilities, probabilities))
+    assert ("expand-activation" in [change.name for change in fix(net).applied]) == is_expanded
+
+
 def test_a_pad_of_a_huge_value_stays_on_the_cpu():
     net = Net()
     net("Relu", net("Pad", stem(net), [0, 0, 1, 1, 0, 0, 1, 1], -1e30))

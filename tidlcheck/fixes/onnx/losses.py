@@ -8,6 +8,8 @@ import math
 
 from tidlcheck.analysis.roles import MOVES
 from tidlcheck.fixes.rewrite import Match
+from tidlcheck.graph import Node
+from tidlcheck.graph.site import Site
 from tidlcheck.graph.views import softmax_axis
 from tidlcheck.quantization.hazards.functions import NOTICEABLE_CAP, softmax_cap
 
@@ -15,6 +17,7 @@ _FEWEST_STATE_VALUES = 32
 _FEWEST_RESULTS = 3
 _LONGEST_8BIT_SOFTMAX = 160
 """Even probabilities then have 1.6 steps, and a Softmax of standard normal values keeps about 20 dB."""
+_KEEP_ZEROS = frozenset({"Abs", "AveragePool", "Div", "LeakyRelu", "MaxPool", "Mul", "Neg", "Relu", "Sqrt", "Tanh"})
 _AVERAGED_RANGE = "TIDL's range for {what} is the mean of each frame's extremes, which clips so few values badly"
 
 
@@ -51,15 +54,41 @@ def loss_of_length(match: Match) -> str | None:
 
 
 def loss_of_softmax(match: Match) -> str | None:
-    shape = match.shape()
-    if not shape:
-        return None
-    axis = softmax_axis(match) % len(shape)
-    length = shape[axis] if match.graph.opset >= 13 else math.prod(shape[axis:])
+    length = _softmax_length(match)
     if match.profile.target.bits == 8 and length > _LONGEST_8BIT_SOFTMAX:
         return f"probabilities come in steps of 1/256, which is too coarse for {length:,} of them"
     if softmax_cap(length) < NOTICEABLE_CAP:
         return f"no probability over {length:,} values can exceed {softmax_cap(length):.2g}"
+    return None
+
+
+def _softmax_length(softmax: Site) -> int:
+    """How many values share the sum of 1. It is 1 where the shape is not known."""
+    shape = softmax.shape()
+    if not shape:
+        return 1
+    axis = softmax_axis(softmax) % len(shape)
+    return shape[axis] if softmax.graph.opset >= 13 else math.prod(shape[axis:])
+
+
+def loss_of_activation(match: Match) -> str | None:
+    """A tensor that calibration sees as zeros gets no usable scale, and the layers behind it lose their constants."""
+    softmax = _long_softmax_ahead(match) if match.profile.target.bits == 8 else None
+    if softmax is not None:
+        return f"the small values of Softmax '{softmax.label}' can all round to 0, which leaves its layers no scale"
+    return loss_of_steps(match)
+
+
+def _long_softmax_ahead(match: Match) -> Node | None:
+    """A Softmax too long for 8 bits, if the node's input is 0 wherever that one's output is."""
+    graph, tensor = match.graph, match.node.input(0)
+    while producer := graph.producers.get(tensor):
+        if producer.op == "Softmax":
+            return producer if _softmax_length(match.at(producer)) > _LONGEST_8BIT_SOFTMAX else None
+        is_doubling = producer.op == "Add" and producer.input(0) == producer.input(1)
+        if not is_doubling and producer.op not in MOVES and producer.op not in _KEEP_ZEROS:
+            return None
+        tensor = producer.input(0)
     return None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.exactness import doubt_at_infinity, doubt_if_non_finite, doubt_near_zero, doubt_of_rounding
 from tidlcheck.fixes.onnx.layout import Layout, around, fixed_shape, require_float, shapes
-from tidlcheck.fixes.onnx.losses import loss_of_steps
+from tidlcheck.fixes.onnx.losses import loss_of_activation
 from tidlcheck.fixes.onnx.masking import ceiling, is_positive
 from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.rewrite import Build, Match, exact_unless, require
@@ -87,7 +87,7 @@ _EXPANSIONS: dict[str, Callable[..., str]] = {
 }
 
 
-@rewrite("expand-activation", cures=["unsupported-operator"], ops=_EXPANSIONS, priority=10, loss=loss_of_steps)
+@rewrite("expand-activation", cures=["unsupported-operator"], ops=_EXPANSIONS, priority=10, loss=loss_of_activation)
 def expand_activation(match: Match) -> Build:
     """Write Softplus, Selu, Reciprocal, Ceil and the like with the functions that TIDL has."""
     require_float(match)
