@@ -247,6 +247,15 @@ def test_an_activation_of_probabilities_that_round_to_zero_stays_on_the_cpu(leng
     assert ("expand-activation" in [change.name for change in fix(net).applied]) == is_expanded
 
 
+@pytest.mark.parametrize(("factor_shape", "stays"), [((1,), True), ((1, 3, 3, 3, 3, 3, 2), False)])
+def test_what_an_input_of_one_value_scales_stays_on_the_cpu(factor_shape, stays):
+    net = Net()
+    x = net("Relu", net.input(1, 3, 3, 3, 3, 3, 2))
+    net("Tanh", net("Mul", x, net.input(*factor_shape)))
+    on_the_cpu = {found.op for found in fix(net).report.findings if found.effect == "partial"}
+    assert on_the_cpu & {"Mul", "Tanh"} == ({"Mul", "Tanh"} if stays else set())
+
+
 def test_a_pad_of_a_huge_value_stays_on_the_cpu():
     net = Net()
     net("Relu", net("Pad", stem(net), [0, 0, 1, 1, 0, 0, 1, 1], -1e30))
