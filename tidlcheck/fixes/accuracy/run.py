@@ -92,7 +92,7 @@ def _make_accurate(
         is_decided_by_agreement=verdict.is_decided_by_agreement,
         fault=verdict.fault,
         doubts=verdict.doubts,
-        remedy="" if verdict.is_met else _advice_to_cut(outcome.graph) + search.remedy(result),
+        remedy="" if verdict.is_met else search.remedy(result) + _advice_to_cut(outcome.graph),
     )
     tuned = _with_steps(outcome, steps, guard, analyses)
     tuned = dataclasses.replace(tuned, graph=carrying(tuned.graph, carried))
@@ -104,7 +104,7 @@ def _make_accurate(
 def _advice_to_cut(graph: Graph) -> str:
     if graph.format != "onnx" or not find_postprocessing(graph, infer_shapes(graph)):
         return ""
-    return "Try --cut-postprocessing first: the decoding then runs in float, and the heads are judged. "
+    return " With --cut-postprocessing the decoding runs in float, but only the heads are judged: a weaker test."
 
 
 def _reported(judge: Judge, step: Taken) -> AccuracyStep:
