@@ -14,7 +14,7 @@ from tidlcheck.findings import codes
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 WRITTEN = [page for page in PAGES if not page.read_text("utf-8").startswith("<!-- Generated")]
-# Those of pip, git, pytest, YOLOv5's exporter and the project's scripts.
+# A command of one of these has flags that are not tidlcheck's.
 OTHER_PROGRAMS = re.compile(r"\b(pip|git|pytest|python3?|infer\.py|benchmarks/\w+\.py)\b")
 FLAGS_OF_SCRIPTS = {"--prepared", "--split", "--repeat", "--tvm"}
 
@@ -66,7 +66,7 @@ def test_the_readme_leads_to_every_page():
 
 
 def commands_shown():
-    lines = [line for page in WRITTEN for line in code_lines_of(page)]
+    lines = [part for page in WRITTEN for line in code_lines_of(page) for part in re.split("; (?=tidlcheck)", line)]
     lines += [f"tidlcheck {text}" for command in COMMANDS.values() for text in command.examples]
     matches = [re.match(r"(?s)\s*(?:\$ )?tidlcheck (\w.*)", line) for line in lines]
     # One with brackets is a synopsis. The test of flags covers it.
