@@ -176,6 +176,8 @@ def hazard(name, **settings):
 
 ONNX = {
     "bias-as-tensor": hazard("cut-bias"),
+    "saturated-channels": hazard("outsized-bias"),
+    "uint8-quantizer": hazard("dropped-sign"),
     "canvas-with-scale": replace(whole(forms.pillars), is_for_fixed_point=True),
     "cpu-inputs-first": whole(forms.pillars),
     "index-as-product": whole(forms.pillars),

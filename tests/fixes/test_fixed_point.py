@@ -43,6 +43,8 @@ def carried(result):
         ("pool-gain", "pool-in-steps", "accelerated"),
         ("straightened-floor", "carry-options", "partial"),
         ("scatter-scales", "carry-options", "partial"),
+        ("dropped-sign", "uint8-quantizer", "accelerated"),
+        ("outsized-bias", "saturated-channels", "accelerated"),
     ],
 )
 def test_an_error_is_cured(name, cure, verdict):

@@ -12,7 +12,7 @@ from support.linting import lint, named
 from support.models import Net
 from tidlcheck.render.text import render_report
 
-WARNINGS = {"uneven-weights", "prequantized-depthwise", "coarse-coordinates", "capped-softmax"}
+WARNINGS = {"uneven-weights", "prequantized-depthwise", "coarse-coordinates", "capped-softmax", "lopsided-quantizer"}
 EFFECTS = {**dict.fromkeys(WARNINGS, "warning"), "pool-widths": "fails"}
 
 
@@ -31,7 +31,10 @@ def test_a_finding_holds_on_one_side_of_its_limit(name):
     assert near_miss.verdict in ("accelerated", "partial")
 
 
-@pytest.mark.parametrize("name", sorted({*HAZARDS} - {*EFFECTS, "uneven-concat", "lost-indices"} | {"capped-softmax"}))
+NOT_SHOWN_BY_SNR = {*EFFECTS, "uneven-concat", "lost-indices", "missing-range"}
+
+
+@pytest.mark.parametrize("name", sorted({*HAZARDS} - NOT_SHOWN_BY_SNR | {"capped-softmax"}))
 def test_the_simulator_agrees_with_an_error(name):
     build, settings = HAZARDS[name]
     with_it, without_it = (worst_snr(build(on), **settings) for on in (True, False))

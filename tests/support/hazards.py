@@ -160,13 +160,41 @@ def _(net, on):
     net("Conv", x, net.random(4, 4, 1, 1) / sizes.reshape(4, 1, 1), kernel_shape=[1, 1])
 
 
+def requantized(net, x, scale=0.05, zero_point=0):
+    scale, zero = np.float32(scale), np.int8(zero_point)
+    return net("DequantizeLinear", net("QuantizeLinear", x, scale, zero), scale, zero)
+
+
+def quantized_stem(net, bias=(0.1, -0.2, 0.3, 0.0)):
+    x = requantized(net, net.input(*SHAPE), 0.03)
+    return net("Conv", x, net.random(4, 4, 1, 1) / 2, np.array(bias, "float32"), kernel_shape=[1, 1])
+
+
 @hazard("prequantized-depthwise")
 def _(net, on):
-    def requantized(x):
-        scale, zero = np.float32(0.05), np.int8(0)
-        return net("DequantizeLinear", net("QuantizeLinear", x, scale, zero), scale, zero)
+    requantized(net, net.conv(requantized(net, net.input(*SHAPE)), 4, 4, group=4 if on else 1))
 
-    requantized(net.conv(requantized(net.input(*SHAPE)), 4, 4, group=4 if on else 1))
+
+@hazard("dropped-sign")
+def _(net, on):
+    x = net("LeakyRelu", requantized(net, quantized_stem(net), 0.03), alpha=0.25)
+    requantized(net, x, 0.03, -109 if on else -108)
+
+
+@hazard("missing-range")
+def _(net, on):
+    x = net("Sigmoid", requantized(net, quantized_stem(net)))
+    requantized(net, head(net, x if on else requantized(net, x, 1 / 256, -128)))
+
+
+@hazard("outsized-bias")
+def _(net, on):
+    requantized(net, quantized_stem(net, (0.1, -0.2, 0.3, -1e5 if on else -50.0)), 0.03, -128)
+
+
+@hazard("lopsided-quantizer")
+def _(net, on):
+    requantized(net, quantized_stem(net), 0.03, -44 if on else -42)
 
 
 @hazard("lost-indices")

@@ -2,6 +2,7 @@
 
 It starts from the ranges of a pass in float. Each further pass chooses all scales, runs the frames in fixed point,
 replaces the ranges by those that it saw, and may move the biases. The scales are then chosen once more.
+A pre-quantised model that has all its ranges gets no pass.
 """
 
 import dataclasses
@@ -20,6 +21,7 @@ from tidlcheck.quantization.kernels import ConvolverCache
 from tidlcheck.quantization.layers import Kind, Layer, Subgraph
 from tidlcheck.quantization.numbers import Format, Range
 from tidlcheck.quantization.precision import Width, output_is_signed, widths
+from tidlcheck.quantization.prequantized import skips_calibration
 from tidlcheck.quantization.scheme import Scheme
 from tidlcheck.quantization.statistics import Statistics, channel_means, integer_range
 from tidlcheck.quantization.symmetric import SymmetricQuantizer
@@ -65,6 +67,9 @@ class Calibration:
         """`frames` are the subgraph's inputs, and are gone through once for each pass that is not a repeat."""
         scheme = self._scheme
         cache: ConvolverCache = {}
+        if skips_calibration(self._subgraph, scheme):
+            self._take_quantizer_ranges()
+            return FixedSubgraph(self._subgraph, self._quantize(is_final=True), scheme.device, cache)
         seen: dict[tuple[object, ...], Statistics] = {}
         for index in range(scheme.passes):
             layers = self._quantize(is_final=False)
@@ -75,6 +80,11 @@ class Calibration:
             self._move_biases(layers, seen[fingerprint], index)
             on_pass()
         return FixedSubgraph(self._subgraph, self._quantize(is_final=True), scheme.device, cache)
+
+    def _take_quantizer_ranges(self) -> None:
+        for layer in self._subgraph.layers:
+            if layer.quantizer is not None:
+                self._ranges[layer] = Range(layer.quantizer.low, layer.quantizer.high)
 
     def _take_ranges(self, statistics: Statistics) -> None:
         for layer, activation in self._activations.items():

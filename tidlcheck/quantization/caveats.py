@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from tidlcheck.compare import is_dead
 from tidlcheck.frames.frame import Frame
+from tidlcheck.importer.context import QUANTIZERS
 from tidlcheck.importer.frontends.onnx import optimizer
 from tidlcheck.importer.prediction import Prediction
 from tidlcheck.quantization.layers import KEEP_THE_FORMAT, Kind, Layer, Subgraph
 from tidlcheck.quantization.outputs import OutputResult
 from tidlcheck.quantization.precision import input_bits, unrunnable_pools, widths
+from tidlcheck.quantization.prequantized import layers_without_range, skips_calibration
 from tidlcheck.quantization.results import Caveat, Doubt
 from tidlcheck.quantization.scheme import Scheme
 from tidlcheck.target import Profile
@@ -30,6 +32,24 @@ _OTHER_ROUNDING = frozenset(
     }
 )
 """The optimiser's changes that TIDL's own merges do not make too, and that do more than move data."""
+_MEASURED_PREQUANTIZED = frozenset(
+    {
+        Kind.INPUT,
+        Kind.CONSTANT,
+        Kind.CONVOLUTION,
+        Kind.DENSE,
+        Kind.AFFINE,
+        Kind.TABLE,
+        Kind.ADD,
+        Kind.MUL,
+        Kind.MAX,
+        Kind.MIN,
+        Kind.CONCAT,
+        Kind.GLOBAL_POOL,
+        Kind.MAX_POOL,
+        Kind.RESHAPE,
+    }
+)
 
 
 def caveats_of(profile: Profile, prediction: Prediction, subgraphs: Sequence[Subgraph]) -> Iterator[Caveat]:
@@ -77,6 +97,35 @@ def caveats_of_scheme(subgraphs: Sequence[Subgraph], scheme: Scheme) -> Iterator
             "put both it and its producer in the 16-bit list, or neither"
         )
         yield Caveat(Doubt.IMPORT, message, tuple(node.label for pool in averages for node in pool.nodes))
+    if scheme.prequantized:
+        yield from _caveats_of_quantizers(subgraphs, scheme)
+
+
+def _caveats_of_quantizers(subgraphs: Sequence[Subgraph], scheme: Scheme) -> Iterator[Caveat]:
+    without_range = [layer for subgraph in subgraphs for layer in layers_without_range(subgraph, scheme)]
+    if without_range:
+        message = "TIDL skips calibration and leaves some tensors without a range (missing-range); see 'tidlcheck lint'"
+        yield Caveat(Doubt.IMPORT, message, tuple(layer.output for layer in without_range))
+    if not all(skips_calibration(subgraph, scheme) for subgraph in subgraphs[1:]):
+        message = (
+            "a later subgraph needs calibration, but in pre-quantised mode TI's provider does not run the earlier "
+            "ones to give it inputs; put a Q/DQ pair behind each layer"
+        )
+        yield Caveat(Doubt.IMPORT, message)
+    layers = (layer for subgraph in subgraphs for layer in subgraph.layers)
+    unmeasured = [layer for layer in layers if not _is_measured_prequantized(layer, scheme)]
+    if unmeasured:
+        labels = dict.fromkeys(layer.nodes[0].label for layer in unmeasured if layer.nodes)
+        yield Caveat(Doubt.LAYER, "some layers are not modelled exactly in pre-quantised mode", tuple(labels))
+
+
+def _is_measured_prequantized(layer: Layer, scheme: Scheme) -> bool:
+    if layer.kind is Kind.TABLE:
+        # Quantisers keep TIDL from fusing a written-out function, such as SiLU.
+        return not layer.is_inner and sum(node.op not in QUANTIZERS for node in layer.nodes) == 1
+    if layer.kind in (Kind.MAX, Kind.MIN) and scheme.asymmetric:
+        return False
+    return layer.kind in _MEASURED_PREQUANTIZED and (layer.kind is Kind.CONSTANT or not layer.is_inner)
 
 
 def _averages_of_two_widths(subgraph: Subgraph, scheme: Scheme) -> Iterator[Layer]:

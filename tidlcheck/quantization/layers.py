@@ -78,6 +78,16 @@ class Function:
     beta: float = 0.0
 
 
+@dataclass(frozen=True)
+class Quantizer:
+    """The QuantizeLinear that is merged into a layer in pre-quantised mode."""
+
+    node: Node
+    low: float
+    high: float
+    zero_point: int
+
+
 @dataclass(frozen=True, eq=False)
 class Layer:
     """One layer, with one output. The fields after `nodes` apply to some kinds only."""
@@ -92,6 +102,7 @@ class Layer:
     is_inner: bool = False
     """Whether it is a step inside a node, whose output the model does not have."""
     activation: Activation | None = None
+    quantizer: Quantizer | None = None
     parameters: Parameters | None = None
     """Of the weighted kinds; and a constant's values, as its weights."""
     is_matmul: bool = False

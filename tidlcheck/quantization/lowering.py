@@ -6,7 +6,7 @@ an Add of a Sub, and gives each constant operand a layer. Those steps decide whe
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ from tidlcheck.graph import Array, Node, Shape, Site, TensorType
 from tidlcheck.graph.views import Window, padding, permutation, reduced_axes, sampling, softmax_axis, window
 from tidlcheck.importer.layers.kinds import CONVOLUTIONS, ActivationType, LayerKind
 from tidlcheck.importer.layers.parameters import MergedLayer, MergedNetwork, Parameters
-from tidlcheck.quantization.layers import Function, Kind, Layer, Subgraph
+from tidlcheck.importer.layers.passes.quantizers import quantizer_range
+from tidlcheck.quantization.layers import Function, Kind, Layer, Quantizer, Subgraph
 
 _TABLES = frozenset(
     "Sigmoid Tanh HardSigmoid Elu HardSwish Mish Exp Log Sqrt Erf Abs Neg Floor Pow Swish "  # noqa: SIM905
@@ -68,7 +69,8 @@ class _Lowering:
             name = input.name
             dtype = self._network.inferred.types[name].dtype or "float32"
             kind = Kind.INDICES if dtype in ("int32", "int64") else Kind.INPUT
-            self._layers[name] = Layer(kind, name, (), self._shape(name), (), dtype=dtype)
+            quantizer = self._quantizer(input.nodes)
+            self._layers[name] = Layer(kind, name, (), self._shape(name), (), dtype=dtype, quantizer=quantizer)
             if input.activation is not None:
                 self._layers[name] = dataclasses.replace(self._layers[name], activation=input.activation)
             if input.output != name:
@@ -137,6 +139,17 @@ class _Lowering:
             raise ModelError(f"the shape of {tensor!r} is not known, so its layer cannot be simulated")
         return shape
 
+    def _quantizer(self, nodes: Sequence[Node]) -> Quantizer | None:
+        """Of several, the last one counts."""
+        for node in reversed(nodes):
+            if node.op == "QuantizeLinear" and not self._is_constant(node.input(0)):
+                site = Site(self._graph, node, self._network.inferred.types)
+                low, high = quantizer_range(site)
+                if low is None or high is None:
+                    return None
+                return Quantizer(node, low, high, int(site.scalar(2) or 0))
+        return None
+
     def _is_constant(self, tensor: str) -> bool:
         return tensor in self._graph.constants or tensor in self._network.inferred.values
 
@@ -183,6 +196,7 @@ class _Lowering:
         """Add the layer that makes the node's output."""
         name = self._merged.outputs[output]
         fields.setdefault("activation", self._merged.activation if output == 0 else None)
+        fields.setdefault("quantizer", self._quantizer(self._merged.nodes) if output == 0 else None)
         fields.setdefault("nodes", self._merged.nodes)
         self._layers[name] = Layer(kind, name, inputs, self._shape(name), **fields)
         return name

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tidlcheck.importer.layers.parameters import Activation
 from tidlcheck.quantization.layers import ELEMENTWISE, KEEP_THE_FORMAT, Kind, Layer, Subgraph
+from tidlcheck.quantization.prequantized import is_made_unsigned
 from tidlcheck.quantization.scheme import Scheme
 
 _FOLLOW_THEIR_INPUTS = ELEMENTWISE | {Kind.CONCAT, Kind.AVERAGE_POOL, Kind.GLOBAL_POOL, Kind.NORMALIZATION}
@@ -22,7 +23,7 @@ def output_is_signed(layer: Layer, activation: Activation | None, inputs_signed:
         return inputs_signed[1]
     if layer.kind is Kind.NORMALIZATION:
         return inputs_signed[0]
-    if activation is not None and activation.low >= 0:
+    if is_made_unsigned(layer) or (activation is not None and activation.low >= 0):
         return False
     if layer.kind in _FOLLOW_THEIR_INPUTS:
         return any(inputs_signed)

@@ -27,6 +27,7 @@ from tidlcheck.quantization.layers import WEIGHTED, Kind, Layer, Subgraph
 from tidlcheck.quantization.losses import LayerMeter, snr
 from tidlcheck.quantization.network import FixedNetwork, run_in_float
 from tidlcheck.quantization.precision import named_layers, share_16bit, widths
+from tidlcheck.quantization.prequantized import skips_calibration
 from tidlcheck.quantization.program import program_of
 from tidlcheck.quantization.results import Caveat, Doubt, LayerResult, Simulation
 from tidlcheck.quantization.scheme import Scheme, scheme_of
@@ -113,7 +114,8 @@ class Simulator:
         scheme = scheme or self.scheme
         if scheme.asymmetric != self.scheme.asymmetric:
             raise ValueError("scale type 4 merges other layers, and so needs a Simulator of its own")
-        done, total = 0, scheme.passes * len(in_float.inputs)
+        calibrated = [subgraph for subgraph in in_float.inputs if not skips_calibration(subgraph, scheme)]
+        done, total = 0, scheme.passes * len(calibrated)
 
         def count_pass() -> None:
             nonlocal done

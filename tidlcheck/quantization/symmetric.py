@@ -290,7 +290,7 @@ class SymmetricQuantizer:
     def _largest_bias_ratio(self, layer: Layer, biases: Mapping[Layer, Array]) -> float:
         """Among the consumers: the largest bias over the largest weight."""
         largest = _LEAST_BIAS_RATIO
-        for consumer in self._subgraph.consumers[layer]:
+        for consumer in self._consumers(layer):
             if layer in self._widths[consumer].converted_sources:
                 continue
             bias_scale = self._finest_scale(consumer, Range.of(biases[consumer])) if consumer in biases else None
@@ -302,9 +302,16 @@ class SymmetricQuantizer:
             largest = max(largest, quotient(weight_scale, bias_scale))
         return largest
 
+    def _consumers(self, layer: Layer) -> list[Layer]:
+        """An input's Q/DQ pair is no layer in TIDL. Here it is a Reshape, which only gives the tensor its name."""
+        consumers = self._subgraph.consumers[layer]
+        if layer.kind is Kind.INPUT and layer.quantizer is not None:
+            return [behind for pair in consumers for behind in self._subgraph.consumers[pair]]
+        return consumers
+
     def _guard_bits(self, draft: FixedLayer, scale: float, bias_ratio: float) -> int:
         """Half of the bits by which the scale would have to fall for the consumers' biases to fit."""
-        consumer_bits = [self._widths[consumer].weights for consumer in self._subgraph.consumers[draft.layer]]
+        consumer_bits = [self._widths[consumer].weights for consumer in self._consumers(draft.layer)]
         if draft.layer in self._subgraph.last_layers:
             consumer_bits.append(draft.format.bits)
         room = 2.0**8 if min(consumer_bits, default=16) == 8 else 2.0**15

@@ -165,11 +165,3 @@ def _check_bound(survey: Survey, layer: Layer, bound: Array) -> None:
     elif far / 2 ** (survey.bits(layer) - 1) >= COARSE_STEP and survey.bounds(layer.nodes[0].input(0)).is_activation:
         message = f"its bound of {far:g} in size sets the scale, however small the other input is"
         survey.report(faults.WIDE_CLIP, layer.nodes[0], message, effect="warning")
-
-
-def check_prequantized(survey: Survey) -> None:
-    """The file's own ranges take the place of calibration, so the other checks do not apply."""
-    for layer in survey.layers(Kind.CONVOLUTION):
-        if layer.group > 1 and layer.group == layer.shape[1] == survey.source(layer).shape[1]:
-            message = "a depthwise layer loses much more in a pre-quantised import than in ONNX Runtime"
-            survey.report(faults.PREQUANTIZED_DEPTHWISE, node_of(layer, "Conv"), message)

@@ -9,7 +9,7 @@ from tidlcheck.importer import Prediction
 from tidlcheck.importer.collector import FindingCollector
 from tidlcheck.importer.evidence import as_known
 from tidlcheck.importer.layers.parameters import MergedNetwork, merged_as_one, view_of
-from tidlcheck.quantization.hazards import clips, functions, joins, masks, parameters, selections
+from tidlcheck.quantization.hazards import clips, functions, joins, masks, parameters, quantizers, selections
 from tidlcheck.quantization.hazards.survey import Survey
 from tidlcheck.quantization.scheme import scheme_of
 from tidlcheck.target import Profile
@@ -31,6 +31,14 @@ _CHECKS = (
     selections.check_index_arithmetic,
     selections.check_index_outputs,
 )
+_PREQUANTIZED_CHECKS = (
+    quantizers.check_depthwise_layers,
+    quantizers.check_signs,
+    quantizers.check_ranges,
+    quantizers.check_biases,
+    quantizers.check_bounds,
+)
+"""The file's own ranges take the place of calibration, so the other checks do not apply."""
 
 
 def check_subgraphs(prediction: Prediction, profile: Profile) -> tuple[Finding, ...]:
@@ -43,7 +51,7 @@ def check_subgraphs(prediction: Prediction, profile: Profile) -> tuple[Finding, 
     for network, stand_ins in networks_of(prediction):
         try:
             survey = Survey(network, scheme, collector, stand_ins, is_osrt=profile.is_osrt)
-            for check in (parameters.check_prequantized,) if scheme.prequantized else _CHECKS:
+            for check in _PREQUANTIZED_CHECKS if scheme.prequantized else _CHECKS:
                 check(survey)
         except ModelError:
             # A shape or a weight is missing, which has a finding of its own.

@@ -67,7 +67,8 @@ def pool_behind_dequantize():
     net = Net()
     quantization = (0.05, np.array(128, "uint8"))
     x = net("DequantizeLinear", net("QuantizeLinear", net.input(*IMAGE), *quantization), *quantization)
-    net("Tanh", net("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2]))
+    x = net("Tanh", net("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2]))
+    net("DequantizeLinear", net("QuantizeLinear", x, *quantization), *quantization)
     return net
 
 

@@ -1,13 +1,14 @@
 """Q/DQ graphs, in forms that TIDL's pre-quantised mode can merge."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from tidlcheck.edit.builder import Builder
 from tidlcheck.fixes.onnx.rewrites import rewrite
 from tidlcheck.fixes.rewrite import Build, Match, known, require
-from tidlcheck.graph import Graph, Node, Site
+from tidlcheck.graph import Array, Graph, Node, Site
 from tidlcheck.graph.views import clip_bounds
 from tidlcheck.importer.layers.passes.quantizers import REJOINED_COPIES, earlier_twin, quantizer_range
 
@@ -15,6 +16,8 @@ _SMALLEST_SCALE, _LARGEST_SCALE = 1e-30, 1e30
 """Between these, quantising a dequantised value gives back the same code."""
 _SAFELY_ROUNDED = 0.49
 """A value that is nearer than so many steps to a code is rounded to it by any runtime."""
+_ROUNDING_MARGIN = 1.01
+"""On the largest sum that a filter can reach, for its rounding in float32."""
 
 
 @rewrite("clip-after-dequantizing", cures=["quantized-clip", "clip-range"], ops=["Clip"], priority=20)
@@ -123,6 +126,95 @@ def extreme_by_saturation(match: Match) -> Build:
         b.replace(b.op("Add", b.scale(clamped, sign), bound))
 
     return build
+
+
+@rewrite("uint8-quantizer", ops=["QuantizeLinear"], priority=10)
+def uint8_quantizer(match: Match) -> Build:
+    """Quantise to uint8 in place of int8, with the zero point moved so that the values stay the same."""
+    node = match.node
+    require(match.dtype(2) == "int8" and not node.attrs.get("output_dtype"), "its zero point does not make it int8")
+    dequantizers = _dequantizers_of(match, node)
+    zero_point = int(known(match.scalar(2))) + 128
+
+    def build(b: Builder) -> None:
+        b.edit.is_proven = True
+        zero = b.constant(zero_point, "uint8")
+        codes = b.op("QuantizeLinear", node.input(0), node.input(1), zero)
+        for dequantize in dequantizers:
+            b.replace(b.op("DequantizeLinear", codes, dequantize.input(1), zero), node=dequantize)
+        b.edit.removed.append(node)
+
+    return build
+
+
+@rewrite("saturated-channels", ops=["Conv"], priority=10)
+def saturated_channels(match: Match) -> Build:
+    """Give the channels that always saturate their quantiser weights of 0, and the quantiser's bound for a bias."""
+    graph, node = match.graph, match.node
+    reason = "it does not lead to one QuantizeLinear alone"
+    consumer = quantize = known(graph.sole_reader(node.output), reason)
+    if consumer.op == "Relu":
+        quantize = known(graph.sole_reader(consumer.output), reason)
+    require(quantize.op == "QuantizeLinear", reason)
+    require(graph.output_set.isdisjoint((node.output, quantize.input(0))), reason)
+    require(match.dtype() == "float32", "it is not float32")
+    require(match.at(quantize).dtype(2) in ("int8", "uint8"), "its output is not quantised to 8 bits")
+    dequantizers = _dequantizers_of(match, quantize)
+    low, high = (known(bound) for bound in quantizer_range(match.at(quantize)))
+    weights, bias = _stored_floats(match, 1), _stored_floats(match, 2)
+    source = match.at(known(graph.producers.get(node.input(0)), "its input is not quantised"))
+    is_quantized = source.node.op == "DequantizeLinear" and source.dtype(2) in ("int8", "uint8")
+    require(is_quantized, "its input is not quantised to 8 bits")
+    largest_input = max(abs(known(bound)) for bound in quantizer_range(source))
+    reach = np.abs(weights).reshape(len(weights), -1).sum(axis=1, dtype=np.float64) * largest_input * _ROUNDING_MARGIN
+    is_below, is_above = bias + reach < low, bias - reach > high
+    is_saturated = is_below | is_above
+    require(is_saturated[np.abs(bias).argmax()], "the channel with the largest bias does not always saturate")
+    weights[is_saturated] = 0
+    bias[is_below] = low
+    bias[is_above] = high
+
+    def build(b: Builder) -> None:
+        # The tensors ahead of the quantiser change, so the edit reaches to the dequantised values, which do not.
+        x = b.op("Conv", node.input(0), b.constant(weights, "float32"), b.constant(bias, "float32"), **node.attrs)
+        b.edit.removed.append(node)
+        if consumer is not quantize:
+            x = b.op("Relu", x)
+            b.edit.removed.append(consumer)
+        b.edit.is_proven = True
+        codes = b.op("QuantizeLinear", x, *quantize.inputs[1:])
+        b.edit.removed.append(quantize)
+        for dequantize in dequantizers:
+            b.replace(b.op("DequantizeLinear", codes, *dequantize.inputs[1:]), node=dequantize)
+
+    return build
+
+
+def _dequantizers_of(site: Site, quantize: Node) -> Sequence[Node]:
+    """The consumers of a QuantizeLinear, all of which must undo it."""
+    require(quantize.output not in site.graph.output_set, "its codes are an output of the graph")
+    consumers = site.graph.readers(quantize.output)
+    for consumer in consumers:
+        is_dequantizer = consumer.op == "DequantizeLinear" and consumer.input(0) == quantize.output
+        require(is_dequantizer, "something other than a DequantizeLinear reads its codes")
+        _require_round_trip(site, quantize, consumer)
+    return consumers
+
+
+def _stored_floats(site: Site, index: int) -> Array:
+    """A copy of a constant input, or of what a DequantizeLinear makes of one."""
+    reason = "its weights or biases are not stored"
+    producer = site.graph.producers.get(site.node.input(index))
+    if producer is None or producer.op != "DequantizeLinear":
+        return np.array(known(site.value(index), reason), np.float32)
+    dequantize = site.at(producer)
+    codes, scale = known(dequantize.value(0), reason), known(dequantize.value(1), reason)
+    zero_point = known(dequantize.value(2), reason) if producer.input(2) else np.zeros(1, np.int64)
+    is_by_filter = scale.ndim == 1 and producer.attrs.get("axis", 1) in (0, -codes.ndim)
+    require(scale.size == 1 or is_by_filter, "its weights are not quantised by filter")
+    by_filter = (-1,) + (1,) * (codes.ndim - 1)
+    steps = codes.astype(np.int64) - zero_point.reshape(by_filter)
+    return np.asarray(steps.astype(np.float32) * scale.reshape(by_filter), np.float32)
 
 
 @rewrite("share-quantizer", ops=["QuantizeLinear", "DequantizeLinear"], priority=10)

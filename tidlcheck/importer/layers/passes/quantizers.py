@@ -19,6 +19,8 @@ from tidlcheck.importer.layers.network import Layer, Network, named
 
 REJOINED_COPIES = 2
 """ONNX Runtime gives each use of a DequantizeLinear its own copy. TIDL rejoins so many behind a QuantizeLinear."""
+LEAST_SIGNED_ZERO_POINT = -108
+"""Below it, TIDL makes the layer ahead of an int8 QuantizeLinear unsigned."""
 
 
 def check_quantizers(network: Network, nodes: Sequence[Node]) -> None:
