@@ -125,7 +125,6 @@ def fix_with(
         outcome,
         reports,
         protected,
-        fail_on=settings.fail_on,
         require_verified=settings.require_verified,
         notes=list(dict.fromkeys(notes)),
         tuning=tuning,

@@ -109,9 +109,14 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
         return not any(found.counts(fail_on or self.fail_on) for found in self.findings)
 
 
+def rank(report: Report, fail_on: FailOn | None = None) -> tuple[bool, int]:
+    """Sorts reports with the worst first."""
+    return report.passes(fail_on), VERDICTS.index(report.verdict)
+
+
 def worst(reports: Iterable[Report], fail_on: FailOn | None = None) -> Report:
     """The one that decides whether all pass; of equals, the first."""
-    return min(reports, key=lambda report: (report.passes(fail_on), VERDICTS.index(report.verdict)))
+    return min(reports, key=lambda report: rank(report, fail_on))
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:

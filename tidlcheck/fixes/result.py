@@ -14,7 +14,6 @@ from tidlcheck.fixes.driver.footprints import Footprints
 from tidlcheck.fixes.driver.run import Outcome
 from tidlcheck.formats.output import refuse_to_overwrite
 from tidlcheck.graph import Graph
-from tidlcheck.target.settings import FailOn
 
 _LARGE_GROWTH = 0.10
 _LARGE_SIZE_FACTOR = 1.5
@@ -30,7 +29,6 @@ class FixResult:
         reports: Sequence[Report],
         protected: frozenset[str],
         *,
-        fail_on: FailOn = "fallback",
         require_verified: bool = True,
         notes: Sequence[str] = (),
         tuning: Tuning | None = None,
@@ -57,7 +55,6 @@ class FixResult:
         self._graph, self._tail = outcome.graph, outcome.tail
         self._footprints = outcome.footprints
         self._protected = protected
-        self._fail_on = fail_on
         self.require_verified = require_verified
 
     def passes(self) -> bool:
@@ -66,7 +63,7 @@ class FixResult:
             return False
         if self.require_verified and self._has_unverified_changes:
             return False
-        return all(report.passes(self._fail_on) for report in self.reports)
+        return all(report.passes() for report in self.reports)
 
     @property
     def _has_unverified_changes(self) -> bool:

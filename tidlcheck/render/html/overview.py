@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tidlcheck.findings import VERDICTS, Report
 from tidlcheck.findings.order import is_knock_on
+from tidlcheck.findings.report import rank
 from tidlcheck.render import text
 from tidlcheck.render.html.view import Cell, Column, Links, Row, Table, View
 from tidlcheck.target.settings import FailOn
@@ -27,7 +28,7 @@ def overview(reports: Sequence[Report], tabs: Sequence[str], fail_on: FailOn) ->
     counts = Counter(report.verdict for report in reports)
     targets = dict.fromkeys(str(report.target) for report in reports)
     noun = "model" if len(targets) == 1 else "report"
-    worst_first = sorted(zip(reports, tabs, strict=True), key=lambda pair: _rank(pair[0], fail_on))
+    worst_first = sorted(zip(reports, tabs, strict=True), key=lambda pair: rank(pair[0], fail_on))
     rows = tuple(_row(report, tab, fail_on) for report, tab in worst_first)
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
     return View(
@@ -38,10 +39,6 @@ def overview(reports: Sequence[Report], tabs: Sequence[str], fail_on: FailOn) ->
         lines=(tally, *targets) if len(targets) == 1 else (tally,),
         tables=(Table(f"{noun.capitalize()}s", _COLUMNS, rows, "The worst first. A row opens its report."),),
     )
-
-
-def _rank(report: Report, fail_on: FailOn) -> tuple[bool, int]:
-    return report.passes(fail_on), VERDICTS.index(report.verdict)
 
 
 def _row(report: Report, tab: str, fail_on: FailOn) -> Row:
